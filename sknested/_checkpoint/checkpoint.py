@@ -1,0 +1,158 @@
+"""What a search stores, and under which keys."""
+
+import hashlib
+import sqlite3
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scipy
+import sklearn
+
+from .._dataset import Dataset
+from .._routing import Route
+from .._rows import Rows, Split
+from .._version import __version__
+from .codec import decode, encode
+from .keys import Keyer, UnkeyableError
+from .store import Store
+
+# The settings of scikit-learn that can change what an estimator computes.
+_DECISIVE_CONFIG = (
+    "array_api_dispatch",
+    "assume_finite",
+    "enable_cython_pairwise_dist",
+    "enable_metadata_routing",
+    "pairwise_dist_chunk_size",
+    "sparse_interface",
+    "transform_output",
+)
+
+
+class Checkpoint:
+    """A folder of finished work on one data set. Use it as a context manager.
+
+    Opening it raises if it cannot serve. Later failures only call `warn`, since
+    the search can finish without it.
+    """
+
+    def __init__(self, folder: Any, data: Dataset, warn: Callable[[str], None]) -> None:
+        self._keyer, self._warn, self._data = Keyer(), warn, data
+        self._has_warned = False
+        self._store = Store(Path(folder).expanduser())
+
+    def __enter__(self) -> "Checkpoint":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._store.close()
+
+    def _digest(self, value: Any, what: str) -> bytes:
+        try:
+            return self._keyer.remembered(value)
+        except (UnkeyableError, RecursionError) as error:
+            held = (
+                error
+                if isinstance(error, UnkeyableError)
+                else "objects nested too deeply"
+            )
+            raise ValueError(
+                f"Cannot keep a checkpoint: {what} holds {held}, so a change to it "
+                "could not be noticed. Replace it with plain data, create it inside "
+                "fit, or pass checkpoint=None."
+            ) from error
+
+    @cached_property
+    def _data_digest(self) -> bytes:
+        return self._digest((self._data.X, self._data.y, self._data.params), "the data")
+
+    @cached_property
+    def _context(self) -> bytes:
+        config = sklearn.get_config()
+        versions = [m.__version__ for m in (sklearn, np, scipy)]
+        setting = (
+            __version__,
+            sys.version_info[:2],
+            versions,
+            [config.get(n) for n in _DECISIVE_CONFIG],
+        )
+        return self._data_digest + self._keyer.digest(setting)
+
+    def cell_key(
+        self, judge: Any, split: Split, model: Any, route: Route, use_paths: bool
+    ) -> bytes:
+        """Key the scores of one candidate on one split."""
+        return self._key(
+            b"shared" if use_paths else b"plain", judge, split, model, route
+        )
+
+    def fold_key(self, judge: Any, split: Any, search: Any, route: Route) -> bytes:
+        """Key an outer fold of a search that runs through its own ``fit``."""
+        return self._key(b"fold", judge, split, search, route)
+
+    def _key(
+        self, kind: bytes, judge: Any, split: Split, model: Any, route: Route
+    ) -> bytes:
+        parts = [
+            self._context,
+            self._digest(judge, "the scoring"),
+            self._digest(model, "the estimator"),
+            *(self._keyer.remembered(part) for part in (*split, route)),
+        ]
+        return hashlib.sha256(kind + b"".join(parts)).digest()[:16]
+
+    def load(self, keys: Sequence[bytes]) -> dict[bytes, Any]:
+        """Return what is stored under these keys."""
+        try:
+            return {key: decode(value) for key, value in self._store.read(keys).items()}
+        except sqlite3.Error as error:
+            self._complain(error)
+            return {}
+
+    def save(self, entries: Mapping[bytes, Any], *, overwrite: bool = True) -> None:
+        """Store plain data, all or none of it."""
+        try:
+            encoded = {key: encode(value) for key, value in entries.items()}
+            self._store.write(encoded, overwrite=overwrite)
+        except (sqlite3.Error, OSError, TypeError) as error:
+            self._complain(error)
+
+    def _complain(self, error: Exception) -> None:
+        if not self._has_warned:
+            self._has_warned = True
+            self._warn(
+                f"The checkpoint {str(self._store.path)!r} failed: {error}. The search "
+                "goes on and what is stored stays valid, but work that could not be "
+                "stored would have to be redone after a crash."
+            )
+
+    def _first_draw(self, drawn: Any, subject: Any) -> Any:
+        """Return the draw that an earlier run stored, or else store this one."""
+        key = hashlib.sha256(
+            self._data_digest + self._digest(subject, "the splitter")
+        ).digest()[:16]
+        stored = self.load([key])
+        if key not in stored:
+            # Of two runs that start together, both go on with the first draw.
+            self.save({key: drawn}, overwrite=False)
+            stored = self.load([key])
+        return stored.get(key, drawn)
+
+    def same_seed(self, seed: int, within: Split | None) -> int:
+        """Return the seed of an unseeded search, as first drawn."""
+        return self._first_draw(seed, ("seed", within))
+
+    def same_splits(self, draw: Callable[[], list[Split]], subject: Any) -> list[Split]:
+        """Return a splitter's splits; if they vary, as they were first drawn."""
+        splits = draw()
+        state = np.random.get_state()
+        is_repeatable = draw() == splits
+        np.random.set_state(state)
+        if is_repeatable:
+            return splits
+        plain = [[tuple(rows) for rows in split] for split in splits]
+        stored = self._first_draw(plain, ("splits", subject))
+        return [Split(Rows(*train), Rows(*test)) for train, test in stored]

@@ -1,0 +1,112 @@
+"""A table of keys and values in one SQLite file."""
+
+import sqlite3
+import zlib
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+
+FILE_NAME = "sknested.sqlite3"
+FORMAT_VERSION = 1
+APPLICATION_ID = int.from_bytes(b"sknd", "big")
+# How long to wait for another run that is writing to the same folder.
+_BUSY_SECONDS = 60.0
+_KEYS_PER_QUERY = 500
+
+
+class Store:
+    """Every `write` is one transaction, so a crash leaves all of it or none."""
+
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / FILE_NAME
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            self._connection = sqlite3.connect(
+                self.path, _BUSY_SECONDS, isolation_level=None
+            )
+            try:
+                self._prepare()
+            except BaseException:
+                self.close()
+                raise
+        except (OSError, sqlite3.OperationalError) as error:
+            raise OSError(
+                f"Cannot write a checkpoint to {str(folder)!r}: {error}. Pass a folder "
+                "that can be written to and has free space."
+            ) from error
+        except sqlite3.DatabaseError as error:
+            raise self._refusal(
+                f"is damaged or is not a checkpoint ({error})"
+            ) from error
+
+    def _refusal(self, fault: str, remedy: str = "Move it away") -> ValueError:
+        return ValueError(
+            f"The checkpoint file {str(self.path)!r} {fault}. It was left as it is. "
+            f"{remedy}, or pass another folder as checkpoint, to go on."
+        )
+
+    def _pragma(self, name: str) -> object:
+        with closing(self._connection.execute(f"PRAGMA {name}")) as cursor:
+            return cursor.fetchone()[0]
+
+    def _prepare(self) -> None:
+        execute = self._connection.execute
+        with self._connection:
+            execute("BEGIN IMMEDIATE")
+            owner, version = (
+                self._pragma("application_id"),
+                self._pragma("user_version"),
+            )
+            is_empty = not execute("SELECT count(*) FROM sqlite_master").fetchall()[0][
+                0
+            ]
+            if is_empty and not owner and not version:
+                # SQLite takes a file of one byte for an empty database.
+                if self.path.stat().st_size == 1:
+                    raise self._refusal("is damaged or is not a checkpoint")
+                execute(f"PRAGMA application_id = {APPLICATION_ID}")
+                execute(
+                    "CREATE TABLE entries (key BLOB PRIMARY KEY, value BLOB NOT NULL, "
+                    "checksum INTEGER NOT NULL)"
+                )
+            elif owner != APPLICATION_ID:
+                raise self._refusal("is not a checkpoint of sknested")
+            elif version != FORMAT_VERSION:
+                raise self._refusal(
+                    f"has format {version}, while this release reads format "
+                    f"{FORMAT_VERSION}; a newer release wrote it",
+                    "Upgrade sknested",
+                )
+            elif (verdict := self._pragma("quick_check(1)")) != "ok":
+                raise self._refusal(f"is damaged ({verdict})")
+            # A real write, so that a read-only folder is noticed now.
+            execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+
+    def read(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
+        """Return the values of those keys that are stored and intact."""
+        found = {}
+        for start in range(0, len(keys), _KEYS_PER_QUERY):
+            some = keys[start : start + _KEYS_PER_QUERY]
+            marks = ",".join("?" * len(some))
+            rows = self._connection.execute(
+                f"SELECT key, CAST(value AS BLOB), checksum FROM entries WHERE key IN ({marks})",
+                some,
+            )
+            for key, value, checksum in rows.fetchall():
+                if value is not None and zlib.crc32(key + value) == checksum:
+                    found[key] = value
+        return found
+
+    def write(self, entries: Mapping[bytes, bytes], *, overwrite: bool = True) -> None:
+        """Store entries, all or none."""
+        rows = [(key, value, zlib.crc32(key + value)) for key, value in entries.items()]
+        conflict = "REPLACE" if overwrite else "IGNORE"
+        with self._connection:
+            self._connection.execute("BEGIN IMMEDIATE")
+            self._connection.executemany(
+                f"INSERT OR {conflict} INTO entries VALUES (?, ?, ?)", rows
+            )
+
+    def close(self) -> None:
+        """Release the file."""
+        self._connection.close()

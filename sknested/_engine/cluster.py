@@ -1,0 +1,49 @@
+"""Sending the data to each worker of a Dask cluster once."""
+
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+
+def dask_client(backend: Any) -> Any:
+    """Return the client behind a joblib backend, or None if it is not Dask's."""
+    is_dask = any(c.__name__ == "DaskDistributedBackend" for c in type(backend).__mro__)
+    return backend.client if is_dask else None
+
+
+@dataclass(frozen=True)
+class Broadcast:
+    """A small handle to an object that every worker holds."""
+
+    name: str
+
+    @classmethod
+    @contextmanager
+    def send(cls, shared: Any, client: Any) -> Iterator["Broadcast"]:
+        """Keep an object on all workers for the length of a block.
+
+        Scattered data dies with its worker. A plugin is kept by the scheduler,
+        which also gives it to workers that restart or join later.
+        """
+        from distributed import WorkerPlugin
+
+        class Holder(WorkerPlugin):
+            def __init__(self, held: Any) -> None:
+                self.held = held
+
+        name = f"sknested-{uuid.uuid4().hex}"
+        client.register_plugin(Holder(shared), name=name)
+        try:
+            yield cls(name)
+        finally:
+            # A worker that died meanwhile must not cost the user the results.
+            with suppress(Exception):
+                client.unregister_worker_plugin(name)
+
+    def get(self) -> Any:
+        """Return the object, on a worker."""
+        from distributed import get_worker
+
+        return get_worker().plugins[self.name].held

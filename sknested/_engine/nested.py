@@ -1,0 +1,53 @@
+"""The engine's entry point."""
+
+from contextlib import ExitStack
+from typing import Any, NamedTuple
+
+from .._checkpoint import Checkpoint
+from .._dataset import Dataset
+from .design import Design, Settings
+from .driven import DrivenSearches
+from .failures import warn_of_outer_failures
+from .folds import FoldResult
+from .notes import Notes
+from .own_fit import run_own_fits
+from .progress import Progress
+from .workers import Workers
+
+
+class Outcome(NamedTuple):
+    """The fitted search on all rows, one result per outer fold, and their design."""
+
+    search: Any
+    folds: list[FoldResult]
+    design: Design
+
+
+def run_searches(
+    search: Any, data: Dataset, settings: Settings, notes: Notes, folder: Any = None
+) -> Outcome:
+    """Fit an unfitted search in every outer fold and on all rows.
+
+    `search` is left as it is. `folder` is where to keep a checkpoint.
+    """
+    with ExitStack() as stack:
+        checkpoint = None
+        if folder is not None:
+            checkpoint = stack.enter_context(Checkpoint(folder, data, notes.warn))
+        design = Design(search, data, settings, checkpoint, notes)
+        n_jobs = settings.n_jobs
+        if n_jobs is None and design.is_driven:
+            n_jobs = search.n_jobs
+        workers = stack.enter_context(
+            Workers(design.study, notes, n_jobs, settings.pre_dispatch)
+        )
+        title = "NestedSearchCV" if settings.is_nested else type(search).__name__
+        progress = stack.enter_context(
+            Progress(title, "fits", settings.verbose, settings.on_progress)
+        )
+        if design.is_driven:
+            fitted, folds = DrivenSearches(design, workers, progress).run()
+        else:
+            fitted, folds = run_own_fits(design, workers, progress)
+    warn_of_outer_failures(folds, design)
+    return Outcome(fitted, folds, design)

@@ -1,0 +1,111 @@
+"""One overall count, for terminals, notebooks and log files."""
+
+import sys
+from collections.abc import Callable
+from time import monotonic
+from typing import Any
+
+# Seconds between updates of one line, and between new lines in a log.
+_REDRAW_INTERVAL = 0.2
+_LOG_INTERVAL = 60.0
+
+
+def _clock(seconds: float) -> str:
+    minutes, seconds = divmod(round(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
+
+
+def _can_redraw(stream: Any) -> bool:
+    in_notebook = type(stream).__module__.startswith("ipykernel")
+    return in_notebook or getattr(stream, "isatty", bool)()
+
+
+class Progress:
+    """Counts finished work. Prints if `verbose`; `on_progress` gets the share done.
+
+    Use it as a context manager, which ends a redrawn line.
+    """
+
+    def __init__(
+        self,
+        title: str,
+        unit: str,
+        verbose: int,
+        on_progress: Callable[[float], None] | None = None,
+    ) -> None:
+        self.title, self.unit = title, unit
+        self.verbose, self.on_progress = verbose, on_progress
+        self.is_watched = bool(verbose) or on_progress is not None
+        self.total = self.done = self.skipped = 0
+        self._started = self._shown_at = monotonic()
+        self._shown_tenth = -1
+        self._open_width = 0
+
+    def __enter__(self) -> "Progress":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._open_width:
+            print(flush=True)
+
+    def start(self, total: int) -> None:
+        """Set the amount of work, and start the clock."""
+        self.total, self._started = total, monotonic()
+        self.advance(0)
+
+    def extend(self, amount: int) -> None:
+        """Add work that could not be foreseen."""
+        self.total += amount
+
+    def skip(self, amount: int) -> None:
+        """Count work that took no time, and so says nothing of the pace."""
+        self.skipped += amount
+        self.advance(amount)
+
+    def advance(self, amount: int = 1) -> None:
+        """Count finished work."""
+        self.done += amount
+        if not (self.is_watched and self.total):
+            return
+        if self.on_progress is not None:
+            self.on_progress(self.done / self.total)
+        if self.verbose:
+            self._show()
+
+    def finish_fold(self, fold: int | None, result: Any) -> None:
+        """Count a refitted winner; `fold` is None for the final model."""
+        if self.verbose > 1 and fold is not None:
+            scores = result.test_scores.items()
+            listed = ", ".join(
+                f"{name or 'score'} {score:.4g}" for name, score in scores
+            )
+            self.say(f"Outer fold {fold}: {listed}; winner {result.params}")
+        self.advance()
+
+    def say(self, message: str) -> None:
+        """Print a line of its own, if verbose."""
+        if self.verbose:
+            self._write(message, "\n")
+            self._open_width = 0
+
+    def _show(self) -> None:
+        now, tenth = monotonic(), 10 * self.done // self.total
+        redraws = _can_redraw(sys.stdout)
+        interval = _REDRAW_INTERVAL if redraws else _LOG_INTERVAL
+        if tenth == self._shown_tenth and now - self._shown_at < interval:
+            return
+        self._shown_at, self._shown_tenth = now, tenth
+        elapsed, worked = now - self._started, self.done - self.skipped
+        left = _clock(elapsed * (self.total - self.done) / worked) if worked else "?"
+        line = (
+            f"{self.done}/{self.total} {self.unit} ({100 * self.done // self.total}%), "
+            f"{_clock(elapsed)} elapsed, {left} remaining"
+        )
+        width = self._write(line, "" if redraws else "\n")
+        self._open_width = width if redraws else 0
+
+    def _write(self, message: str, end: str) -> int:
+        line = f"[{self.title}] {message}"
+        start = "\r" if self._open_width else ""
+        print(start + line.ljust(self._open_width), end=end, flush=True)
+        return len(line)

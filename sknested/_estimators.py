@@ -1,0 +1,215 @@
+"""What can be told about an estimator before it is fitted."""
+
+import copy
+import inspect
+from collections.abc import Iterator, Mapping, Sequence
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.model_selection import ParameterGrid
+from sklearn.pipeline import Pipeline
+from sklearn.utils import Tags, TargetTags, get_tags
+
+from ._references import names_used
+from ._sklearn import BaseSearchCV, has_callbacks
+
+SCALARS = (type(None), bool, int, float, str, np.number, np.bool_)
+_SPACE_PARAMETERS = ("param_grid", "param_distributions", "search_spaces")
+
+
+def is_estimator(value: Any) -> bool:
+    """Tell whether a value is an instance with a ``fit`` method."""
+    return not isinstance(value, type) and callable(getattr(value, "fit", None))
+
+
+def is_passthrough(step: Any) -> bool:
+    """Tell whether a pipeline step does nothing."""
+    return step is None or (isinstance(step, str) and step == "passthrough")
+
+
+def is_sampler(step: Any) -> bool:
+    """Tell whether a step resamples its training rows."""
+    return hasattr(step, "fit_resample")
+
+
+def is_search(estimator: Any) -> bool:
+    """Tell whether an estimator is recognisably a hyperparameter search."""
+    if isinstance(estimator, BaseSearchCV) or hasattr(type(estimator), "best_params_"):
+        return True
+    if is_from_sklearn(type(estimator)):
+        return False
+    own = getattr(estimator, "__dict__", {})
+    if "estimator" in own and any(name in own for name in _SPACE_PARAMETERS):
+        return True
+    methods = (
+        inspect.unwrap(member)
+        for owner in type(estimator).__mro__
+        if not is_from_sklearn(owner)
+        for member in vars(owner).values()
+        if isinstance(member, FunctionType)
+    )
+    return any(
+        "best_params_" in names_used(method.__code__, "STORE_ATTR")
+        for method in methods
+        if isinstance(method, FunctionType)
+    )
+
+
+def searched_estimator(search: Any) -> Any:
+    """Return the estimator that a search tunes; any other stands for itself."""
+    return getattr(search, "estimator", search) if is_search(search) else search
+
+
+def is_from_sklearn(code: Any) -> bool:
+    """Tell whether a class or function is one of scikit-learn's own."""
+    module = getattr(code, "__module__", None) or ""
+    return module.startswith("sklearn.") and ".tests." not in module
+
+
+def is_self_contained(step: Any) -> bool:
+    """Tell whether a step runs scikit-learn's code alone, on immutable settings."""
+
+    def is_immutable(value: Any) -> bool:
+        if isinstance(value, tuple):
+            return all(map(is_immutable, value))
+        if isinstance(value, type):
+            return issubclass(value, SCALARS)
+        if isinstance(value, FunctionType):
+            return is_from_sklearn(value)
+        return isinstance(value, SCALARS)
+
+    return (
+        is_from_sklearn(type(step))
+        and not has_callbacks(step)
+        and all(map(is_immutable, vars(step).values()))
+    )
+
+
+def may_overwrite_input(step: Any) -> bool:
+    """Tell whether a step could write into the data it is given."""
+    if type(step) is Pipeline:
+        return any(may_overwrite_input(inner) for _, inner in step.steps)
+    if is_passthrough(step):
+        return False
+    if not is_from_sklearn(type(step)):
+        return True
+    settings = step.get_params(deep=False)
+    # FunctionTransformer hands its input to any function, scikit-learn's included.
+    if settings.get("func") is not None:
+        return True
+    if any(name.startswith("copy") and not on for name, on in settings.items()):
+        return True
+    return not is_self_contained(clone(step))
+
+
+def tags_of(estimator: Any) -> Tags:
+    """Return an estimator's tags, or neutral ones if it declares none."""
+    if hasattr(estimator, "__sklearn_tags__"):
+        try:
+            return get_tags(estimator)
+        except AttributeError:
+            pass
+    return Tags(estimator_type=None, target_tags=TargetTags(required=False))
+
+
+def first_active_step(estimator: Any) -> Any:
+    """Return the innermost step that receives the raw input."""
+    while isinstance(estimator, Pipeline):
+        active = [step for _, step in estimator.steps if not is_passthrough(step)]
+        if not active:
+            break
+        estimator = active[0]
+    return estimator
+
+
+def last_step(estimator: Any) -> Any:
+    """Return the innermost final step, fitted if the pipeline is."""
+    while isinstance(estimator, Pipeline) and len(estimator.steps):
+        estimator = estimator[-1]
+    return estimator
+
+
+def is_pairwise(estimator: Any) -> bool:
+    """Tell whether an estimator takes a precomputed kernel or distances."""
+    return tags_of(first_active_step(estimator)).input_tags.pairwise
+
+
+def configure(estimator: Any, params: Mapping[str, Any]) -> Any:
+    """Return an unfitted clone that has clones of these parameter values."""
+    configured = clone(estimator)
+    if params:
+        configured.set_params(**clone(dict(params), safe=False))
+    return configured
+
+
+def unfitted_copy(search: Any) -> Any:
+    """Clone a search, but keep the user's own grid values and ``cv``.
+
+    Results name the original values, and a generator of splits cannot be copied.
+    """
+    kept = {n: v for n, v in vars(search).items() if n in ("cv", *_SPACE_PARAMETERS)}
+    hollow = copy.copy(search)
+    if isinstance(kept.get("cv"), Iterator):
+        hollow.cv = None
+    fresh = clone(hollow)
+    vars(fresh).update(kept)
+    return fresh
+
+
+def parameter_spaces(search: Any) -> list[Mapping[str, Any]]:
+    """Return a search's grids or distributions, as far as they can be read."""
+    for name in _SPACE_PARAMETERS:
+        space = getattr(search, name, None)
+        if isinstance(space, Mapping):
+            return [space]
+        if isinstance(space, list):
+            return [part for part in space if isinstance(part, Mapping)]
+    return []
+
+
+def listed_values(values: Any) -> list[Any]:
+    """Return the values on one axis of a grid; none for a distribution."""
+    is_listed = isinstance(values, Sequence | np.ndarray) and not isinstance(
+        values, str
+    )
+    return list(values) if is_listed else []
+
+
+def kinds_of_candidate(search: Any) -> list[Any]:
+    """Return one estimator for each structure that a search may try.
+
+    Only values that can change the kind of model or of input count: estimators,
+    and ``"precomputed"``.
+    """
+
+    def changes_kind(value: Any) -> bool:
+        return is_estimator(value) or (
+            isinstance(value, str) and value == "precomputed"
+        )
+
+    estimator = searched_estimator(search)
+    structural = [
+        {
+            name: listed_values(values)
+            for name, values in space.items()
+            if any(map(changes_kind, listed_values(values)))
+        }
+        for space in parameter_spaces(search)
+    ]
+    if not any(structural):
+        return [estimator]
+    try:
+        return [configure(estimator, params) for params in ParameterGrid(structural)]
+    except (ValueError, TypeError, AttributeError):
+        # Tags must never fail; `fit` reports the faulty grid.
+        return [estimator]
+
+
+def representative(search: Any) -> Any:
+    """Return the estimator whose methods and tags stand for a search's."""
+    estimator = searched_estimator(search)
+    if is_passthrough(last_step(estimator)):
+        return kinds_of_candidate(search)[0]
+    return estimator

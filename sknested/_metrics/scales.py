@@ -1,0 +1,98 @@
+"""What is known of a metric's values: its name, its range and its kind."""
+
+import math
+from typing import Any, NamedTuple
+
+from sklearn.metrics import get_scorer_names
+
+from .._estimators import is_from_sklearn, last_step
+from .._sklearn import scorer_parts
+from .scorers import Metric, stock_scorer
+
+
+class Scale(NamedTuple):
+    """`low` and `high` bound the metric before it is multiplied by `sign`.
+
+    `kind` is "share" for values in [0, 1], "loss" for positive losses, or
+    "other". `evidence` says which rows a share rests on: "rows" for all alike,
+    "classes" where each class counts equally, "positives" for one class alone.
+    """
+
+    label: str
+    kind: str = "other"
+    sign: int = 1
+    low: float = -math.inf
+    high: float = math.inf
+    evidence: str = "rows"
+
+
+_SHARES = {
+    "accuracy_score": "rows",
+    "average_precision_score": "positives",
+    "balanced_accuracy_score": "classes",
+    "completeness_score": "rows",
+    "f1_score": "positives",
+    "fbeta_score": "positives",
+    "fowlkes_mallows_score": "rows",
+    "hamming_loss": "rows",
+    "homogeneity_score": "rows",
+    "jaccard_score": "positives",
+    "ndcg_score": "rows",
+    "normalized_mutual_info_score": "rows",
+    "precision_score": "positives",
+    "rand_score": "rows",
+    "recall_score": "positives",
+    "roc_auc_score": "classes",
+    "top_k_accuracy_score": "rows",
+    "v_measure_score": "rows",
+    "zero_one_loss": "rows",
+}
+_LOWER_BOUNDS = {
+    "adjusted_mutual_info_score": -math.inf,
+    "adjusted_rand_score": -0.5,
+    "cohen_kappa_score": -1.0,
+    "explained_variance_score": -math.inf,
+    "matthews_corrcoef": -1.0,
+    "r2_score": -math.inf,
+}
+
+
+def scale_of(metric: Metric, estimator: Any) -> Scale:
+    """Describe a metric; nothing is assumed of one that is not scikit-learn's."""
+    if metric.is_default:
+        metric = metric.spelled_out(last_step(estimator), {}) or metric
+    if metric.parts is None:
+        return Scale("score")
+    function, sign, keywords, _ = metric.parts
+    name = getattr(function, "__name__", "score")
+    label = _stock_name(metric.parts) or _spell(name, sign, keywords)
+    if not is_from_sklearn(function) or keywords.get("normalize") is False:
+        return Scale(label)
+    if keywords.get("adjusted"):
+        return Scale(label, "other", sign, -1.0, 1.0)
+    if name in _SHARES:
+        average = keywords.get("average")
+        evidence = {"macro": "classes", "micro": "rows", "weighted": "rows"}
+        return Scale(
+            label, "share", sign, 0.0, 1.0, evidence.get(average, _SHARES[name])
+        )
+    if name in _LOWER_BOUNDS or name.startswith("d2_"):
+        return Scale(label, "other", sign, _LOWER_BOUNDS.get(name, -math.inf), 1.0)
+    if name.endswith(("_error", "_loss", "_deviance")):
+        return Scale(label, "loss", sign, 0.0, 2.0 if "brier" in name else math.inf)
+    if name.endswith("likelihood_ratio") or name == "mutual_info_score":
+        return Scale(label, "other", sign, 0.0)
+    return Scale(label)
+
+
+def _stock_name(parts: tuple) -> str | None:
+    for name in get_scorer_names():
+        stock = scorer_parts(stock_scorer(name))
+        if stock and stock[0] is parts[0] and repr(stock[1:]) == repr(parts[1:]):
+            return name
+    return None
+
+
+def _spell(name: str, sign: int, keywords: dict[str, Any]) -> str:
+    settings = ", ".join(f"{key}={value!r}" for key, value in sorted(keywords.items()))
+    return ("neg_" if sign < 0 else "") + name + (f"({settings})" if settings else "")

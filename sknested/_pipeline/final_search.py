@@ -1,0 +1,109 @@
+"""Moving the steps that stand before a search into each of its folds."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from .._dataset import Dataset
+from .._engine import Notes, Settings, run_searches
+from .._estimators import is_search
+from .._routing import Route, routes_to_steps, routing_is_on
+from .._sklearn import can_drive, fit_context
+from .fitted import Steps, without_samplers
+from .guarded import GuardedSteps
+
+
+class PreprocessedModel(GuardedSteps):
+    """A pipeline that goes by the parameter names of its last step.
+
+    It takes the place of a search's estimator, so the search keeps its grid, its
+    results and its ``refit`` rule exactly as the user wrote them.
+    """
+
+    _has_independent_steps = GuardedSteps._steps_are_independent
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        own = super().get_params(deep=False)
+        return own | self.steps[-1][1].get_params() if deep else own
+
+    def set_params(self, **params: Any) -> "PreprocessedModel":
+        self.steps[-1][1].set_params(**params)
+        return self
+
+    def _full_name(self, parameter: str) -> str:
+        return f"{self.steps[-1][0]}__{parameter}"
+
+    def _routes_to_steps(self, method: str, route: Route) -> dict[str, Any]:
+        if not routing_is_on():
+            earlier = dict(self.steps[:-1])
+            route = {
+                keyword
+                if keyword.split("__")[0] in earlier
+                else self._full_name(keyword): name
+                for keyword, name in route.items()
+            }
+        return super()._routes_to_steps(method, route)
+
+    @fit_context(prefer_skip_nested_validation=False)
+    def fit(self, X: Any, y: Any = None, **params: Any) -> "PreprocessedModel":
+        self._fit_clones("fit", X, y, params)
+        return self
+
+
+def fit_around_search(
+    pipeline: GuardedSteps, steps: Steps, X: Any, y: Any, params: dict[str, Any]
+) -> tuple[Steps | None, Any]:
+    """Fit a final search on the raw rows, with the other steps inside it.
+
+    Return the other steps as fitted with the final model, if there is one, and
+    the fitted search, which then holds the bare model again.
+    """
+    *earlier, (name, search) = steps
+    innermost = list(_holders(search))[-1]
+    settings = pipeline.get_params(deep=False) | {
+        "steps": [*earlier, (name, innermost.estimator)]
+    }
+    innermost.estimator = PreprocessedModel(**settings)
+    params = _as_named_for_search(steps, params)
+    if can_drive(search):
+        options = Settings(verbose=search.verbose, pre_dispatch=search.pre_dispatch)
+        search = run_searches(
+            search, Dataset.checked(X, y, params), options, Notes()
+        ).search
+    else:
+        search.fit(X, y, **params)
+    whole = getattr(search, "best_estimator_", None)
+    for holder in list(_holders(search)):
+        if isinstance(holder.estimator, PreprocessedModel):
+            holder.estimator = holder.estimator.steps[-1][1]
+        if isinstance(vars(holder).get("best_estimator_"), PreprocessedModel):
+            model = holder.best_estimator_ = holder.best_estimator_[-1]
+            vars(holder).pop("feature_names_in_", None)
+            if hasattr(model, "feature_names_in_"):
+                vars(holder)["feature_names_in_"] = model.feature_names_in_
+    return (None if whole is None else whole.steps_[:-1]), search
+
+
+def _holders(search: Any) -> Iterator[Any]:
+    """Yield a search and the searches within it, outermost first."""
+    yield search
+    for inner in (search.estimator, vars(search).get("search_")):
+        if is_search(inner) and hasattr(inner, "estimator"):
+            yield from _holders(inner)
+
+
+def _as_named_for_search(steps: Steps, params: dict[str, Any]) -> dict[str, Any]:
+    """Check metadata as a pipeline would, and drop the search's own prefix."""
+    route = {name: name for name in params if name != "groups"}
+    routes_to_steps(without_samplers(steps), "fit", route)
+    if routing_is_on():
+        return params
+    renamed = {}
+    for name, value in params.items():
+        short = name.removeprefix(f"{steps[-1][0]}__")
+        if short != name and short.split("__")[0] in dict(steps[:-1]):
+            raise ValueError(
+                f"{name} is ambiguous: a step of that name stands both before the "
+                "search and inside it. Rename one of the two."
+            )
+        renamed[short] = value
+    return renamed

@@ -1,0 +1,280 @@
+"""The side of a pipeline that fits clones of its steps, under guard."""
+
+import copy
+from time import perf_counter
+from typing import Any
+
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import MetadataRouter
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted, check_memory
+
+from .._containers import count_rows, duplicate
+from .._dataset import is_validation_data
+from .._estimators import is_passthrough, is_sampler, is_search, may_overwrite_input
+from .._exceptions import warn_of_leak
+from .._leakage import Guard, SeenRows
+from .._leakage.parts import as_names
+from .._routing import Route, follow, requested_by, routes_to_steps, routing_is_on
+from .._sklearn import (
+    PIPELINE_CONSTRAINTS,
+    StrOptions,
+    callback_task,
+    validate_parameters,
+    validate_steps,
+)
+from .._steps import fit_inner_step
+from .fitted import FittedSteps, Steps, steps_offer, without_samplers
+
+
+class GuardedSteps(FittedSteps):
+    """Fits clones one after another, and checks each for leaks."""
+
+    _parameter_constraints: dict = {
+        **PIPELINE_CONSTRAINTS,
+        "on_leak": [StrOptions({"raise", "warn", "ignore"})],
+        "trusted": [list, tuple, set, frozenset, str],
+    }
+    _seen_rows: SeenRows | None = None
+
+    def __init__(
+        self,
+        steps: Steps,
+        *,
+        transform_input: list[str] | None = None,
+        memory: Any = None,
+        verbose: bool = False,
+        on_leak: str = "raise",
+        trusted: Any = (),
+    ) -> None:
+        super().__init__(
+            steps, transform_input=transform_input, memory=memory, verbose=verbose
+        )
+        self.on_leak = on_leak
+        self.trusted = trusted
+
+    def _with_steps(self, steps: Steps) -> Any:
+        part, names = super()._with_steps(steps), dict(steps)
+        if self.trusted:
+            part.trusted = [
+                n for n in as_names(self.trusted) if n.split("__")[0] in names
+            ]
+        return part
+
+    # The engine fits the steps itself, through these.
+
+    def _steps_are_independent(self, route: Route) -> bool:
+        """Tell whether fitting step by step is all that ``fit`` does."""
+        final = self.steps[-1][1]
+        if is_passthrough(final) or is_sampler(final):
+            return False
+        has_sampler = any(is_sampler(step) for _, step in self.steps)
+        return not (has_sampler and route) and not any(
+            is_search(s) for _, s in self.steps
+        )
+
+    def _checked_guard(self) -> Guard:
+        """Check a pipeline whose steps are clones, and return its guard."""
+        validate_parameters(self)
+        validate_steps(without_samplers(self.steps))
+        names, trusted = [name for name, _ in self.steps], as_names(self.trusted)
+        if taken := {"on_leak", "trusted"}.intersection(names):
+            raise ValueError(
+                f"Estimator names conflict with constructor arguments: {sorted(taken)}."
+            )
+        if unknown := [n for n in trusted if str(n).split("__")[0] not in names]:
+            raise ValueError(f"trusted names {unknown}, but the steps are {names}.")
+        guard = Guard(self.on_leak, frozenset(trusted))
+        for name, step in self.steps:
+            guard.check_unfitted(name, step)
+        return guard
+
+    def _full_name(self, parameter: str) -> str:
+        return parameter
+
+    def _routes_to_steps(self, method: str, route: Route) -> dict[str, Any]:
+        return routes_to_steps(without_samplers(self.steps), method, route)
+
+    def _with_fitted_steps(self, steps: Steps) -> Any:
+        fitted = copy.copy(self)
+        fitted.steps_ = steps
+        return fitted
+
+    # Fitting
+
+    def _fit_clones(self, method: str, X: Any, y: Any, params: dict[str, Any]) -> Any:
+        """Fit into ``steps_``; return what the last step's `method` returned."""
+        if self.transform_input is not None and not routing_is_on():
+            raise ValueError(
+                "transform_input needs metadata routing. Call "
+                "sklearn.set_config(enable_metadata_routing=True)."
+            )
+        clones = self._with_steps(clone(list(self.steps), safe=False))
+        clones.trusted = self.trusted
+        guard = clones._checked_guard()
+        seen = None if self.on_leak == "ignore" else SeenRows.of(X)
+        self.steps_, result = self._fit_steps(clones.steps, guard, method, X, y, params)
+        self._seen_rows = seen
+        return result
+
+    def _fit_steps(
+        self, steps: Steps, guard: Guard, method: str, X: Any, y: Any, params: dict
+    ) -> tuple[Steps, Any]:
+        routes = self._routes_to_steps(method, {name: name for name in params})
+        _refuse_resampled_metadata(steps, routes, params, count_rows(X))
+        fit_inner = fit_inner_step
+        if self.memory is not None:
+            fit_inner = check_memory(self.memory).cache(fit_inner_step)
+        fitted: Steps = []
+        given, result = X, X
+        with callback_task(self, len(steps), X, y) as subtask:
+            for name, step in steps:
+                start, is_last = perf_counter(), len(fitted) == len(steps) - 1
+                with subtask(name, step):
+                    if not is_passthrough(step):
+                        _warn_of_late_search(name, step, fitted, self.on_leak)
+                        own = routes.get(name, {})
+                        values = self._values_for(own, params, fitted)
+                        received, writable = (
+                            X,
+                            duplicate(X) if may_overwrite_input(step) else X,
+                        )
+                        if is_last and not is_sampler(step):
+                            result = _fit_last_step(
+                                step, method, writable, y, own, values
+                            )
+                        else:
+                            step, X, y = fit_inner(step, writable, y, own, values)
+                            result = X
+                        guard.check_fitted(name, step, received)
+                fitted.append((name, step))
+                if self.verbose:
+                    print(
+                        f"[Pipeline] (step {len(fitted)} of {len(steps)}) Processing "
+                        f"{name}, total={perf_counter() - start:.1f}s"
+                    )
+        if method != "fit" and any(is_sampler(step) for _, step in steps):
+            # One result for each row that was passed, not for the resampled ones.
+            result = getattr(without_samplers(fitted), method.removeprefix("fit_"))(
+                given
+            )
+        return fitted, result
+
+    def _values_for(
+        self, routes: dict[str, Route], params: dict[str, Any], earlier: Steps
+    ) -> dict[str, Any]:
+        """Return one step's metadata, with `transform_input` applied to it."""
+        keywords = {k: name for route in routes.values() for k, name in route.items()}
+        values = {name: params[name] for name in keywords.values()}
+        wanted = {keywords[k] for k in self.transform_input or () if k in keywords}
+        if earlier and wanted:
+            head = without_samplers(earlier)
+            extra = follow(requested_by(head, "transform", params), params)
+            for name in wanted:
+                is_several = isinstance(params[name], tuple)
+                tables = params[name] if is_several else (params[name],)
+                done = tuple(head.transform(table, **extra) for table in tables)
+                values[name] = done if is_several else done[0]
+        return values
+
+    @available_if(steps_offer("score"))
+    def score(
+        self, X: Any, y: Any = None, sample_weight: Any = None, **params: Any
+    ) -> float:
+        """Score the fitted pipeline, and warn if ``fit`` saw some of these rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows to score.
+
+        y : array-like of shape (n_samples,), default=None
+            Their targets.
+
+        sample_weight : array-like of shape (n_samples,), default=None
+            Weights for the last step's ``score``.
+
+        **params : dict
+            Metadata for the steps, as for ``Pipeline``.
+
+        Returns
+        -------
+        score : float
+            The last step's score.
+        """
+        check_is_fitted(self)
+        share = self._seen_rows.share_in(X, allow_all=True) if self._seen_rows else 0
+        score = self._view().score(X, y, sample_weight=sample_weight, **params)
+        if share:
+            warn_of_leak(
+                f"About {share:.0%} of the rows passed to score were seen by fit, more "
+                "than duplicates in the data explain, so the score of step "
+                f"{self.steps[-1][0]!r} is too good. Score on held-out rows only, and "
+                "split before any resampling or augmenting."
+            )
+        return score
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Return the routing of metadata to the steps.
+
+        Returns
+        -------
+        routing : MetadataRouter
+            As for ``Pipeline``.
+        """
+        return without_samplers(self.steps).get_metadata_routing()
+
+
+def _fit_last_step(
+    step: Any, method: str, X: Any, y: Any, routes: dict[str, Route], params: dict
+) -> Any:
+    if method == "fit_transform":
+        return fit_inner_step(step, X, y, routes, params)[1]
+    return getattr(step, method)(X, y, **follow(routes.get(method, {}), params))
+
+
+def _refuse_resampled_metadata(
+    steps: Steps, routes: dict[str, Any], params: dict[str, Any], n_rows: int | None
+) -> None:
+    sampler = None
+    for name, step in steps:
+        for route in routes.get(name, {}).values() if sampler else ():
+            for keyword, passed in route.items():
+                if count_rows(params[passed]) == n_rows and not is_validation_data(
+                    keyword
+                ):
+                    raise ValueError(
+                        f"Step {name!r} gets {keyword} with one value per row, but the "
+                        f"sampler {sampler!r} changes the rows before it. Use either "
+                        f"the sampler or {keyword}, or set class_weight instead."
+                    )
+        sampler = name if is_sampler(step) else sampler
+
+
+def _warn_of_late_search(name: str, step: Any, earlier: Steps, on_leak: str) -> None:
+    is_late = any(not is_passthrough(other) for _, other in earlier)
+    if (
+        on_leak != "ignore"
+        and is_late
+        and is_search(step)
+        and hasattr(step, "outer_cv")
+    ):
+        warn_of_leak(
+            f"Step {name!r} is a nested search that is not the last step, so the "
+            "steps before it have seen its test rows and its nested_score_ may be "
+            "too good. Put those steps inside the search."
+        )
+
+
+def as_stock(step: Any) -> Any:
+    """Return a fitted step with our pipelines and searches replaced by their models."""
+    if isinstance(step, GuardedSteps):
+        kept = [(n, as_stock(s)) for n, s in step.steps_ if not is_sampler(s)]
+        return Pipeline(
+            kept or [(step.steps_[-1][0], "passthrough")],
+            transform_input=step.transform_input,
+            memory=step.memory,
+            verbose=step.verbose,
+        )
+    return as_stock(step.best_estimator_) if hasattr(step, "best_estimator_") else step

@@ -1,0 +1,117 @@
+"""Finding the objects that a step reaches, through its settings or its code."""
+
+import dis
+import os
+import site
+import sys
+import sysconfig
+from collections.abc import Callable, Iterator
+from functools import cache, lru_cache, partial
+from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+_ATOMS = (type(None), bool, int, float, complex, str, bytes, np.generic, np.ndarray)
+_MOST_ITEMS = 200
+
+
+@cache
+def _library_folders() -> tuple[str, ...]:
+    paths = sysconfig.get_paths()
+    folders = [paths[name] for name in ("stdlib", "purelib", "platlib")]
+    folders += [*site.getsitepackages(), site.getusersitepackages()]
+    folders.append(os.path.dirname(__file__))
+    return tuple(os.path.realpath(folder) + os.sep for folder in folders)
+
+
+@cache
+def is_library_file(path: str) -> bool:
+    """Tell whether a file belongs to Python or to an installed package."""
+    return os.path.realpath(path).startswith(_library_folders())
+
+
+def is_library_module(name: str | None) -> bool:
+    """Tell whether a module is Python's or an installed package's, not the user's."""
+    package = (name or "__main__").partition(".")[0]
+    if package in ("sklearn", "numpy", "scipy", *sys.builtin_module_names):
+        return True
+    path = getattr(sys.modules.get(package), "__file__", None)
+    return package != "__main__" and path is not None and is_library_file(path)
+
+
+@lru_cache(maxsize=1024)
+def names_used(code: CodeType, *operations: str) -> tuple[str, ...]:
+    """Return the names that some bytecode operations use, nested code included."""
+    names = [i.argval for i in dis.get_instructions(code) if i.opname in operations]
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            names.extend(names_used(constant, *operations))
+    return tuple(dict.fromkeys(names))
+
+
+def captured_by(function: FunctionType) -> dict[str, Any]:
+    """Return the defaults, closure and (in the user's code) globals of a function."""
+    code = function.__code__
+    captured = {
+        "<defaults>": function.__defaults__,
+        "<keyword defaults>": function.__kwdefaults__,
+    }
+    for name, cell in zip(code.co_freevars, function.__closure__ or ()):
+        try:
+            captured[name] = cell.cell_contents
+        except ValueError:  # not assigned yet
+            continue
+    if is_library_module(function.__globals__.get("__name__")):
+        return captured
+    for name in names_used(code, "LOAD_GLOBAL", "LOAD_NAME"):
+        if name in function.__globals__:
+            captured[name] = function.__globals__[name]
+    attributes = names_used(code, "LOAD_ATTR", "LOAD_METHOD")
+    modules = [(n, m) for n, m in captured.items() if isinstance(m, ModuleType)]
+    seen = set()
+    for name, module in modules:
+        if module in seen or is_library_module(module.__name__):
+            continue
+        seen.add(module)
+        for attribute in attributes:
+            if attribute in vars(module):
+                value = captured[f"{name}.{attribute}"] = vars(module)[attribute]
+                if isinstance(value, ModuleType):
+                    modules.append((f"{name}.{attribute}", value))
+    return captured
+
+
+def referents(value: Any) -> list[Any]:
+    """Return the objects that a value holds directly."""
+    if isinstance(value, dict):
+        return list(value.values())[:_MOST_ITEMS]
+    if isinstance(value, list | tuple):
+        return list(value[:_MOST_ITEMS])
+    if isinstance(value, FunctionType):
+        return list(captured_by(value).values())
+    if isinstance(value, MethodType | BuiltinMethodType):
+        return [value.__self__, getattr(value, "__func__", None)]
+    if isinstance(value, partial):
+        return [value.func, value.args, value.keywords]
+    if isinstance(value, type | ModuleType):
+        return []
+    is_ours_to_read = hasattr(value, "fit") or not is_library_module(
+        type(value).__module__
+    )
+    return list(getattr(value, "__dict__", {}).values()) if is_ours_to_read else []
+
+
+def reachable(
+    root: Any, children: Callable[[Any], list[Any]] = referents
+) -> Iterator[Any]:
+    """Yield every object that can be reached from `root`, once each."""
+    seen: dict[int, Any] = {}
+    pending = [root]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, _ATOMS) or id(value) in seen:
+            continue
+        seen[id(value)] = value
+        yield value
+        pending.extend(reversed(children(value)))

@@ -1,0 +1,391 @@
+"""NestedSearchCV."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import GridSearchCV
+from sklearn.utils.metadata_routing import MetadataRouter, process_routing
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from ._dataset import Dataset
+from ._delegation import DelegatesToSearch, model_offers
+from ._engine import Notes, Outcome, Settings, run_searches
+from ._estimators import is_search, may_overwrite_input, representative, unfitted_copy
+from ._leakage import warn_if_late_pipeline_step, warn_if_standardised
+from ._report import NestedReport, Record
+from ._results import outer_results, record_of
+from ._routing import accept_groups, follow, mapping, routing_is_on
+from ._sklearn import (
+    SEARCH_CONSTRAINTS,
+    CallbackSupport,
+    callback_progress,
+    fit_context,
+    output_setting,
+    safe_set_output,
+)
+
+
+class NestedSearchCV(CallbackSupport, DelegatesToSearch):
+    """Tune a model, and score the whole tuning on rows that it never saw.
+
+    The search runs once in each outer training set, and each fold's winner is
+    scored on that fold's test rows; their mean, ``nested_score_``, is the figure
+    to report. One more search, on all rows, gives the model to ship and every
+    attribute of ``GridSearchCV``.
+
+    Parameters
+    ----------
+    estimator : estimator
+        The model to tune, or a ready search such as ``RandomizedSearchCV``. A
+        ready search keeps its own ``cv``, ``scoring`` and ``refit`` rule.
+
+    param_grid : dict or list of dict, default=None
+        The candidates, as for ``GridSearchCV``. Without it, a model is
+        cross-validated as it is. Not allowed beside a ready search.
+
+    scoring : str, callable, list, tuple or dict, default=None
+        The metrics, as for ``GridSearchCV``. Beside a ready search it names the
+        outer metrics, which default to the search's.
+
+    n_jobs : int, default=None
+        Number of workers for both levels together. If set, it replaces the
+        ``n_jobs`` of a ready search.
+
+    refit : bool, str or callable, default=True
+        How winners are picked, as for ``GridSearchCV``. With several metrics,
+        True and False both mean the first one. False skips only the final model.
+
+    cv : int, splitter or iterable, default=None
+        The inner splits; None means 5 folds. With ``groups``, a number of folds
+        keeps groups whole. Index pairs refer to rows of the full `X`. Not allowed
+        beside a ready search.
+
+    verbose : int, default=0
+        1 shows one overall count, and what is shared. 2 adds each outer fold's
+        winner and score.
+
+    pre_dispatch : int or str, default="2*n_jobs"
+        How many tasks are queued ahead of the workers.
+
+    error_score : "raise" or float, default=np.nan
+        The score of an inner fit, or of a scoring, that fails. A failed fit of a
+        fold's winner or of the final model always raises.
+
+    return_train_score : bool, default=False
+        Whether to score training rows too.
+
+    outer_cv : int, splitter or iterable, default=None
+        The outer splits. None splits as the inner level does.
+
+    return_estimator : bool, default=False
+        Whether ``outer_results_`` keeps each fold's fitted search.
+
+    return_indices : bool, default=False
+        Whether ``outer_results_`` keeps each fold's rows.
+
+    share_work : bool, default=True
+        Whether to do repeated work only once, which changes no result. False
+        fits every candidate from scratch.
+
+    checkpoint : str or path, default=None
+        A folder in which finished work is stored as it arrives. The same ``fit``
+        later does only what is missing.
+
+    Attributes
+    ----------
+    nested_score_ : float
+        Mean outer test score: of the metric that picks winners if it is an outer
+        metric, and otherwise of the first.
+
+    outer_results_ : dict
+        One entry per outer fold, under the keys of ``cross_validate``, and under
+        ``params``, ``param_<name>``, ``inner_score``, ``n_train`` and ``n_test``.
+
+    best_params_per_fold_ : list of dict
+        Each outer fold's winner.
+
+    inner_results_ : list of dict
+        Each outer fold's ``cv_results_``.
+
+    n_outer_splits_ : int
+        Number of outer folds.
+
+    search_ : estimator
+        The fitted search on all rows. The attributes below are its own, and
+        exist under the same conditions as in ``GridSearchCV``.
+
+    best_estimator_ : estimator
+        The final model.
+
+    best_params_ : dict
+        Its parameters.
+
+    best_score_ : float
+        Its mean inner score, which is optimistic.
+
+    best_index_ : int
+        Its row in ``cv_results_``.
+
+    cv_results_ : dict
+        Scores and times of all candidates.
+
+    scorer_ : callable or dict
+        The inner scorers.
+
+    multimetric_ : bool
+        Whether there are several inner metrics.
+
+    n_splits_ : int
+        Number of inner splits.
+
+    refit_time_ : float
+        Seconds taken to fit the final model.
+
+    classes_ : ndarray of shape (n_classes,)
+        The class labels, for a classifier.
+
+    n_features_in_ : int
+        Number of features seen by the final model.
+
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if `X` has names.
+
+    See Also
+    --------
+    NestedReport : The interval, predictions and stability of a fitted search.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.svm import SVC
+    >>> from sknested import NestedSearchCV
+    >>> X, y = load_iris(return_X_y=True)
+    >>> search = NestedSearchCV(SVC(), {"C": [1, 10]}, cv=3).fit(X, y)
+    >>> search.best_params_per_fold_
+    [{'C': 10}, {'C': 10}, {'C': 10}]
+    >>> round(search.nested_score_, 3)
+    0.973
+    """
+
+    _parameter_constraints: dict = {
+        **SEARCH_CONSTRAINTS,
+        "param_grid": [dict, list, None],
+        "outer_cv": SEARCH_CONSTRAINTS["cv"],
+        "return_estimator": ["boolean"],
+        "return_indices": ["boolean"],
+        "share_work": ["boolean"],
+        "checkpoint": [str, os.PathLike, None],
+    }
+    _record: Record
+
+    def __init__(
+        self,
+        estimator: Any,
+        param_grid: Any = None,
+        *,
+        scoring: Any = None,
+        n_jobs: int | None = None,
+        refit: bool | str | Callable[[dict], int] = True,
+        cv: Any = None,
+        verbose: int = 0,
+        pre_dispatch: int | str = "2*n_jobs",
+        error_score: float | str = np.nan,
+        return_train_score: bool = False,
+        outer_cv: Any = None,
+        return_estimator: bool = False,
+        return_indices: bool = False,
+        share_work: bool = True,
+        checkpoint: str | os.PathLike | None = None,
+    ) -> None:
+        self.estimator = estimator
+        self.param_grid = param_grid
+        self.scoring = scoring
+        self.n_jobs = n_jobs
+        self.refit = refit
+        self.cv = cv
+        self.verbose = verbose
+        self.pre_dispatch = pre_dispatch
+        self.error_score = error_score
+        self.return_train_score = return_train_score
+        self.outer_cv = outer_cv
+        self.return_estimator = return_estimator
+        self.return_indices = return_indices
+        self.share_work = share_work
+        self.checkpoint = checkpoint
+
+    @fit_context(prefer_skip_nested_validation=False)
+    def fit(self, X: Any, y: Any = None, **params: Any) -> "NestedSearchCV":
+        """Run the search in every outer fold, and on all rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The data, in any container that the estimator takes.
+
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs), default=None
+            The targets.
+
+        **params : dict
+            ``groups`` for the splitters of both levels, ``sample_weight`` for the
+            fits and the scorers, and other metadata as for ``GridSearchCV``.
+
+        Returns
+        -------
+        self : NestedSearchCV
+            The fitted search.
+        """
+        self._run(X, y, params)
+        return self
+
+    @available_if(model_offers("transform"))
+    @fit_context(prefer_skip_nested_validation=False)
+    def fit_transform(self, X: Any, y: Any = None, **params: Any) -> Any:
+        """Fit, and return the final model's training output.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The data.
+
+        y : array-like of shape (n_samples,), default=None
+            The targets.
+
+        **params : dict
+            Metadata, as for `fit`.
+
+        Returns
+        -------
+        Xt : array-like of shape (n_samples, n_features_out)
+            The transformed rows.
+        """
+        design = self._run(X, y, params).design
+        model, batch = self._model(), design.data.whole()
+        if may_overwrite_input(model):
+            batch = design.data.protected(batch)
+        if is_search(model) or not hasattr(model, "fit_transform"):
+            return model.transform(batch.X)
+        # transform would leak the targets of a step that cross-fits, as
+        # TargetEncoder does.
+        keywords = follow(design.fit_route, batch.params)
+        return model.fit_transform(batch.X, batch.y, **keywords)
+
+    def report(self) -> NestedReport:
+        """Return the interval, predictions and stability of this search.
+
+        Returns
+        -------
+        report : NestedReport
+            Built from what ``fit`` kept; nothing is fitted again.
+        """
+        check_is_fitted(self)
+        return NestedReport(self._record)
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Return the routing of metadata to the model, scorers and splitters.
+
+        Returns
+        -------
+        routing : MetadataRouter
+            ``groups`` is always accepted.
+        """
+        search = self._inner_search()
+        model = representative(search)
+        router = accept_groups(MetadataRouter(owner=type(self).__name__))
+        router.add(estimator=model, method_mapping=mapping(fit="fit"))
+        tuned = search if is_search(search) else self
+        scoring = getattr(tuned, "scoring", None)
+        router.add(
+            scorer=check_scoring(model, scoring, allow_none=True),
+            method_mapping=mapping(fit="score", score="score"),
+        )
+        if self.scoring is not scoring and self.scoring is not None:
+            outer_scorer = check_scoring(model, self.scoring)
+            router.add(outer_scorer=outer_scorer, method_mapping=mapping(fit="score"))
+        return router.add(
+            splitter=getattr(tuned, "cv", None),
+            outer_splitter=self.outer_cv,
+            method_mapping=mapping(fit="split"),
+        )
+
+    def _inner_search(self) -> Any:
+        if self.param_grid is None:
+            return self.estimator
+        return GridSearchCV(
+            **{name: getattr(self, name) for name in SEARCH_CONSTRAINTS}
+        )
+
+    def _refuse_second_search(self) -> None:
+        name = type(self.estimator).__name__
+        own_rule = getattr(self.estimator, "refit", None)
+        has_rule = (
+            not isinstance(self.refit, bool | np.bool_) and self.refit != own_rule
+        )
+        for argument, is_given, remedy in (
+            ("param_grid", self.param_grid is not None, "pass the model itself"),
+            ("cv", self.cv is not None, "use outer_cv for the outer splits"),
+            ("refit", has_rule, "pass True or False here"),
+        ):
+            if is_given:
+                raise ValueError(
+                    f"{argument} cannot be passed beside a ready search, because {name} "
+                    f"has its own. Set it on the search, or {remedy}."
+                )
+
+    def _run(self, X: Any, y: Any, params: dict[str, Any]) -> Outcome:
+        if is_search(self.estimator):
+            self._refuse_second_search()
+        if routing_is_on():
+            process_routing(self, "fit", **params)
+            params = {
+                name: value for name, value in params.items() if value is not None
+            }
+        data, notes = Dataset.checked(X, y, params), Notes()
+        with notes.collecting_leaks():
+            if not warn_if_late_pipeline_step(self):
+                warn_if_standardised(data.X)
+        search, output = self._search_to_fit(), output_setting(self)
+        is_plain = not is_search(search)
+        with callback_progress(self, X, y) as on_progress:
+            settings = Settings(
+                is_nested=True,
+                outer_cv=self.cv
+                if is_plain and self.outer_cv is None
+                else self.outer_cv,
+                scoring=self.scoring if self.param_grid is None else None,
+                error_score=self.error_score,
+                return_train_score=self.return_train_score,
+                return_estimator=self.return_estimator,
+                refit=self.refit,
+                share_work=self.share_work,
+                n_jobs=self.n_jobs,
+                pre_dispatch=self.pre_dispatch,
+                verbose=self.verbose,
+                on_progress=on_progress,
+            )
+            outcome = run_searches(search, data, settings, notes, self.checkpoint)
+        self._record = record = record_of(outcome, notes.messages)
+        self.search_ = outcome.search
+        self.outer_results_ = outer_results(outcome, record, self.return_indices)
+        self.best_params_per_fold_ = [fold.params for fold in outcome.folds]
+        self.inner_results_ = [fold.inner_results for fold in outcome.folds]
+        self.nested_score_ = float(record.scores[record.metric].mean())
+        self.n_outer_splits_ = len(outcome.folds)
+        if output is not None:
+            self.set_output(transform=output)
+        return outcome
+
+    def _search_to_fit(self) -> Any:
+        search = self._inner_search()
+        if not is_search(search):
+            search = model = clone(search)
+        else:
+            search = unfitted_copy(search)
+            model = getattr(search, "estimator", None)
+        if output_setting(self) is not None:
+            safe_set_output(model, transform=output_setting(self))
+        return search
