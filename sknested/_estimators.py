@@ -95,13 +95,14 @@ def may_overwrite_input(step: Any) -> bool:
         return False
     if not is_from_sklearn(type(step)):
         return True
-    settings = step.get_params(deep=False)
+    is_bare = is_self_contained(step)
+    settings = vars(step) if is_bare else step.get_params(deep=False)
     # FunctionTransformer hands its input to any function, scikit-learn's included.
     if settings.get("func") is not None:
         return True
     if any(name.startswith("copy") and not on for name, on in settings.items()):
         return True
-    return not is_self_contained(clone(step))
+    return not (is_bare or is_self_contained(clone(step)))
 
 
 def tags_of(estimator: Any) -> Tags:
@@ -142,6 +143,13 @@ def configure(estimator: Any, params: Mapping[str, Any]) -> Any:
     if params:
         configured.set_params(**clone(dict(params), safe=False))
     return configured
+
+
+def variant(estimator: Any, **attributes: Any) -> Any:
+    """Return a shallow copy of a stock estimator with some attributes replaced."""
+    twin = object.__new__(type(estimator))
+    vars(twin).update(vars(estimator), **attributes)
+    return twin
 
 
 def unfitted_copy(search: Any) -> Any:

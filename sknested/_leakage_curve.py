@@ -11,12 +11,11 @@ from sklearn.base import clone
 from sklearn.metrics import check_scoring
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Bunch, check_random_state
-from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import check_scalar
 
 from ._containers import duplicate, take
 from ._dataset import Dataset
-from ._engine import Notes, Progress, Workers
+from ._engine import Notes, Progress, Workers, fit_search
 from ._estimators import is_passthrough, is_sampler, is_search
 from ._exceptions import warn
 from ._split_checks import encode
@@ -262,20 +261,15 @@ def _score(
             X_test = step.transform(X_test)
         X_new = step.transform(X_new)
     model = steps[-1]
-    is_grouped = is_search(model) and not is_resampled and _splits_by_group(model)
-    model.fit(X, y, **(params if is_grouped else {}))
+    groups = {} if is_resampled else params
+    if is_search(model):
+        model = fit_search(model, X, y, groups)
+    else:
+        model.fit(X, y)
     return [
         scorer(model, duplicate(Xt), take(data.y, r))
         for Xt, r in ((X_test, test), (X_new, new))
     ]
-
-
-def _splits_by_group(search: Any) -> bool:
-    return hasattr(search, "outer_cv") or bool(
-        get_routing_for_object(getattr(search, "cv", None)).consumes(
-            "split", ["groups"]
-        )
-    )
 
 
 def _run(

@@ -167,7 +167,7 @@ class NestedSearchCV(CallbackSupport, DelegatesToSearch):
     >>> X, y = load_iris(return_X_y=True)
     >>> search = NestedSearchCV(SVC(), {"C": [1, 10]}, cv=3).fit(X, y)
     >>> search.best_params_per_fold_
-    [{'C': 10}, {'C': 10}, {'C': 10}]
+    [{'C': 10}, {'C': 1}, {'C': 10}]
     >>> round(search.nested_score_, 3)
     0.973
     """

@@ -62,6 +62,27 @@ def pca_solver(pca: Any) -> str:
     return pca._fit_svd_solver
 
 
+def smooth_counts(naive_bayes: Any) -> None:
+    """Recompute a fitted naive Bayes model's probabilities for its ``alpha``."""
+    naive_bayes._update_feature_log_prob(naive_bayes._check_alpha())
+
+
+def solve_libsvm(
+    kernel: np.ndarray, y: np.ndarray, *, is_classifier: bool, **settings: Any
+) -> tuple[np.ndarray, ...]:
+    """Train on a valid kernel matrix, without the cost of validating it again.
+
+    Return the support rows, their number by class, the dual coefficients and the
+    intercepts, all with libsvm's own signs.
+    """
+    from sklearn.svm import _libsvm
+
+    _libsvm.set_verbosity_wrap(0)
+    svm_type = 0 if is_classifier else 3
+    solution = _libsvm.fit(kernel, y, svm_type, "precomputed", **settings)
+    return solution[0], *solution[2:5]
+
+
 # Scorers
 
 

@@ -43,8 +43,12 @@ def plain_loop(search, X, y, outer_cv, **params):
         if "sample_weight" in params:
             weights["sample_weight"] = take(params["sample_weight"], test)
         model = fitted.best_estimator_
-        scores = check_scoring(model, search.scoring)(model, take(X, test), y_test, **weights)
-        folds.append((fitted, scores if isinstance(scores, dict) else {"score": scores}))
+        scores = check_scoring(model, search.scoring)(
+            model, take(X, test), y_test, **weights
+        )
+        folds.append(
+            (fitted, scores if isinstance(scores, dict) else {"score": scores})
+        )
     return folds
 
 
@@ -57,7 +61,9 @@ def assert_same_results(ours, theirs):
             assert_array_equal(ours[key], theirs[key], err_msg=key)
         elif "_test_" in key or "_train_" in key:
             scale = np.nan_to_num(np.abs(theirs[key.replace("std_", "mean_")])).max()
-            assert_allclose(ours[key], theirs[key], rtol=0, atol=1e-9 * max(scale, 1), err_msg=key)
+            assert_allclose(
+                ours[key], theirs[key], rtol=0, atol=1e-9 * max(scale, 1), err_msg=key
+            )
 
 
 def assert_matches_loop(nested, search, X, y, outer_cv, **params):
@@ -70,7 +76,9 @@ def assert_matches_loop(nested, search, X, y, outer_cv, **params):
         assert_same_results(nested.inner_results_[place], fitted.cv_results_)
         assert repr(nested.best_params_per_fold_[place]) == repr(fitted.best_params_)
         for name, score in scores.items():
-            assert_allclose(nested.outer_results_[f"test_{name}"][place], score, rtol=1e-12)
+            assert_allclose(
+                nested.outer_results_[f"test_{name}"][place], score, rtol=1e-12
+            )
     assert_same_results(nested.cv_results_, final.cv_results_)
     assert nested.best_index_ == final.best_index_
 
@@ -81,7 +89,9 @@ def check_grid(model, grid, X, y, *, cv=None, outer_cv=None, params=None, **sett
     nested = NestedSearchCV(model, grid, cv=cv, outer_cv=outer_cv, **settings)
     nested.fit(X, y, **params)
     shared = {k: v for k, v in settings.items() if k not in ("n_jobs", "share_work")}
-    assert_matches_loop(nested, GridSearchCV(model, grid, cv=cv, **shared), X, y, outer_cv, **params)
+    assert_matches_loop(
+        nested, GridSearchCV(model, grid, cv=cv, **shared), X, y, outer_cv, **params
+    )
     return nested
 
 

@@ -2,7 +2,7 @@
 
 from .design import Design, Settings
 from .folds import FoldResult
-from .nested import Outcome, run_searches
+from .nested import Outcome, fit_search, run_searches
 from .notes import Notes
 from .progress import Progress
 from .workers import Workers
@@ -15,5 +15,6 @@ __all__ = [
     "Progress",
     "Settings",
     "Workers",
+    "fit_search",
     "run_searches",
 ]

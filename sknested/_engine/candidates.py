@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol, TypeGuard
 
 from sklearn.base import clone
@@ -16,6 +17,7 @@ from .._estimators import (
     is_sampler,
     is_self_contained,
     may_overwrite_input,
+    variant,
 )
 from .._leakage import Guard
 from .._paths import PATHS
@@ -67,31 +69,34 @@ class Link:
 
     def fresh(self) -> Any:
         """Return an unfitted copy of the step."""
-        if not self.is_lean:
-            return clone(self.step, safe=False)
-        twin = object.__new__(type(self.step))
-        vars(twin).update(vars(self.step))
-        return twin
+        return variant(self.step) if self.is_lean else clone(self.step, safe=False)
 
 
 @dataclass(eq=False)
 class Candidate:
-    """An unfitted `model`, and the `links` whose fits add up to its fit.
+    """`estimator` with `params`, and the `links` whose fits add up to its fit.
 
     `default_route` leads to the last link's ``score``, or is None if the
     model's own ``score`` has to be called.
     """
 
-    number: int
-    model: Any
+    estimator: Any
+    params: Mapping[str, Any]
     links: tuple[Link, ...]
-    is_pairwise: bool
     default_route: Route | None
+
+    def __post_init__(self) -> None:
+        self.is_pairwise = is_pairwise(self.links[0].step)
+
+    @cached_property
+    def model(self) -> Any:
+        """The whole, unfitted model."""
+        return configure(self.estimator, self.params)
 
     @property
     def is_unpacked(self) -> bool:
         """Whether the links are the steps of a pipeline."""
-        return self.links[0].step is not self.model
+        return bool(self.links[0].name)
 
     def assemble(self, fitted: list[Any]) -> Any:
         """Return the whole model, given one fitted step per link."""
@@ -202,15 +207,54 @@ class CandidateBook:
         self._candidates: dict[Hashable, Candidate] = {}
         self._links: dict[Hashable, Link] = {}
         self._families: dict[Hashable, int] = {}
-        # Keys hold ids, which are unique only while their objects live.
-        self._keyed_by_id: list[Mapping[str, Any]] = []
+        self._first_of_shape: dict[Hashable, Candidate] = {}
 
     def __getitem__(self, params: Mapping[str, Any]) -> Candidate:
-        settings = tuple((name, value_key(params[name])) for name in sorted(params))
+        names = {self._full_name(name): name for name in sorted(params)}
+        settings = tuple(
+            (full, value_key(params[name])) for full, name in names.items()
+        )
         if settings not in self._candidates:
-            self._keyed_by_id.append(params)
-            self._candidates[settings] = self._build(self._configure(params), settings)
+            values = {full: params[name] for full, name in names.items()}
+            shape = tuple(
+                (n, isinstance(values[n], SCALARS) or key) for n, key in settings
+            )
+            relative = self._first_of_shape.get(shape)
+            built = relative and self._derive(relative, params, settings)
+            self._candidates[settings] = built or self._build(params, settings)
+            self._first_of_shape.setdefault(shape, self._candidates[settings])
         return self._candidates[settings]
+
+    def _full_name(self, parameter: str) -> str:
+        estimator = self.estimator
+        return estimator._full_name(parameter) if _is_guarded(estimator) else parameter
+
+    def _derive(
+        self, relative: Candidate, params: Mapping[str, Any], settings: tuple
+    ) -> Candidate | None:
+        """Build a candidate without cloning, if only stock steps' scalars differ."""
+        changes: dict[str, dict[str, Any]] = {link.name: {} for link in relative.links}
+        lean = {link.name: link.step for link in relative.links if link.is_lean}
+        for name, value in relative.params.items():
+            if value_key(value) != value_key(params[name]):
+                step, _, attribute = self._full_name(name).rpartition("__")
+                if step not in lean or attribute not in vars(lean[step]):
+                    return None
+                changes[step][attribute] = params[name]
+        links = [
+            self._link(
+                link.name,
+                variant(link.step, **changes[link.name]),
+                link.routes,
+                settings,
+                is_final=link.is_final,
+                guard=link.guard,
+            )
+            if changes[link.name]
+            else link
+            for link in relative.links
+        ]
+        return Candidate(self.estimator, params, tuple(links), relative.default_route)
 
     def _configure(self, params: Mapping[str, Any]) -> Any:
         try:
@@ -226,11 +270,9 @@ class CandidateBook:
                     ) from None
             raise
 
-    def _build(self, model: Any, settings: tuple) -> Candidate:
-        guard = None
-        if _is_guarded(model):
-            guard = model._checked_guard()
-            settings = tuple((model._full_name(name), key) for name, key in settings)
+    def _build(self, params: Mapping[str, Any], settings: tuple) -> Candidate:
+        model = self._configure(params)
+        guard = model._checked_guard() if _is_guarded(model) else None
         try:
             unpack = self.share_work and _can_unpack(model, self.fit_route)
             steps = list(_flatten(model, "", "fit", self.fit_route)) if unpack else []
@@ -247,14 +289,13 @@ class CandidateBook:
                 name,
                 step,
                 routes,
-                tuple(item for item in settings if _concerns(item[0], name)),
+                settings,
                 is_final=name == steps[-1][0],
                 guard=guard,
             )
             for name, step, routes in steps
         ] or [self._link("", model, {"fit": self.fit_route}, settings, is_final=True)]
-        number = len(self._candidates)
-        return Candidate(number, model, tuple(links), is_pairwise(model), default_route)
+        return Candidate(self.estimator, params, tuple(links), default_route)
 
     def _link(
         self,
@@ -266,6 +307,7 @@ class CandidateBook:
         is_final: bool,
         guard: Guard | None = None,
     ) -> Link:
+        settings = tuple(s for s in settings if not name or _concerns(s[0], name))
         key = name, is_final, settings
         if key in self._links:
             return self._links[key]

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from .._checkpoint import Checkpoint
 from .._dataset import Dataset
+from .._sklearn import can_drive
 from .design import Design, Settings
 from .driven import DrivenSearches
 from .failures import warn_of_outer_failures
@@ -51,3 +52,15 @@ def run_searches(
             fitted, folds = run_own_fits(design, workers, progress)
     warn_of_outer_failures(folds, design)
     return Outcome(fitted, folds, design)
+
+
+def fit_search(search: Any, X: Any, y: Any, params: dict[str, Any]) -> Any:
+    """Return a search fitted on all rows, with shared work if the engine knows it.
+
+    Any other search is fitted in place.
+    """
+    if not can_drive(search):
+        search.fit(X, y, **params)
+        return search
+    settings = Settings(verbose=search.verbose, pre_dispatch=search.pre_dispatch)
+    return run_searches(search, Dataset.checked(X, y, params), settings, Notes()).search

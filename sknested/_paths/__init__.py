@@ -8,11 +8,13 @@ from sklearn import (
     linear_model,
     neighbors,
 )
+from sklearn.naive_bayes import BernoulliNB, ComplementNB, MultinomialNB
 from sklearn.svm import SVC, SVR
 
 from .base import Declined, Fitted, Job, Path, Responses
 from .boosting import BOOSTING, HISTOGRAM_BOOSTING
 from .forest import FOREST
+from .naive_bayes import NAIVE_BAYES
 from .neighbours import NEIGHBOURS
 from .pca import PCA
 from .ridge import KERNEL_RIDGE, RIDGE
@@ -39,6 +41,9 @@ PATHS: dict[type, Path] = {
     linear_model.RidgeClassifier: RIDGE,
     neighbors.KNeighborsClassifier: NEIGHBOURS,
     neighbors.KNeighborsRegressor: NEIGHBOURS,
+    BernoulliNB: NAIVE_BAYES,
+    ComplementNB: NAIVE_BAYES,
+    MultinomialNB: NAIVE_BAYES,
     SVC: SVM,
     SVR: SVM,
 }

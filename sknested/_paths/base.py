@@ -1,6 +1,5 @@
 """The protocol between the engine and a path."""
 
-import copy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -10,6 +9,8 @@ from scipy import sparse
 from sklearn import get_config
 from sklearn.base import clone
 from sklearn.utils.validation import validate_data
+
+from .._estimators import variant
 
 EPS = float(np.finfo(np.float64).eps)
 
@@ -64,7 +65,10 @@ class Job:
         """Validate `X`, `y` and the queries as the models would."""
         if sparse.issparse(self.X):
             raise Declined("the input is sparse")
-        model = copy.copy(self.models[0])
+        if self._is_plainly_valid():
+            X, *queries = (np.asarray(a, **checks) for a in (self.X, *self.queries))
+            return X, self.y, queries
+        model = variant(self.models[0])
         X, y = validate_data(model, self.X, self.y, multi_output=True, **checks)
         if y.ndim == 2 and y.shape[1] == 1:
             raise Declined("y is a column vector")
@@ -72,6 +76,21 @@ class Job:
             X,
             y,
             [validate_data(model, q, reset=False, **checks) for q in self.queries],
+        )
+
+    def _is_plainly_valid(self) -> bool:
+        """Spot the usual case, finite doubles, far faster than validation does."""
+        tables, y = (self.X, *self.queries), self.y
+        if not all(type(a) is np.ndarray and a.size for a in (y, *tables)):
+            return False
+        return (
+            all(
+                a.dtype == np.float64 and a.shape[1:] == self.X.shape[1:]
+                for a in tables
+            )
+            and (self.X.ndim, y.shape) == (2, self.X.shape[:1])
+            and y.dtype.kind in "iuf"
+            and all(np.isfinite(a).all() for a in (y, *tables))
         )
 
     def positive_weights(self) -> np.ndarray | None:
@@ -121,13 +140,6 @@ class Path(NamedTuple):
     parameters: tuple[str, ...]
     share: Callable[[Job], Iterator[Fitted | Responses]]
     fits_each: bool = False
-
-
-def variant(fitted: Any, **attributes: Any) -> Any:
-    """Return a shallow copy of a fitted model with some attributes replaced."""
-    twin = copy.copy(fitted)
-    vars(twin).update(attributes)
-    return twin
 
 
 def require_memory(n_floats: float, what: str) -> None:

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from .base import Declined, Fitted, Job, Path, Responses, variant
+from .._estimators import variant
+from .base import Declined, Fitted, Job, Path, Responses
 
 
 def _averages(forest: Any, X: Any, sizes: list[int]) -> np.ndarray:

@@ -7,12 +7,11 @@ could round either way, are redone one by one in libsvm's order of operations.
 """
 
 import math
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg.blas import ddot
-from sklearn.svm import SVR
 
 from .base import EPS, Declined
 
@@ -69,7 +68,11 @@ class Products:
 
     def __init__(self, rows: np.ndarray, training: "Products | None" = None) -> None:
         self.rows = rows
-        self.lengths = np.array([ddot(row, row) for row in rows])
+        self.lengths = (
+            np.einsum("ij,ij->i", rows, rows)
+            if training
+            else np.array([ddot(row, row) for row in rows])
+        )
         training = training or self
         self.training_lengths: np.ndarray = training.lengths
         self.products: np.ndarray = rows @ training.rows.T
@@ -88,13 +91,16 @@ class Products:
         )
         return values, kernel.error(measure, values, off_by)
 
+    @cached_property
+    def _are_exact(self) -> bool:
+        """Products of small whole numbers, such as counts, are not rounded."""
+        return self.lengths.max() < 2**50 and (self.rows == np.rint(self.rows)).all()
+
     def for_training(self, kernel: Kernel) -> np.ndarray:
         """Return the matrix among the training rows, as libsvm would round it."""
-        # Products of small whole numbers, such as counts, are exact.
-        is_exact = (
-            self.lengths.max() < 2**50 and (self.rows == np.rint(self.rows)).all()
+        values, error = self.evaluate(
+            kernel, 0 if self._are_exact else self.rows.shape[1] + 8
         )
-        values, error = self.evaluate(kernel, 0 if is_exact else self.rows.shape[1] + 8)
         if not np.abs(values).max() < np.finfo(np.float32).max / 2:
             raise Declined("the kernel overflows")
         with np.errstate(under="ignore"):
@@ -117,14 +123,3 @@ class Products:
                 values, [kernel.of(v, math) for v in self.lengths.tolist()]
             )
         return values
-
-
-@cache
-def reproduces_libsvm(name: str) -> bool:
-    """Check, once per process, that this build of libsvm rounds as assumed."""
-    rng = np.random.default_rng(0)
-    X, y = rng.normal(size=(24, 37)), rng.normal(size=24)
-    kernel = Kernel(name, gamma=0.013, coef0=0.3, degree=3)
-    plain = SVR(kernel=name, gamma=kernel.gamma, coef0=kernel.coef0, C=0.5).fit(X, y)
-    shared = SVR(kernel="precomputed", C=0.5).fit(Products(X).for_training(kernel), y)
-    return np.array_equal(plain.dual_coef_, shared.dual_coef_)

@@ -9,8 +9,9 @@ from sklearn.base import is_classifier
 from sklearn.utils import check_array
 from sklearn.utils.extmath import row_norms
 
+from .._estimators import variant
 from .._sklearn import num_samples
-from .base import EPS, Declined, Fitted, Job, Path, Responses, require_memory, variant
+from .base import EPS, Declined, Fitted, Job, Path, Responses, require_memory
 
 _METRICS = (
     "euclidean",

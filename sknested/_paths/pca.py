@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from .._estimators import variant
 from .._sklearn import pca_solver, safe_indexing
-from .base import Declined, Fitted, Job, Path, variant
+from .base import Declined, Fitted, Job, Path
 
 _PER_COMPONENT = (
     "components_",

@@ -1,50 +1,21 @@
-"""Ridge models: one eigendecomposition serves every ``alpha``."""
+"""Ridge models: one decomposition serves every ``alpha``."""
 
 from collections.abc import Iterator
 from numbers import Real
 from typing import Any
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.metrics import pairwise_kernels
 from sklearn.utils import compute_sample_weight
 from sklearn.utils.multiclass import type_of_target
 
 from .base import EPS, Declined, Job, Path, Responses, require_memory
+from .shifted_systems import ShiftedSystems, factorise, largest_row_norm
 
-# Beyond this condition number, scikit-learn may warn or change its solver.
-_WORST_CONDITION = 1e11
 # Responses are produced in blocks of about this many numbers.
 _BLOCK = 2**16
-
-
-class _Spectrum:
-    """Gives ``design @ solve(gram + alpha * I, targets)`` for many `alpha`."""
-
-    def __init__(self, gram: np.ndarray, targets: np.ndarray, designs: list) -> None:
-        self.values, vectors = linalg.eigh(gram, overwrite_a=True, driver="evd")
-        self.targets = vectors.T @ targets
-        self.designs = [design @ vectors for design in designs]
-        self.reach = [np.abs(design).max(axis=0) for design in self.designs]
-
-    def is_stable(self, alphas: np.ndarray) -> np.ndarray:
-        return (self.values[0] + alphas) * _WORST_CONDITION > self.values[-1] + alphas
-
-    def solve(self, alphas: np.ndarray) -> tuple[list, list, np.ndarray]:
-        """Return the responses and error bounds by query, and the solutions' sizes."""
-        shifted = self.values + alphas[:, None]
-        solutions = self.targets.T / shifted[:, None, :]
-        sizes = np.linalg.norm(solutions, axis=-1).max(axis=-1)
-        # Either solver is exact for a matrix that is off by a few units of
-        # rounding; this is how far such a change can move a response.
-        perturbation = 8 * EPS * shifted[:, -1] * sizes
-        responses, errors = [], []
-        for design, reach in zip(self.designs, self.reach):
-            flat = solutions.reshape(-1, design.shape[1]) @ design.T
-            responses.append(flat.reshape(len(alphas), -1, len(design)).swapaxes(1, 2))
-            errors.append(perturbation * np.linalg.norm(reach / shifted, axis=1))
-        return responses, errors, sizes
 
 
 def _arrays(job: Job) -> tuple[np.ndarray, np.ndarray, list[np.ndarray], list[int]]:
@@ -83,7 +54,7 @@ def _signed_classes(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _respond(
     job: Job,
     members: list[int],
-    spectrum: _Spectrum,
+    systems: ShiftedSystems,
     *,
     classes: np.ndarray | None = None,
     intercept: Any = 0.0,
@@ -94,13 +65,13 @@ def _respond(
         [model.alpha if i in members else 0 for i, model in enumerate(job.models)],
         float,
     )
-    stable = np.array(members)[spectrum.is_stable(alphas[members])]
+    stable = np.array(members)[systems.is_stable(alphas[members])]
     if len(stable) < len(members):
         job.reasons.append("the system is ill-conditioned")
-    per_alpha = sum(map(len, spectrum.designs)) * spectrum.targets.shape[1]
+    per_alpha = sum(map(len, systems.designs)) * systems.targets.shape[1]
     step = max(_BLOCK // per_alpha, 8)
     for block in (stable[i : i + step] for i in range(0, len(stable), step)):
-        responses, bounds, sizes = spectrum.solve(alphas[block])
+        responses, bounds, sizes = systems.solve(alphas[block])
         rounding = 8 * EPS * (leverage * sizes + np.abs(intercept).max())
         is_sure = np.ones(len(block), dtype=bool)
         values, errors = [], []
@@ -144,30 +115,28 @@ def _share_linear(job: Job) -> Iterator[Responses]:
             weights = by_class if weights is None else weights * by_class
         classes, y = _signed_classes(y)
     targets = y.astype(float).reshape(len(y), -1)
-    leverage = max(
-        np.sqrt(np.einsum("ij,ij->i", q, q, dtype=float).max()) for q in queries
-    )
+    leverage = max(map(largest_row_norm, queries))
+    least = min(job.models[member].alpha for member in members)
     intercept = np.zeros(targets.shape[1])
     if first.fit_intercept:
         centre, intercept = (
             np.average(a, axis=0, weights=weights) for a in (X, targets)
         )
-        X, targets, queries = (
-            X - centre,
-            targets - intercept,
-            [q - centre for q in queries],
-        )
+        targets = targets - intercept
+        # After a scaler the centre is mere rounding, and not worth a copy of X.
+        if np.linalg.norm(centre) > 2 * EPS * largest_row_norm(X[:8]):
+            X, queries = X - centre, [query - centre for query in queries]
         leverage += np.linalg.norm(centre)
     if weights is not None:
         X, targets = X * np.sqrt(weights)[:, None], targets * np.sqrt(weights)[:, None]
     if X.shape[1] > X.shape[0]:
-        spectrum = _Spectrum(X @ X.T, targets, [q @ X.T for q in queries])
-        leverage *= np.sqrt(max(spectrum.values[-1], 0))
+        systems = factorise(X @ X.T, targets, [q @ X.T for q in queries], least)
+        leverage *= np.sqrt(max(systems.highest, 0))
     else:
-        spectrum = _Spectrum(X.T @ X, X.T @ targets, queries)
+        systems = factorise(X.T @ X, X.T @ targets, queries, least)
     del X, queries
     yield from _respond(
-        job, members, spectrum, classes=classes, intercept=intercept, leverage=leverage
+        job, members, systems, classes=classes, intercept=intercept, leverage=leverage
     )
 
 
@@ -189,10 +158,11 @@ def _share_kernel(job: Job) -> Iterator[Responses]:
     weights = job.positive_weights()
     roots = np.ones(len(X)) if weights is None else np.sqrt(weights)
     designs = [design * roots for design in designs]
-    leverage = max(np.linalg.norm(design, axis=1).max() for design in designs)
+    leverage = max(map(largest_row_norm, designs))
+    least = min(job.models[member].alpha for member in members)
     targets = y.reshape(len(y), -1) * roots[:, None]
-    spectrum = _Spectrum(gram * np.outer(roots, roots), targets, designs)
-    yield from _respond(job, members, spectrum, leverage=leverage)
+    systems = factorise(gram * np.outer(roots, roots), targets, designs, least)
+    yield from _respond(job, members, systems, leverage=leverage)
 
 
 RIDGE = Path(("alpha",), _share_linear)

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from .base import Fitted, Job, Path, variant
+from .._estimators import variant
+from .base import Fitted, Job, Path
 
 
 def _share(job: Job, members: list[int], cut_off: str) -> Iterator[Fitted]:

@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from .._dataset import Dataset
-from .._engine import Notes, Settings, run_searches
+from .._engine import fit_search
 from .._estimators import is_search
 from .._routing import Route, routes_to_steps, routing_is_on
-from .._sklearn import can_drive, fit_context
+from .._sklearn import fit_context
 from .fitted import Steps, without_samplers
 from .guarded import GuardedSteps
 
@@ -63,14 +62,7 @@ def fit_around_search(
         "steps": [*earlier, (name, innermost.estimator)]
     }
     innermost.estimator = PreprocessedModel(**settings)
-    params = _as_named_for_search(steps, params)
-    if can_drive(search):
-        options = Settings(verbose=search.verbose, pre_dispatch=search.pre_dispatch)
-        search = run_searches(
-            search, Dataset.checked(X, y, params), options, Notes()
-        ).search
-    else:
-        search.fit(X, y, **params)
+    search = fit_search(search, X, y, _as_named_for_search(steps, params))
     whole = getattr(search, "best_estimator_", None)
     for holder in list(_holders(search)):
         if isinstance(holder.estimator, PreprocessedModel):

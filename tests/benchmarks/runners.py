@@ -54,7 +54,9 @@ def dask_ml_loop(work):
 
 
 def nested(work, **settings):
-    search = NestedSearchCV(work.model, work.grid, cv=work.inner, outer_cv=work.outer, **settings)
+    search = NestedSearchCV(
+        work.model, work.grid, cv=work.inner, outer_cv=work.outer, **settings
+    )
     search.fit(work.X, work.y, groups=work.groups)
     return (
         [*search.best_params_per_fold_, search.best_params_],

@@ -25,7 +25,9 @@ def measure(name, n_repeats, with_peers):
     if with_peers and runners.HAS_DASK_ML:
         ways["dask-ml"] = runners.dask_ml_loop
     runners.nested(work)  # imports and one-off checks are not part of any way's time
-    seconds, results = runners.timed({w: partial(run, work) for w, run in ways.items()}, n_repeats)
+    seconds, results = runners.timed(
+        {w: partial(run, work) for w, run in ways.items()}, n_repeats
+    )
     ours = [way for way in COLUMNS[:2] if way in ways]
     gap = max(runners.largest_gap(results[way], results["baseline"]) for way in ours)
     ratios = {way: runners.ratio(seconds, "baseline", way) for way in ways}

@@ -46,7 +46,9 @@ class Workload(NamedTuple):
 def _folded(model, grid, X, y, n_outer, n_inner):
     kind = StratifiedKFold if is_classifier(model) else KFold
     outer = kind(n_outer, shuffle=True, random_state=1)
-    return Workload(model, grid, X, y, outer, kind(n_inner, shuffle=True, random_state=2))
+    return Workload(
+        model, grid, X, y, outer, kind(n_inner, shuffle=True, random_state=2)
+    )
 
 
 def _scaled(*steps):
@@ -87,14 +89,19 @@ def build(name, rows=1, candidates=1):
         grid = {"model__alpha": np.logspace(-3, 4, 50 * candidates)}
         return _folded(_scaled(Ridge()), grid, *data, 5, 5)
     if name == "knn":
-        data = datasets.make_classification(1500 * rows, 30, n_informative=10, random_state=0)
+        data = datasets.make_classification(
+            1500 * rows, 30, n_informative=10, random_state=0
+        )
         grid = {
             "model__n_neighbors": range(1, 30 * candidates + 1),
             "model__weights": ["uniform", "distance"],
         }
         return _folded(_scaled(KNeighborsClassifier()), grid, *data, 5, 5)
     if name == "svc":
-        grid = {"model__C": np.logspace(-1, 3, 5), "model__gamma": np.logspace(-4, -1, 4)}
+        grid = {
+            "model__C": np.logspace(-1, 3, 5),
+            "model__gamma": np.logspace(-4, -1, 4),
+        }
         return _folded(_scaled(SVC()), grid, *digits, 5, 3)
     if name == "forest":
         grid = {"n_estimators": range(20, 101, 20), "max_features": ["sqrt", "log2"]}
@@ -107,7 +114,10 @@ def build(name, rows=1, candidates=1):
         return _folded(model, grid, *data, 3, 3)
     if name == "sites":
         data = datasets.make_classification(2000, 20, random_state=0)
-        model, grid = DecisionTreeClassifier(random_state=0), {"max_depth": [2, 4, 6, 8]}
+        model, grid = (
+            DecisionTreeClassifier(random_state=0),
+            {"max_depth": [2, 4, 6, 8]},
+        )
         by_site = LeaveOneGroupOut()
         return Workload(model, grid, *data, by_site, by_site, np.arange(2000) % 10)
     if name == "opaque":
