@@ -1,12 +1,13 @@
 """The leak error and warning, and the channel through which leaks are reported."""
 
+import contextlib
 import os
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar
 
+import joblib
 import sklearn
 
 
@@ -44,8 +45,12 @@ class LeakageWarning(UserWarning):
     """
 
 
-_LIBRARY_FOLDERS = tuple(
-    os.path.dirname(path) + os.sep for path in (__file__, sklearn.__file__)
+_LIBRARY_PATHS = (
+    *(
+        os.path.dirname(p) + os.sep
+        for p in (__file__, sklearn.__file__, joblib.__file__)
+    ),
+    contextlib.__file__,
 )
 _collector: ContextVar[list[str] | None] = ContextVar("leaks", default=None)
 
@@ -53,7 +58,7 @@ _collector: ContextVar[list[str] | None] = ContextVar("leaks", default=None)
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Issue a warning that points at the user's own line."""
     frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_code.co_filename.startswith(_LIBRARY_FOLDERS):
+    while frame.f_back and frame.f_code.co_filename.startswith(_LIBRARY_PATHS):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
 
@@ -67,7 +72,7 @@ def warn_of_leak(message: str) -> None:
         collected.append(message)
 
 
-@contextmanager
+@contextlib.contextmanager
 def collect_leaks() -> Iterator[list[str]]:
     """Hold leak warnings back, so that a leak met in every fold is told once."""
     collected: list[str] = []

@@ -112,7 +112,10 @@ def outer_results(
                 trains, name, settings.error_score
             )
     winners = results["params"] = [fold.params for fold in folds]
-    for name in dict.fromkeys(name for winner in winners for name in winner):
+    tried = [
+        params for fold in folds for params in fold.inner_results.get("params", ())
+    ]
+    for name in dict.fromkeys(name for params in [*tried, *winners] for name in params):
         results[f"param_{name}"] = _parameter_column(winners, name)
     results["inner_score"] = np.array([fold.inner_score for fold in folds], dtype=float)
     results["n_train"] = np.array([split.train.size for split in splits])
@@ -122,7 +125,9 @@ def outer_results(
 
 def _parameter_column(winners: list[dict[str, Any]], name: str) -> np.ma.MaskedArray:
     values = [winner[name] for winner in winners if name in winner]
-    is_numeric = all(isinstance(v, int | float | np.number | np.bool_) for v in values)
+    is_numeric = values and all(
+        isinstance(v, int | float | np.number | np.bool_) for v in values
+    )
     dtype = np.array(values).dtype if is_numeric else object
     column = np.ma.MaskedArray(np.zeros(len(winners), dtype), mask=True)
     for fold, winner in enumerate(winners):

@@ -273,6 +273,8 @@ class CandidateBook:
     def _build(self, params: Mapping[str, Any], settings: tuple) -> Candidate:
         model = self._configure(params)
         guard = model._checked_guard() if _is_guarded(model) else None
+        if (guard or type(model) is Pipeline) and not routing_is_on():
+            _routes(model, "fit", self.fit_route)  # raises for a misaddressed keyword
         try:
             unpack = self.share_work and _can_unpack(model, self.fit_route)
             steps = list(_flatten(model, "", "fit", self.fit_route)) if unpack else []

@@ -10,7 +10,7 @@ from sklearn.base import clone
 
 from .._containers import duplicate
 from .._dataset import Batch
-from .._estimators import configure, may_overwrite_input
+from .._estimators import configure, is_search, may_overwrite_input
 from .._features import selected_features
 from .._metrics import Truth
 from .._routing import Route, follow
@@ -108,7 +108,13 @@ class FoldTask:
         fitted = self._fit(clone(self.estimator), study, rows, columns)
         result = FoldResult(fitted=fitted if self.keep_fitted else None)
         model = fitted
-        if self.candidate is None and hasattr(fitted, "best_params_"):
+        if self.candidate is None and not hasattr(fitted, "best_params_"):
+            if is_search(fitted) and self.split is not None:
+                raise ValueError(
+                    f"{type(fitted).__name__} has no best_params_ once fitted, so it "
+                    "has no winner to score. Give it a refit rule."
+                )
+        elif self.candidate is None:
             result.describe_search(fitted)
             if not np.isfinite(getattr(fitted, "best_score_", 0)):
                 raise ValueError(

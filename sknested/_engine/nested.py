@@ -57,10 +57,12 @@ def run_searches(
 def fit_search(search: Any, X: Any, y: Any, params: dict[str, Any]) -> Any:
     """Return a search fitted on all rows, with shared work if the engine knows it.
 
-    Any other search is fitted in place.
+    A nested search, which runs the engine itself, is fitted in place.
     """
-    if not can_drive(search):
+    if hasattr(search, "outer_cv"):
         search.fit(X, y, **params)
         return search
-    settings = Settings(verbose=search.verbose, pre_dispatch=search.pre_dispatch)
+    settings = Settings()
+    if can_drive(search):
+        settings = Settings(verbose=search.verbose, pre_dispatch=search.pre_dispatch)
     return run_searches(search, Dataset.checked(X, y, params), settings, Notes()).search

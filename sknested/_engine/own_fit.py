@@ -46,12 +46,7 @@ def run_own_fits(
         progress.finish_fold(place if place < n_folds else None, result)
     folds = [results[place] for place in range(n_folds)]
     final = results.get(n_folds, FoldResult())
-    if is_tuned and not hasattr(final.fitted, "best_params_"):
-        raise AttributeError(
-            f"{type(design.search).__name__} has no best_params_ once fitted, so its "
-            "winners are unknown. Give it a refit rule."
-        )
-    if hasattr(final.fitted, "best_params_"):
+    if is_tuned or hasattr(final.fitted, "best_params_"):
         if not design.settings.refit and getattr(final.fitted, "refit", None):
             vars(final.fitted).pop("best_estimator_", None)
             final.fitted.refit = False

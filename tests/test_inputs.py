@@ -1,0 +1,747 @@
+"""Inputs that break nested cross-validation in practice, and their right results."""
+
+import os
+import subprocess
+import sys
+import warnings
+
+import joblib
+import numpy as np
+import pytest
+from helpers import (
+    Recorder,
+    assert_same_search,
+    check_grid,
+    classification,
+    counting,
+    numbered,
+    quiet,
+    regression,
+    shuffled,
+)
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn import config_context, get_config
+from sklearn import model_selection as ms
+from sklearn.base import BaseEstimator, RegressorMixin, TransformerMixin
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import Lasso, LogisticRegression, Ridge
+from sklearn.naive_bayes import MultinomialNB
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler, TargetEncoder
+from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
+
+from sknested import (
+    LeakageError,
+    LeakageWarning,
+    NestedSearchCV,
+    make_fold_safe_pipeline,
+)
+
+pd = pytest.importorskip("pandas")
+pl = pytest.importorskip("polars")
+
+X, y = classification()
+XR, YR = regression()
+GROUPS, WEIGHTS = np.arange(60) // 5, 1.0 + np.arange(60) % 7
+C, ALPHA = {"C": [0.1, 1]}, {"alpha": [0.1, 10]}
+
+
+class OwnSearch(ms.GridSearchCV):
+    pass
+
+
+def one_warning(category, match, search, *args, **params):
+    with pytest.warns(category, match=match) as raised:
+        search.fit(*args, **params)
+    assert len(raised) == 1, [str(w.message) for w in raised]
+    return search
+
+
+def fails_before_any_fit(error, match, search, *args, **params):
+    with counting(SVC, Ridge) as counts, pytest.raises(error, match=match) as raised:
+        search.fit(*args, **params)
+    assert not counts and len(str(raised.value)) < 700
+
+
+# Groups
+
+
+@pytest.mark.parametrize("kind", [ms.GridSearchCV, OwnSearch])
+def test_groups_reach_both_levels(kind, routing):
+    ours = NestedSearchCV(
+        kind(SVC(), C, cv=ms.GroupKFold(2)), outer_cv=ms.GroupKFold(3)
+    )
+    ours.fit(X, y, groups=GROUPS)
+    with config_context(enable_metadata_routing=False):
+        theirs = check_grid(
+            SVC(),
+            C,
+            X,
+            y,
+            cv=ms.GroupKFold(2),
+            outer_cv=ms.GroupKFold(3),
+            params={"groups": GROUPS},
+        )
+    assert_same_search(ours, theirs)
+
+
+@pytest.mark.parametrize("kind", [ms.GridSearchCV, OwnSearch])
+def test_groups_make_integer_folds_grouped(kind, routing):
+    rng, groups = np.random.default_rng(0), np.arange(240) % 40
+    rows = rng.normal(size=(40, 5))[groups] + rng.normal(0, 0.01, (240, 5))
+    inner = kind(KNeighborsClassifier(), {"n_neighbors": [1, 3]}, cv=3)
+    assert inner.fit(rows, groups % 2).best_score_ == 1
+    search = NestedSearchCV(inner).fit(rows, groups % 2, groups=groups)
+    assert (
+        max(
+            search.nested_score_,
+            search.best_score_,
+            *search.outer_results_["inner_score"],
+        )
+        < 0.75
+    )
+    assert type(search.search_.cv) is ms.StratifiedGroupKFold
+
+
+def test_grouped_regression_uses_group_k_fold():
+    ours = NestedSearchCV(Ridge(), ALPHA, cv=3).fit(XR, YR, groups=GROUPS.astype(str))
+    assert type(ours.search_.cv) is ms.GroupKFold
+
+
+def test_groups_with_plain_folds_warn_once(routing):
+    search = NestedSearchCV(SVC(), C, cv=shuffled())
+    one_warning(
+        LeakageWarning,
+        "outer and the inner splits put rows of one group",
+        search,
+        X,
+        y,
+        groups=GROUPS,
+    )
+    assert_same_search(search, NestedSearchCV(SVC(), C, cv=shuffled()).fit(X, y))
+
+
+# Indexes and fixed splits
+
+
+@pytest.mark.parametrize("index", [np.arange(60)[::-1], np.arange(60) % 3])
+def test_pandas_objects_are_sliced_by_position(index):
+    def series(values):
+        return pd.Series(values, index=index)
+
+    search = NestedSearchCV(SVC(), C, cv=3)
+    search.fit(
+        pd.DataFrame(X, index=index),
+        series(y),
+        groups=series(GROUPS),
+        sample_weight=series(WEIGHTS),
+    )
+    assert_same_search(
+        search,
+        NestedSearchCV(SVC(), C, cv=3).fit(X, y, groups=GROUPS, sample_weight=WEIGHTS),
+    )
+
+
+def test_reordered_index_warns():
+    labels = pd.Series(y, index=np.arange(60)[::-1])
+    one_warning(
+        UserWarning,
+        "same labels .* in another order",
+        NestedSearchCV(SVC(), C),
+        pd.DataFrame(X),
+        labels,
+    )
+
+
+@pytest.mark.parametrize("kind", [ms.GridSearchCV, OwnSearch])
+@pytest.mark.parametrize(
+    "make_cv",
+    [
+        lambda folds: ms.PredefinedSplit(folds),
+        lambda folds: ms.PredefinedSplit(folds).split(),
+        lambda folds: list(ms.PredefinedSplit(folds).split()),
+        lambda folds: [(folds != k, folds == k) for k in range(4)],
+        lambda folds: [
+            (list(np.flatnonzero(folds != k) - 60), np.flatnonzero(folds == k))
+            for k in range(4)
+        ],
+    ],
+)
+def test_indices_mean_rows_of_the_full_data(make_cv, kind):
+    folds = np.random.default_rng(0).permutation(60) % 4
+    ours = NestedSearchCV(kind(SVC(), C, cv=make_cv(folds))).fit(X, y)
+    assert_same_search(
+        ours, NestedSearchCV(SVC(), C, cv=ms.LeaveOneGroupOut()).fit(X, y, groups=folds)
+    )
+
+
+def test_single_fixed_split_asks_for_outer_cv():
+    cv = [(np.arange(40), np.arange(40, 60))]
+    fails_before_any_fit(
+        ValueError, "Pass an outer_cv", NestedSearchCV(SVC(), C, cv=cv), X, y
+    )
+    assert NestedSearchCV(SVC(), C, cv=cv, outer_cv=shuffled()).fit(X, y).n_splits_ == 1
+
+
+def test_overlapping_splits():
+    overlapping = [(np.arange(40), np.arange(30, 60))]
+    fails_before_any_fit(
+        LeakageError, "10 row", NestedSearchCV(SVC(), C, outer_cv=overlapping), X, y
+    )
+    one_warning(
+        LeakageWarning,
+        "An inner split has rows in both",
+        NestedSearchCV(SVC(), C, cv=overlapping, outer_cv=shuffled()),
+        X,
+        y,
+    )
+
+
+# Weights and other metadata
+
+
+@pytest.mark.parametrize("scoring", [None, "neg_mean_absolute_error"])
+def test_weights_count_at_both_levels(scoring):
+    check_grid(
+        Ridge(),
+        ALPHA,
+        XR,
+        YR,
+        scoring=scoring,
+        params={"sample_weight": WEIGHTS},
+        return_train_score=True,
+    )
+
+
+def test_routed_weights_reach_a_pipelines_default_score(routing_on):
+    ridge = (
+        Ridge()
+        .set_fit_request(sample_weight=True)
+        .set_score_request(sample_weight=True)
+    )
+    model = make_pipeline(StandardScaler().set_fit_request(sample_weight=False), ridge)
+    with counting(Ridge) as counts:
+        NestedSearchCV(model, {"ridge__alpha": [1, 9]}, cv=3).fit(
+            XR, YR, sample_weight=WEIGHTS
+        )
+    assert counts[Ridge] == 4
+    check_grid(
+        model, {"ridge__alpha": [1, 9]}, XR, YR, params={"sample_weight": WEIGHTS}
+    )
+
+
+def test_scorer_without_weights_warns_once():
+    search = NestedSearchCV(
+        Ridge(), ALPHA, scoring=lambda model, X, y: model.score(X, y)
+    )
+    one_warning(
+        UserWarning,
+        "does not support sample_weight",
+        search,
+        XR,
+        YR,
+        sample_weight=WEIGHTS,
+    )
+
+
+def test_step_weights_warn_that_scores_are_unweighted():
+    model, params = (
+        make_pipeline(StandardScaler(), Ridge()),
+        {"ridge__sample_weight": WEIGHTS},
+    )
+    with pytest.warns(
+        UserWarning, match="scores are unweighted.*set_score_request"
+    ) as raised:
+        check_grid(model, {"ridge__alpha": [1, 9]}, XR, YR, params=params)
+    assert len(raised) == 1
+
+
+class TakesTable(RegressorMixin, BaseEstimator):
+    def __init__(self, length=0):
+        self.length = length
+
+    def fit(self, X, y, table=None, X_val=None, eval_set=None):
+        assert len(table if X_val is None else X_val) == self.length
+        self.mean_ = y.mean()
+        return self
+
+    def predict(self, X):
+        return np.full(len(X), self.mean_)
+
+
+@pytest.mark.parametrize("length", [20, 40])
+def test_parameter_as_long_as_a_fold_is_not_sliced(length):
+    search = NestedSearchCV(
+        TakesTable(), {"length": [length]}, cv=2, outer_cv=3, error_score="raise"
+    )
+    assert search.fit(XR, YR, table=np.arange(length)).best_params_ == {
+        "length": length
+    }
+
+
+def test_validation_sets_are_passed_whole():
+    search = NestedSearchCV(TakesTable(), {"length": [60]}, error_score="raise")
+    search.fit(XR, YR, X_val=XR + 1)
+    one_warning(LeakageWarning, "X_val holds rows of X", search, XR, YR, X_val=XR)
+    one_warning(
+        LeakageWarning,
+        "eval_set holds rows of X",
+        search,
+        XR,
+        YR,
+        X_val=XR + 1,
+        eval_set=[(XR[:10], YR[:10])],
+    )
+
+
+def test_early_stopping_on_a_validation_set():
+    model = HistGradientBoostingRegressor(
+        early_stopping=True, random_state=0, min_samples_leaf=3
+    )
+    X_val, y_val = regression(seed=1)
+    search = NestedSearchCV(model, {"max_iter": [2, 4]}, cv=2).fit(
+        XR, YR, X_val=X_val, y_val=y_val
+    )
+    assert len(search.best_estimator_.validation_score_) > 1
+
+
+# Kernels, classes and metrics
+
+
+@pytest.mark.parametrize("container", [np.asarray, pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize(
+    "model, grid",
+    [
+        (SVC(kernel="precomputed"), C),
+        (SVC(), C | {"kernel": ["precomputed"]}),
+        (
+            Pipeline([("none", "passthrough"), ("svc", SVC(kernel="precomputed"))]),
+            {"svc__C": C["C"]},
+        ),
+    ],
+)
+def test_precomputed_kernel_is_sliced_on_both_axes(model, grid, container):
+    ours = NestedSearchCV(model, grid, cv=3).fit(container(X @ X.T), y)
+    theirs = NestedSearchCV(SVC(kernel="linear"), C, cv=3).fit(X, y)
+    assert_allclose(
+        ours.outer_results_["test_score"], theirs.outer_results_["test_score"]
+    )
+    assert_allclose(
+        ours.outer_results_["inner_score"], theirs.outer_results_["inner_score"]
+    )
+
+
+def test_kernel_must_be_square():
+    fails_before_any_fit(
+        ValueError, "square kernel", NestedSearchCV(SVC(kernel="precomputed"), C), X, y
+    )
+
+
+def test_rare_class_is_named_and_probabilities_are_aligned():
+    labels = np.array(["b", "c"])[y]
+    labels[7] = "a"
+    search = one_warning(
+        UserWarning,
+        "Class 'a' \\(1 rows\\) is missing",
+        NestedSearchCV(LogisticRegression(), C, cv=3),
+        X,
+        labels,
+    )
+    found = search.report().predictions("predict_proba")
+    blind = found.fold == found.fold[found.row == 7]
+    assert list(found.classes) == ["a", "b", "c"]
+    assert (found.y_pred[blind, 0] == 0).all() and (found.y_pred[~blind, 0] > 0).all()
+    assert_array_equal(
+        found.classes[found.y_pred.argmax(1)], search.report().predictions().y_pred
+    )
+    assert np.isnan(
+        search.report().predictions("decision_function").y_pred[blind, 0]
+    ).all()
+
+
+def test_no_finite_inner_score_is_an_error():
+    search = NestedSearchCV(Ridge(), ALPHA, cv=ms.LeaveOneOut(), outer_cv=3)
+    fails_before_any_fit(
+        ValueError, "r2_score is not defined.*neg_mean_squared_error", search, XR, YR
+    )
+    for kind in (ms.GridSearchCV, OwnSearch):
+        with (
+            quiet(),
+            pytest.raises(ValueError, match="No candidate .* finite inner score"),
+        ):
+            NestedSearchCV(kind(Ridge(), ALPHA, scoring=lambda *_: np.nan)).fit(XR, YR)
+
+
+@pytest.mark.parametrize(
+    "model, grid, scoring", [(Ridge(), ALPHA, "r2"), (SVC(), C, "roc_auc")]
+)
+def test_outer_leave_one_out_points_to_pooled_score(model, grid, scoring):
+    search = NestedSearchCV(
+        model, grid, scoring=scoring, cv=2, outer_cv=ms.LeaveOneOut()
+    )
+    one_warning(UserWarning, "pooled_score", search, X[:24], y[:24])
+    assert np.isnan(search.nested_score_) and np.isfinite(
+        search.report().pooled_score(scoring)
+    )
+
+
+@pytest.mark.parametrize("refit", [False, lambda results: 1])
+def test_several_metrics_have_real_outer_scores(refit):
+    results = (
+        NestedSearchCV(SVC(), C, scoring=["f1", "roc_auc"], refit=refit)
+        .fit(X, y)
+        .outer_results_
+    )
+    assert results["test_f1"].mean() > 0.5 and results["test_roc_auc"].mean() > 0.5
+
+
+# Steps
+
+
+class Doubles(TransformerMixin, BaseEstimator):
+    def __init__(self, in_place=True):
+        self.in_place = in_place
+
+    def fit(self, X, y):
+        return self
+
+    def transform(self, X):
+        X = X if self.in_place else X.copy()
+        X *= 2
+        return X
+
+
+@pytest.mark.parametrize("share_work", [True, False])
+@pytest.mark.parametrize("container", [np.array, pd.DataFrame])
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda copy: make_pipeline(StandardScaler(copy=copy), Lasso(copy_X=copy)),
+        lambda copy: make_pipeline(Doubles(not copy), Doubles(not copy), Lasso()),
+        lambda copy: make_fold_safe_pipeline(Doubles(not copy), Lasso(copy_X=copy)),
+    ],
+)
+def test_steps_that_write_into_their_input(build, container, share_work):
+    rows = container(XR + 5)
+    options = {"scoring": ["r2", "neg_max_error"], "return_train_score": True, "cv": 3}
+    grid = {"lasso__alpha": [0.1, 1, 5]}
+    ours = NestedSearchCV(build(False), grid, share_work=share_work, **options).fit(
+        rows, YR
+    )
+    assert_array_equal(rows, XR + 5)
+    theirs = NestedSearchCV(build(True), grid, **options).fit(rows, YR)
+    for key in ("test_r2", "train_r2", "test_neg_max_error", "inner_score"):
+        assert_allclose(ours.outer_results_[key], theirs.outer_results_[key], rtol=1e-9)
+
+
+def test_code_from_main_crosses_processes():
+    script = """
+from sklearn.datasets import load_iris
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.svm import SVC
+from sknested import NestedSearchCV
+class Mine(SVC): pass
+def times(factor): return lambda X: factor * X
+model = make_pipeline(FunctionTransformer(), Mine())
+grid = {"functiontransformer__func": [times(0), times(2)]}
+search = NestedSearchCV(model, grid, n_jobs=2, scoring=lambda m, X, y: m.score(X, y))
+print(search.fit(*load_iris(return_X_y=True)).best_index_, type(search.best_estimator_[-1]) is Mine)
+"""
+    assert subprocess.check_output(
+        [sys.executable, "-c", script], text=True
+    ).split() == ["1", "True"]
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_target_encoder_trains_on_its_cross_fitted_output():
+    model = make_pipeline(TargetEncoder(random_state=0), Ridge())
+    check_grid(
+        model,
+        {"ridge__alpha": [1, 9]},
+        np.arange(60)[:, None] % 20,
+        YR,
+        return_train_score=True,
+    )
+
+
+def test_imbalanced_learn():
+    imblearn = pytest.importorskip("imblearn.pipeline")
+    smote = pytest.importorskip("imblearn.over_sampling").SMOTE(
+        k_neighbors=1, random_state=0
+    )
+    labels, grid = (np.arange(60) % 4 == 0).astype(int), {"svc__C": [0.1, 10]}
+    theirs = check_grid(
+        imblearn.make_pipeline(smote, SVC()), grid, X, labels, return_train_score=True
+    )
+    ours = check_grid(
+        make_fold_safe_pipeline(smote, SVC()), grid, X, labels, return_train_score=True
+    )
+    assert_same_search(ours, theirs)
+    with pytest.raises(ValueError, match="sampler 'smote' changes the rows"):
+        make_fold_safe_pipeline(smote, SVC()).fit(X, labels, svc__sample_weight=WEIGHTS)
+
+
+def test_time_order_holds_at_both_levels():
+    search = NestedSearchCV(
+        make_pipeline(Recorder(), Ridge()),
+        {},
+        cv=ms.TimeSeriesSplit(3),
+        return_indices=True,
+    )
+    indices = search.fit(numbered(XR), YR).outer_results_["indices"]
+    assert all(
+        train.max() < test.min()
+        for train, test in zip(indices["train"], indices["test"])
+    )
+    assert all(rows == tuple(range(len(rows))) for _, rows in Recorder.fits)
+    one_warning(
+        LeakageWarning, "trains on the future", search.set_params(outer_cv=3), XR, YR
+    )
+    backwards = [(np.arange(40)[::-1], np.arange(40, 60))]
+    one_warning(
+        LeakageWarning, "reorders", search.set_params(outer_cv=backwards), XR, YR
+    )
+
+
+def test_final_step_that_the_grid_fills():
+    order, models = np.argsort(y), [SVC(), DecisionTreeClassifier(random_state=0)]
+    model = Pipeline([("scale", StandardScaler()), ("model", "passthrough")])
+    ours = NestedSearchCV(model, {"model": models}, cv=2, return_estimator=True)
+    assert hasattr(ours, "predict")
+    ours.fit(X[order], y[order])
+    theirs = NestedSearchCV(
+        make_pipeline(StandardScaler(), SVC()), {"svc": models}, cv=2
+    )
+    assert ours.nested_score_ == theirs.fit(X[order], y[order]).nested_score_ > 0.6
+    fitted = [search.best_estimator_[-1] for search in ours.outer_results_["estimator"]]
+    assert len({id(model) for model in [*fitted, *models]}) == 4
+
+
+# Failures
+
+
+def test_failed_candidates_get_the_error_score():
+    with pytest.warns(FitFailedWarning, match="8 of 16 inner fits failed") as raised:
+        check_grid(Ridge(), {"alpha": [-1, 1]}, XR, YR)
+    assert len(raised) == 1 and "won" not in str(raised[0].message)
+    with pytest.raises(ValueError, match="'alpha' parameter"):
+        NestedSearchCV(Ridge(), {"alpha": [-1, 1]}, error_score="raise").fit(XR, YR)
+
+
+class NeedsRows(Ridge):
+    def fit(self, X, y):
+        if len(X) < self.alpha:
+            raise ValueError("too few rows")
+        return super().fit(X, y)
+
+
+def test_failed_candidate_that_wins_is_told():
+    options = {"scoring": "neg_mean_squared_error", "error_score": 0}
+    with pytest.warns(
+        FitFailedWarning, match="A failed candidate won in 4 of 4"
+    ) as raised:
+        search = check_grid(NeedsRows(), {"alpha": [1, 35]}, XR, YR, **options)
+    assert len(raised) == 1 and search.best_params_ == {"alpha": 35}
+
+
+def test_failed_shared_step_fails_all_below_it():
+    model = make_pipeline(StandardScaler(), Ridge())
+    with pytest.warns(FitFailedWarning, match="16 of 32"):
+        check_grid(
+            model,
+            {"standardscaler__copy": [True, "no"], "ridge__alpha": [1, 2]},
+            XR,
+            YR,
+        )
+
+
+def test_failed_scoring_is_told_once_per_level():
+    def picky(model, X, y):
+        if model.alpha == 2 or len(X) == 60 // 5:
+            raise RuntimeError("no score")
+        return 1.0
+
+    with pytest.warns(UserWarning, match="Scoring failed") as raised:
+        search = NestedSearchCV(
+            Ridge(), {"alpha": [1, 2]}, scoring=picky, cv=2, outer_cv=5
+        ).fit(XR, YR)
+    assert len(raised) == 2 and np.isnan(search.nested_score_)
+
+
+def test_all_fits_failing_is_one_short_error():
+    with pytest.raises(ValueError, match="All the 10 fits failed") as raised:
+        NestedSearchCV(Ridge(), ALPHA).fit(XR * np.nan, YR)
+    assert "NaN" in str(raised.value) and "Traceback" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    "search, data, params, match",
+    [
+        (
+            NestedSearchCV(Ridge(), ALPHA),
+            (XR[:4], YR[:4]),
+            {},
+            "outer splits.*n_samples=4.*fewer folds",
+        ),
+        (
+            NestedSearchCV(Ridge(), ALPHA),
+            (XR[:5], YR[:5]),
+            {},
+            "inner splits.*n_samples=4.*outer_cv",
+        ),
+        (
+            NestedSearchCV(Ridge(), ALPHA),
+            (XR, YR),
+            {"groups": GROUPS % 5},
+            "inner splits.*4 groups",
+        ),
+        (
+            NestedSearchCV(SVC(), C),
+            (X[:10], np.arange(10) % 2),
+            {},
+            "inner splits.*4 to 4 rows per class",
+        ),
+        (NestedSearchCV(SVC(), C, cv=ms.GroupKFold()), (X, y), {}, "Pass groups="),
+        (NestedSearchCV(SVC(), C), (X, y[1:]), {}, "X has 60 rows, but y has 59"),
+        (NestedSearchCV(SVC(), C), (X, y), {"groups": GROUPS[1:]}, "groups has 59"),
+        (
+            NestedSearchCV(SVC(), C),
+            (X, y),
+            {"sample_weight": WEIGHTS[:48]},
+            "sample_weight has 48",
+        ),
+        (NestedSearchCV(SVC(), C), (X, None), {}, "requires y"),
+        (NestedSearchCV(SVC(), []), (X, y), {}, "the grid is empty"),
+        (NestedSearchCV(SVC(), {"C": []}), (X, y), {}, "non-empty"),
+        (NestedSearchCV(SVC(), {"gama": [1]}), (X, y), {}, "Did you mean 'gamma'"),
+        (NestedSearchCV(make_pipeline(SVC()), C), (X, y), {}, "Did you mean 'svc__C'"),
+        (
+            NestedSearchCV(SVC(), C, scoring=["f1"], refit="auc"),
+            (X, y),
+            {},
+            "refit must name one of",
+        ),
+        (
+            NestedSearchCV(SVC(), C, cv=iter([])),
+            (X, y),
+            {},
+            "generator can be read only once",
+        ),
+        (
+            NestedSearchCV(SVC(), C, cv=[([0, 1], [60])]),
+            (X, y),
+            {},
+            "there are 60 rows",
+        ),
+        (
+            NestedSearchCV(SVC(), C, cv=[([0.5], [1])]),
+            (X, y),
+            {},
+            "integer row positions",
+        ),
+        (NestedSearchCV(SVC(), C, cv=[([0, 1], [])]), (X, y), {}, "0 test rows"),
+        (
+            NestedSearchCV(SVC(), C, cv=ms.PredefinedSplit([0, 1])),
+            (X, y),
+            {},
+            "one fold number per row",
+        ),
+        (
+            NestedSearchCV(make_pipeline(SVC()), {}),
+            (X, y),
+            {"sample_weight": WEIGHTS},
+            "svc__sample_weight",
+        ),
+    ],
+)
+def test_clear_errors(search, data, params, match):
+    fails_before_any_fit(ValueError, match, search, *data, **params)
+
+
+# Containers and workers
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_frames_with_text_columns(library):
+    frame = library.DataFrame({"a": X[:, 0], "b": X[:, 1], "kind": list("uvw") * 20})
+    frame = (
+        frame.astype({"kind": "category"})
+        if library is pd
+        else frame.cast({"kind": pl.Categorical})
+    )
+    encode = make_column_transformer(
+        (OneHotEncoder(sparse_output=False), ["kind"]), remainder="passthrough"
+    )
+    labels = library.Series(np.array(["no", "yes"])[y])
+    search = check_grid(
+        make_pipeline(encode, SVC()), {"svc__C": [0.1, 1]}, frame, labels
+    )
+    assert list(search.feature_names_in_) == ["a", "b", "kind"]
+
+
+def test_other_containers(tmp_path):
+    texts = [f"w{label} w{row % 7} w{row % 5}" for row, label in enumerate(y)]
+    check_grid(
+        make_pipeline(TfidfVectorizer(), MultinomialNB()),
+        {"multinomialnb__alpha": [0.1, 1]},
+        texts,
+        list(y),
+    )
+    check_grid(Ridge(), ALPHA, sparse.csc_array(XR), np.column_stack([YR, -YR]))
+    assert (
+        NestedSearchCV(Ridge(), ALPHA).fit(sparse.coo_matrix(XR), YR).nested_score_
+        > 0.9
+    )
+    np.save(tmp_path / "X.npy", XR)
+    mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
+    check_grid(
+        make_pipeline(StandardScaler(), Ridge()),
+        {"ridge__alpha": [1, 2]},
+        mapped,
+        YR,
+        n_jobs=2,
+    )
+
+
+class ReportsItsSetting(Ridge):
+    def fit(self, X, y):
+        self.setting_ = (
+            os.getpid(),
+            joblib.effective_n_jobs(2),
+            get_config()["working_memory"],
+        )
+        warnings.warn("slow to converge", ConvergenceWarning, stacklevel=1)
+        return super().fit(X, y)
+
+
+@pytest.mark.parametrize("kind", [ms.GridSearchCV, OwnSearch])
+def test_one_budget_with_config_and_warnings(kind):
+    search = NestedSearchCV(kind(ReportsItsSetting(), ALPHA, cv=2, n_jobs=2), n_jobs=2)
+    with config_context(working_memory=77):
+        one_warning(ConvergenceWarning, "slow to converge", search, XR, YR)
+    process, n_jobs, working_memory = search.best_estimator_.setting_
+    assert process != os.getpid() and (n_jobs, working_memory) == (1, 77)
+    with quiet():
+        assert_same_search(search, NestedSearchCV(Ridge(), ALPHA, cv=2).fit(XR, YR))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("backend, n_jobs", [("threading", 9), ("multiprocessing", 2)])
+def test_other_backends(backend, n_jobs):
+    with (
+        warnings.catch_warnings(),
+        joblib.parallel_config(backend=backend, n_jobs=n_jobs),
+    ):
+        search = NestedSearchCV(
+            make_pipeline(StandardScaler(), Lasso()), {"lasso__alpha": [1, 2]}, cv=2
+        ).fit(XR, YR)
+    assert_same_search(
+        search, NestedSearchCV(search.estimator, search.param_grid, cv=2).fit(XR, YR)
+    )

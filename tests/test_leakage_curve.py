@@ -1,0 +1,126 @@
+import numpy as np
+import pytest
+from helpers import Recorder, classification, numbered, regression
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import BaseEstimator
+from sklearn.feature_selection import SelectKBest
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import Normalizer, StandardScaler
+from sklearn.tree import ExtraTreeRegressor
+
+from sknested import leakage_curve, make_fold_safe_pipeline
+
+X, y = regression(200)
+PIPE = make_pipeline(StandardScaler(), Ridge())
+
+
+def test_protocol():
+    pipe = make_pipeline(Recorder("head"), make_pipeline(Recorder("model"), Ridge()))
+    scored = []
+
+    def scorer(model, rows, targets):
+        scored.append(set(rows[:, 0]))
+        return len(rows)
+
+    curve = leakage_curve(
+        pipe, numbered(X), y, sizes=[0.4], n_repeats=2, scoring=scorer, random_state=0
+    )
+    head, model, leaking_head, leaking_model = (
+        set(rows) for _, rows in Recorder.fits[:4]
+    )
+    test, new, same_test, same_new = scored[:4]
+    assert (len(head), len(test), len(new), len(head | test | new)) == (30, 10, 40, 80)
+    assert head == model == leaking_model and leaking_head == head | test
+    assert (test, new) == (same_test, same_new)
+    assert (
+        curve.sizes == [80]
+        and curve.train_only.error == [30]
+        and curve.fit_on_all.bias == [-30]
+    )
+
+
+def test_selection_on_all_rows_is_optimistic():
+    noise, labels = np.random.default_rng(0).normal(size=(200, 500)), np.arange(200) % 2
+    pipe = make_pipeline(SelectKBest(k=20), LogisticRegression())
+    curve = leakage_curve(
+        pipe, noise, labels, sizes=[100, 200], n_repeats=12, random_state=0
+    )
+    assert (curve.fit_on_all.bias_low > 0.1).all() and (
+        abs(curve.train_only.bias) < 0.1
+    ).all()
+    mode = curve.fit_on_all
+    assert_allclose(mode.error, np.abs(mode.test_scores - mode.new_scores).mean(axis=1))
+    assert (mode.error_low < mode.error).all() and (mode.error < mode.error_high).all()
+
+
+def test_seeded_parallel_and_verbose(capsys):
+    pipe = make_pipeline(
+        Normalizer(), GridSearchCV(ExtraTreeRegressor(), {"max_depth": [2, 3]}, cv=2)
+    )
+    options = {"sizes": [40, 80], "n_repeats": 3, "random_state": 0}
+    first = leakage_curve(pipe, X, y, verbose=1, **options)
+    assert "6/6 repeats" in capsys.readouterr().out
+    second = leakage_curve(pipe, X, y, n_jobs=2, **options)
+    # A row-wise step cannot leak, so with the same draws both modes agree.
+    for key, values in first.train_only.items():
+        assert_array_equal(values, second.train_only[key])
+    assert_array_equal(first.train_only.test_scores, first.fit_on_all.test_scores)
+    assert pipe[-1].estimator.random_state is None
+
+
+class Doubles(BaseEstimator):
+    def fit_resample(self, X, y):
+        return np.vstack([X, X]), np.concatenate([y, y])
+
+
+def test_groups_stay_whole_and_samplers_see_training_rows():
+    pipe = make_fold_safe_pipeline(Doubles(), Recorder(), Ridge())
+    leakage_curve(
+        pipe,
+        numbered(X),
+        y,
+        sizes=[80],
+        n_repeats=2,
+        groups=np.arange(200) // 5,
+        random_state=0,
+    )
+    assert [len(rows) for _, rows in Recorder.fits] == [60, 40, 60, 40]
+    for _, rows in Recorder.fits:
+        assert set(np.bincount(np.unique(rows) // 5)) == {0, 5}
+
+
+def test_failed_repeats_are_left_out_with_a_warning():
+    rows, labels = classification(200)
+    pipe = make_pipeline(StandardScaler(), LogisticRegression())
+    with pytest.warns(UserWarning, match="of 30 repeats at size 10 failed"):
+        curve = leakage_curve(
+            pipe, rows, labels, sizes=[10], n_repeats=30, random_state=0
+        )
+    assert (
+        np.isnan(curve.train_only.test_scores).any()
+        and np.isfinite(curve.train_only.error).all()
+    )
+
+
+@pytest.mark.parametrize(
+    "options, match",
+    [
+        ({"sizes": [201]}, "too large: X has 200"),
+        ({"sizes": [6]}, "too small"),
+        ({"sizes": [1.5]}, "numbers of rows or shares"),
+        ({"sizes": []}, "empty"),
+        ({"new_size": 1.0}, "new_size"),
+        ({"scoring": ["r2"]}, "one metric"),
+        ({"pipeline": Ridge()}, "needs a Pipeline"),
+        ({"groups": np.arange(200) // 100}, "whole group"),
+        (
+            {"pipeline": make_pipeline(Normalizer(), GridSearchCV(Ridge(), {}, cv=30))},
+            "may be too small",
+        ),
+    ],
+)
+def test_clear_errors(options, match):
+    with pytest.raises(ValueError, match=match):
+        leakage_curve(**{"pipeline": PIPE, "X": X, "y": y, "sizes": [50]} | options)

@@ -1,0 +1,347 @@
+"""FoldSafePipeline as a complete Pipeline."""
+
+import pickle
+
+import numpy as np
+import pytest
+from helpers import (
+    Recorder,
+    assert_same_results,
+    assert_same_search,
+    classification,
+    counting,
+    numbered,
+    regression,
+)
+from numpy.testing import assert_array_equal
+from sklearn import model_selection as ms
+from sklearn.base import BaseEstimator, clone
+from sklearn.cluster import KMeans
+from sklearn.decomposition import PCA
+from sklearn.exceptions import NotFittedError
+from sklearn.experimental import enable_halving_search_cv  # noqa: F401
+from sklearn.feature_selection import SelectKBest
+from sklearn.linear_model import LogisticRegression, Ridge, SGDRegressor
+from sklearn.mixture import GaussianMixture
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+from sklearn.utils import estimator_html_repr
+
+from sknested import (
+    FoldSafePipeline,
+    LeakageError,
+    LeakageWarning,
+    NestedSearchCV,
+    make_fold_safe_pipeline,
+    one_standard_error,
+)
+
+pd = pytest.importorskip("pandas")
+
+X, y = classification(90, 10)
+FRAME = pd.DataFrame(X).add_prefix("c")
+HEAD = [("scale", StandardScaler()), ("select", SelectKBest(k=4))]
+METHODS = ["predict", "predict_proba", "predict_log_proba", "decision_function", "score_samples", "transform"]
+
+
+@pytest.mark.parametrize(
+    "final",
+    [
+        LogisticRegression(),
+        PCA(2),
+        KMeans(2, random_state=0),
+        GaussianMixture(random_state=0),
+        "passthrough",
+    ],
+)
+def test_same_as_pipeline(final):
+    steps = [*HEAD, ("none", None), ("final", final)]
+    ours, theirs = FoldSafePipeline(steps), clone(Pipeline(steps))
+    assert set(theirs.get_params()) | {"on_leak", "trusted"} == set(ours.get_params())
+    for name in (
+        "fit_transform",
+        "fit_predict",
+        "score",
+        "inverse_transform",
+        *METHODS,
+    ):
+        assert hasattr(ours, name) == hasattr(theirs, name), name
+    for name in ("fit_transform", "fit_predict", "fit", "score"):
+        if hasattr(theirs, name):
+            results = [getattr(pipe, name)(FRAME, y) for pipe in (ours, theirs)]
+            assert name == "fit" or np.array_equal(*results)
+    for name in filter(lambda name: hasattr(theirs, name), METHODS):
+        for pipe in (ours, pickle.loads(pickle.dumps(ours)), ours.to_pipeline()):
+            assert_array_equal(getattr(pipe, name)(FRAME), getattr(theirs, name)(FRAME))
+    assert_array_equal(
+        ours[:2].get_feature_names_out(), theirs[:2].get_feature_names_out()
+    )
+    assert_array_equal(ours.feature_names_in_, FRAME.columns)
+
+
+def test_steps_are_never_touched():
+    scaler, rows = StandardScaler(copy=False), X.copy()
+    pipe = make_fold_safe_pipeline(scaler, SVC())
+    assert pipe[0] is scaler
+    with pytest.raises(NotFittedError):
+        pipe.predict(X)
+    pipe.fit(rows, y)
+    assert pipe.steps[0][1] is scaler and not hasattr(scaler, "mean_")
+    assert (
+        pipe[0]
+        is pipe["standardscaler"]
+        is pipe.named_steps.standardscaler
+        is pipe.steps_[0][1]
+    )
+    assert_array_equal(pipe[0].mean_, StandardScaler().fit(X).mean_)
+    assert_array_equal(rows, X)
+    assert "FoldSafePipeline" in estimator_html_repr(pipe)
+
+
+def test_to_pipeline_is_stock_and_independent():
+    pipe = make_fold_safe_pipeline(
+        FoldSafePipeline(HEAD), NestedSearchCV(SVC(), {"C": [1, 2]}, cv=2)
+    ).fit(X, y)
+    stock, before = pipe.to_pipeline(), pipe.decision_function(X)
+    assert b"sknested" not in pickle.dumps(stock)
+    assert_array_equal(stock.decision_function(X), before)
+    stock.fit(X[:30], y[:30])
+    assert_array_equal(pipe.decision_function(X), before)
+
+
+def test_earlier_fits_leave_no_state():
+    XR, YR = regression()
+    model = SGDRegressor(warm_start=True, tol=None, max_iter=2, random_state=0)
+    fresh = clone(model).fit(XR[:30], YR[:30]).coef_
+    model.fit(XR, YR)
+    assert_array_equal(
+        make_fold_safe_pipeline(model).fit(XR[:30], YR[:30])[0].coef_, fresh
+    )
+    assert not np.allclose(make_pipeline(model).fit(XR[:30], YR[:30])[0].coef_, fresh)
+
+
+class KeepsHalf(BaseEstimator):
+    def fit_resample(self, X, y):
+        return X[::2], y[::2]
+
+
+def test_sampler_sees_training_rows_only():
+    pipe = make_fold_safe_pipeline(KeepsHalf(), Recorder(), KMeans(2, random_state=0))
+    rows = numbered(X)
+    assert (
+        len(pipe.fit_transform(rows, y))
+        == len(pipe.fit_predict(rows, y))
+        == len(pipe.predict(rows))
+        == 90
+    )
+    assert Recorder.fits[0][1] == tuple(range(0, 90, 2))
+    assert list(pipe.to_pipeline().named_steps) == ["recorder", "kmeans"]
+
+
+def test_memory_and_verbose(tmp_path, capsys):
+    pipe = FoldSafePipeline([*HEAD, ("svc", SVC())], memory=str(tmp_path), verbose=True)
+    with counting(StandardScaler) as counts:
+        assert pipe.fit(X, y).score(X, y) == pipe.fit(X, y).score(X, y)
+    assert counts[StandardScaler] == 1
+    assert "(step 3 of 3) Processing svc" in capsys.readouterr().out
+
+
+class KeepsValidation(Ridge):
+    def fit(self, X, y, X_val=None):
+        self.X_val_ = X_val
+        return super().fit(X, y)
+
+
+def test_transform_input(routing_on):
+    steps = [*HEAD, ("model", KeepsValidation().set_fit_request(X_val=True))]
+    ours, theirs = (
+        clone(kind(steps, transform_input=["X_val"]))
+        for kind in (FoldSafePipeline, Pipeline)
+    )
+    for validation in (X[:5], (X[:5], X[5:10])):
+        assert_array_equal(
+            *(pipe.fit(X, y, X_val=validation)[-1].X_val_ for pipe in (ours, theirs))
+        )
+
+
+@pytest.mark.parametrize(
+    "options, match",
+    [
+        ({"on_leak": "shout"}, "on_leak"),
+        ({"trusted": ["scaler"]}, "trusted names \\['scaler'\\]"),
+        ({"transform_input": ["X_val"]}, "needs metadata routing"),
+        ({"steps": [("trusted", SVC())]}, "conflict"),
+        ({"steps": [("a", SVC()), ("b", SVC())]}, "intermediate steps"),
+    ],
+)
+def test_bad_arguments(options, match):
+    with pytest.raises((ValueError, TypeError), match=match):
+        FoldSafePipeline(**{"steps": HEAD} | options).fit(X, y)
+
+
+def test_slices_keep_their_settings():
+    pipe = FoldSafePipeline(
+        [*HEAD, ("svc", SVC())], on_leak="warn", trusted=["scale", "svc"]
+    )
+    assert (pipe[1:].on_leak, pipe[1:].trusted) == ("warn", ["svc"])
+    with pytest.raises(ValueError, match="step of 1"):
+        pipe[::2]
+
+
+# Steps before a final search
+
+
+class OwnSearch(ms.GridSearchCV):
+    pass
+
+
+GRID = {"C": [0.01, 0.1, 1, 10]}
+PREFIXED = {"model__C": GRID["C"]}
+WHOLE = Pipeline([*HEAD, ("model", SVC())])
+
+
+@pytest.mark.parametrize(
+    "kind, options",
+    [
+        (ms.GridSearchCV, {}),
+        (ms.RandomizedSearchCV, {"n_iter": 3, "random_state": 0}),
+        (ms.HalvingGridSearchCV, {"factor": 2, "min_resources": 40, "random_state": 0}),
+        (
+            ms.HalvingRandomSearchCV,
+            {"n_candidates": 3, "min_resources": 40, "random_state": 0},
+        ),
+        (OwnSearch, {}),
+    ],
+)
+def test_steps_are_refitted_inside_a_final_search(kind, options, routing):
+    groups, options = np.arange(90) // 3, options | {"cv": ms.GroupKFold(2)}
+    pipe = FoldSafePipeline([*HEAD, ("search", kind(SVC(), GRID, **options))]).fit(
+        FRAME, y, groups=groups
+    )
+    theirs = kind(WHOLE, PREFIXED, **options).fit(FRAME, y, groups=groups)
+    search = pipe["search"]
+    assert_array_equal(
+        search.cv_results_["mean_test_score"], theirs.cv_results_["mean_test_score"]
+    )
+    assert search.best_params_ == {"C": theirs.best_params_["model__C"]}
+    assert "param_C" in search.cv_results_
+    assert (type(search), type(search.estimator), type(search.best_estimator_)) == (
+        kind,
+        SVC,
+        SVC,
+    )
+    assert_array_equal(pipe.decision_function(FRAME), theirs.decision_function(FRAME))
+    assert_array_equal(
+        pipe[:-1].get_feature_names_out(),
+        theirs.best_estimator_[:-1].get_feature_names_out(),
+    )
+    assert search.n_features_in_ == 4 and not hasattr(search, "feature_names_in_")
+    assert pipe.score(FRAME, y) == theirs.score(FRAME, y)
+
+
+@pytest.mark.parametrize(
+    "nested",
+    [
+        NestedSearchCV(SVC(), GRID, cv=3),
+        NestedSearchCV(ms.GridSearchCV(SVC(), GRID, cv=3)),
+    ],
+)
+def test_final_nested_search_equals_one_around_the_whole(nested, routing):
+    groups = np.arange(90) // 3
+    with counting(SelectKBest) as counts:
+        pipe = FoldSafePipeline([*HEAD, ("search", nested)]).fit(
+            FRAME, y, groups=groups
+        )
+    assert counts[SelectKBest] <= 4 * 3 + 4
+    ours, theirs = (
+        pipe[-1],
+        NestedSearchCV(WHOLE, PREFIXED, cv=3).fit(FRAME, y, groups=groups),
+    )
+    for key in ("test_score", "inner_score"):
+        assert_array_equal(ours.outer_results_[key], theirs.outer_results_[key])
+    assert_array_equal(
+        ours.outer_results_["param_C"], theirs.outer_results_["param_model__C"]
+    )
+    assert_array_equal(pipe.predict(FRAME), theirs.predict(FRAME))
+    for key, values in ours.report().feature_stability().items():
+        assert_array_equal(values, theirs.report().feature_stability()[key])
+    assert b"PreprocessedModel" not in pickle.dumps(ours.get_params())
+
+
+def test_final_search_keeps_its_rule_resource_and_weights():
+    weights, rule = 1.0 + np.arange(90) % 3, one_standard_error({"C": "low"})
+    pipe = make_fold_safe_pipeline(
+        "passthrough", ms.GridSearchCV(SVC(), GRID, refit=rule)
+    )
+    pipe.fit(X, y, gridsearchcv__sample_weight=weights)
+    assert_same_results(
+        pipe[-1].cv_results_,
+        clone(pipe[-1]).fit(X, y, sample_weight=weights).cv_results_,
+    )
+    halving = ms.HalvingGridSearchCV(
+        SVC(), GRID, resource="cache_size", max_resources=90
+    )
+    assert (
+        "cache_size"
+        in FoldSafePipeline([*HEAD, ("s", halving)]).fit(X, y)[-1].best_params_
+    )
+
+
+def test_final_search_without_refit(routing):
+    pipe = FoldSafePipeline(
+        [*HEAD, ("search", NestedSearchCV(SVC(), GRID, cv=2, refit=False))]
+    ).fit(X, y)
+    assert not hasattr(pipe, "predict") and pipe[:-1].transform(X).shape == (90, 4)
+
+
+def test_final_search_of_a_transformer():
+    pipe = FoldSafePipeline(
+        [*HEAD, ("search", ms.GridSearchCV(PCA(), {"n_components": [1, 2]}))]
+    )
+    assert_array_equal(pipe.fit_transform(X, y), pipe.transform(X))
+
+
+def test_pipeline_with_a_final_search_inside_a_nested_search():
+    groups = np.arange(90) // 3
+    pipe = FoldSafePipeline([*HEAD, ("search", ms.GridSearchCV(SVC(), GRID, cv=3))])
+    ours = NestedSearchCV(pipe, outer_cv=3).fit(X, y, groups=groups)
+    assert (
+        ours.nested_score_
+        == NestedSearchCV(WHOLE, PREFIXED, cv=3).fit(X, y, groups=groups).nested_score_
+    )
+
+
+def test_ambiguous_fit_parameter_is_refused():
+    pipe = FoldSafePipeline([*HEAD, ("search", ms.GridSearchCV(WHOLE, PREFIXED))])
+    with pytest.raises(ValueError, match="ambiguous"):
+        pipe.fit(X, y, search__scale__sample_weight=y + 1)
+
+
+class ClosedSearch(BaseEstimator):
+    def fit(self, X, y):
+        self.best_params_ = {}
+        return self
+
+
+def test_search_that_steps_cannot_be_moved_into():
+    with pytest.raises(LeakageError, match="without an `estimator` parameter"):
+        FoldSafePipeline([*HEAD, ("search", ClosedSearch())]).fit(X, y)
+    assert (
+        FoldSafePipeline([*HEAD, ("search", ClosedSearch())], trusted="search")
+        .fit(X, y)[-1]
+        .best_params_
+        == {}
+    )
+
+
+def test_nested_search_in_the_middle_warns():
+    reduce = NestedSearchCV(PCA(), {"n_components": [1, 2]}, cv=2)
+    with pytest.warns(LeakageWarning, match="not the last step"):
+        make_fold_safe_pipeline(SelectKBest(k=4), reduce, SVC()).fit(X, y)
+
+
+def test_search_around_it_equals_search_around_a_stock_one():
+    ours = NestedSearchCV(FoldSafePipeline(WHOLE.steps), PREFIXED, n_jobs=2).fit(X, y)
+    assert_same_search(ours, NestedSearchCV(WHOLE, PREFIXED).fit(X, y))
+    assert type(ours.best_estimator_) is FoldSafePipeline

@@ -1,0 +1,141 @@
+"""The Displays and the HTML page."""
+
+import sys
+
+import numpy as np
+import pytest
+from helpers import classification
+from numpy.testing import assert_array_equal
+from sklearn.feature_selection import SelectKBest
+from sklearn.pipeline import Pipeline
+from sklearn.svm import SVC
+
+import sknested
+from sknested import NestedSearchCV, compare, leakage_curve
+
+pd = pytest.importorskip("pandas")
+pyplot = pytest.importorskip("matplotlib.pyplot")
+
+HOSTILE = "<script>$\\bad{$ & _x"
+X, y = classification()
+FRAME = pd.DataFrame(X).add_prefix(HOSTILE)
+PIPE = Pipeline([("select", SelectKBest(k=2)), (HOSTILE, SVC())])
+GRID = {
+    "select__k": [2, 3],
+    f"{HOSTILE}__C": [0.01, 1, 100],
+    f"{HOSTILE}__kernel": ["rbf", "sigmoid"],
+}
+
+
+@pytest.fixture(scope="module")
+def search():
+    return NestedSearchCV(PIPE, GRID, cv=3, scoring={HOSTILE: "accuracy"}).fit(FRAME, y)
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    pyplot.close("all")
+
+
+def drawn(display):
+    display.figure_.canvas.draw()
+    return display
+
+
+def test_nested_score(search):
+    ax = pyplot.subplots()[1]
+    display = drawn(sknested.NestedScoreDisplay.from_report(search.report(), ax=ax))
+    inner, outer, mean = (line.get_ydata() for line in ax.lines)
+    assert display.ax_ is ax and ax.get_ylabel() == HOSTILE
+    assert_array_equal(inner, search.outer_results_["inner_score"])
+    assert_array_equal(outer, search.outer_results_[f"test_{HOSTILE}"])
+    assert mean[0] == search.nested_score_
+
+
+def test_selection(search):
+    display = drawn(sknested.SelectionDisplay.from_report(search.report()))
+    assert [ax.get_xscale() for ax in display.ax_] == ["log", "linear", "linear"]
+    *folds, winners = display.ax_[2].lines
+    best = (
+        pd.DataFrame(search.inner_results_[1])
+        .groupby("param_select__k")[f"mean_test_{HOSTILE}"]
+        .max()
+    )
+    assert len(folds) == 3
+    assert_array_equal(folds[1].get_ydata(), best)
+    assert_array_equal(
+        winners.get_xydata(),
+        np.c_[
+            search.outer_results_["param_select__k"],
+            search.outer_results_["inner_score"],
+        ],
+    )
+    with pytest.raises(ValueError, match="one for each of the 3"):
+        display.plot(pyplot.subplots(2)[1])
+    with pytest.raises(ValueError, match="tuned parameters are"):
+        sknested.SelectionDisplay.from_report(search.report(), parameters=["k"])
+
+
+def test_feature_stability(search):
+    display = drawn(
+        sknested.FeatureStabilityDisplay.from_report(search.report(), top=2)
+    )
+    frequencies = np.sort(search.report().feature_stability().frequency)[::-1]
+    assert [bar.get_width() for bar in display.ax_.patches] == list(frequencies[:2])
+    assert display.ax_.get_yticklabels()[0].get_text().startswith(HOSTILE)
+    with pytest.raises(ValueError, match="top must be"):
+        sknested.FeatureStabilityDisplay.from_report(search.report(), top=0)
+
+
+def test_comparison(search):
+    result = compare(
+        {HOSTILE: search, "plain": NestedSearchCV(SVC(C=0.01), cv=3).fit(X, y)},
+        rope=0.02,
+    )
+    display = drawn(sknested.ComparisonDisplay.from_comparison(result))
+    assert display.rope == 0.02
+    assert_array_equal(
+        display.ax_.collections[0].get_segments()[0][:, 0],
+        [result["low"][0], result["high"][0]],
+    )
+
+
+def test_leakage_curve():
+    curve = leakage_curve(PIPE, X, y, sizes=[60, 40], n_repeats=3, random_state=0)
+    for quantity in ("error", "bias"):
+        display = drawn(
+            sknested.LeakageCurveDisplay.from_curve(curve, quantity=quantity)
+        )
+        assert_array_equal(
+            display.ax_.lines[1].get_ydata(), curve.fit_on_all[quantity][::-1]
+        )
+    with pytest.raises(ValueError, match="quantity must be"):
+        sknested.LeakageCurveDisplay.from_curve(curve, quantity="size")
+
+
+def test_page_is_escaped_and_self_contained(search, tmp_path):
+    search.report().to_html(tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text()
+    for html in (page, search.report()._repr_html_()):
+        assert "<script" not in html and "&lt;script&gt;" in html
+    assert page.count("src=") == page.count('src="data:image/png') == 3
+    assert not pyplot.get_fignums()
+
+
+def test_page_leaves_out_figures_without_content(tmp_path):
+    NestedSearchCV(SVC(), cv=15).fit(X, y).report().to_html(tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text()
+    assert page.count("<img") == 1 and "Show all 15 folds" in page
+
+
+def test_without_matplotlib(search, tmp_path, monkeypatch):
+    for name in ("matplotlib", "matplotlib.figure"):
+        monkeypatch.setitem(sys.modules, name, None)
+    search.report().to_html(tmp_path / "page.html")
+    assert (
+        "<table" in (page := (tmp_path / "page.html").read_text())
+        and "<img" not in page
+    )
+    with pytest.raises(ImportError, match="pip install matplotlib"):
+        sknested.NestedScoreDisplay.from_report(search.report())
