@@ -42,7 +42,14 @@ pd = pytest.importorskip("pandas")
 X, y = classification(90, 10)
 FRAME = pd.DataFrame(X).add_prefix("c")
 HEAD = [("scale", StandardScaler()), ("select", SelectKBest(k=4))]
-METHODS = ["predict", "predict_proba", "predict_log_proba", "decision_function", "score_samples", "transform"]
+METHODS = [
+    "predict",
+    "predict_proba",
+    "predict_log_proba",
+    "decision_function",
+    "score_samples",
+    "transform",
+]
 
 
 @pytest.mark.parametrize(

@@ -202,7 +202,7 @@ def test_summary_fits_one_screen(outer_cv):
 def test_notes_on_failures_and_unstable_winners():
     with quiet():
         search = NestedSearchCV(
-            SVC(), {"C": [-1, 0.3, 1, 3, 9, 30]}, cv=shuffled(2), outer_cv=shuffled(8)
+            SVC(), {"C": [-1, *np.geomspace(0.5, 50, 12)]}, outer_cv=shuffled(8)
         ).fit(X, y)
     assert "inner fits failed" in str(
         search.report()

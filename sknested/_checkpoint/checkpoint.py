@@ -98,8 +98,8 @@ class Checkpoint:
     ) -> bytes:
         parts = [
             self._context,
-            self._digest(judge, "the scoring"),
             self._digest(model, "the estimator"),
+            self._digest(judge, "the scoring"),
             *(self._keyer.remembered(part) for part in (*split, route)),
         ]
         return hashlib.sha256(kind + b"".join(parts)).digest()[:16]

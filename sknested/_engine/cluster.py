@@ -18,6 +18,10 @@ class Broadcast:
     """A small handle to an object that every worker holds."""
 
     name: str
+    local: Any = None
+
+    def __reduce__(self) -> tuple:
+        return type(self), (self.name,)
 
     @classmethod
     @contextmanager
@@ -36,14 +40,16 @@ class Broadcast:
         name = f"sknested-{uuid.uuid4().hex}"
         client.register_plugin(Holder(shared), name=name)
         try:
-            yield cls(name)
+            yield cls(name, shared)
         finally:
             # A worker that died meanwhile must not cost the user the results.
             with suppress(Exception):
                 client.unregister_worker_plugin(name)
 
     def get(self) -> Any:
-        """Return the object, on a worker."""
+        """Return the object. With one worker left, joblib runs tasks locally."""
+        if self.local is not None:
+            return self.local
         from distributed import get_worker
 
         return get_worker().plugins[self.name].held

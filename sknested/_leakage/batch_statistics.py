@@ -17,9 +17,9 @@ from sklearn.preprocessing import FunctionTransformer
 from .._containers import columns_of, duplicate, is_frame, take
 from .._estimators import is_from_sklearn, is_passthrough, is_sampler
 from .._references import captured_by, reachable
-from .._sklearn import num_samples, safe_indexing
+from .._sklearn import safe_indexing
 from .parts import held_estimators, trusted_within
-from .probe_rows import probe_batches
+from .probe_rows import Probe, probe_batches
 
 # Runs that must repeat an output before a difference is held to be no chance.
 _CONFIRMATIONS = 10
@@ -64,7 +64,10 @@ def _as_table(output: Any) -> Any:
         output = np.column_stack(
             columns if is_numeric else [c.astype(object) for c in columns]
         )
-    table = np.asarray(output, dtype=object if isinstance(output, list) else None)
+    # One cell per item, since lists may be ragged in one batch and not in another.
+    table = (
+        np.fromiter(output, object) if isinstance(output, list) else np.asarray(output)
+    )
     return table.reshape(len(table), -1)
 
 
@@ -88,14 +91,14 @@ def _differing_columns(first: Any, second: Any) -> np.ndarray:
 
 def _objects_differ(first: np.ndarray, second: np.ndarray) -> bool:
     try:
-        numbers = [column.astype(float)[:, None] for column in (first, second)]
+        numbers = np.array([first.tolist(), second.tolist()], dtype=float)
     except (ValueError, TypeError):
         return list(map(str, first)) != list(map(str, second))
-    return bool(_differing_columns(*numbers)[0])
+    return bool(_differing_columns(*numbers.reshape(2, len(first), -1)).any())
 
 
-def _depends_on_company(step: Any, X: Any) -> bool:
-    places, batches = probe_batches(X)
+def _depends_on_company(step: Any, X: Any, probe: Probe) -> bool:
+    places, batches = probe
     with _random_streams_restored(step) as rewind:
 
         def run(rows: np.ndarray) -> Any:
@@ -143,8 +146,7 @@ def _is_known(kind: type) -> bool:
 def _quietly_transformed(step: Any, feed: Feed) -> Feed:
     def transformed() -> Any:
         X = feed()
-        batches = probe_batches(X)[1]
-        rows = np.union1d(batches[0], batches[1])
+        rows = np.union1d(*probe_batches(X)[0].batches[:2])
         with _random_streams_restored(step):
             return copy.deepcopy(step).transform(duplicate(take(X, rows)))
 
@@ -197,7 +199,7 @@ def find_batch_statistics(
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("ignore")
             X = feed()
-            leaks = num_samples(X) > 2 and _depends_on_company(step, X)
+            leaks = any(_depends_on_company(step, X, p) for p in probe_batches(X))
     except Exception:
         # A guard must not break a fit that would have worked.
         return

@@ -1,6 +1,6 @@
 """Choosing the few rows on which a statistic of the batch would show."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -10,6 +10,17 @@ from .._sklearn import num_samples
 
 _MOST_GAP_ROWS = 12
 _ROWS_SEARCHED_FOR_OUTLIERS = 2000
+_SMALL_BATCH = 8
+
+
+class Probe(NamedTuple):
+    """Batches of rows that are equal in length and at the anchors' `places`.
+
+    So a step that adds seeded noise by position treats the anchors alike in all.
+    """
+
+    places: slice
+    batches: list[np.ndarray]
 
 
 def _is_gap(column: np.ndarray) -> np.ndarray:
@@ -68,27 +79,26 @@ def _extreme_rows(X: Any, n_rows: int) -> list[int]:
     return searched[ends].tolist()
 
 
-def probe_batches(X: Any) -> tuple[slice, list[np.ndarray]]:
-    """Return where the anchor rows stand, and batches that differ only elsewhere.
-
-    Every batch has the same length and the same anchors in the same places, so
-    a step that adds seeded noise by position treats the anchors alike in all.
-    """
+def probe_batches(X: Any) -> list[Probe]:
+    """Return a few probes, each a set of batches that share only their anchors."""
     n_rows = num_samples(X)
     # A generator of its own, so that no stream of the user's is touched.
     shuffled = np.random.default_rng(0).choice(n_rows, min(n_rows, 128), replace=False)
     extremes = _extreme_rows(X, n_rows)
-    anchors = list(dict.fromkeys([*_gap_rows(X), *extremes, *shuffled[:4].tolist()]))
+    anchors = list(dict.fromkeys([*_gap_rows(X), *extremes, *shuffled[:2].tolist()]))
     others = shuffled[~np.isin(shuffled, anchors)]
     others = others if len(others) > 1 else shuffled
     size = 3 * len(anchors)
     # Many copies of one row move even a median or a most frequent value.
-    repeated = (
-        (extremes[0], extremes[len(extremes) // 2]) if extremes else others[[0, -1]]
-    )
+    repeated = extremes[:: max(len(extremes) // 2, 1)] or others[[0, -1]]
     companies = [np.resize(others, size), np.resize(others[::-1], size)]
     companies += [np.full(size, row) for row in repeated]
-    places = slice(1, None, 3)
+    probes = [Probe(slice(1, None, 3), companies)]
     for company in companies:
-        company[places] = anchors
-    return places, companies
+        company[probes[0].places] = anchors
+    # Those anchors may hold the maximum themselves. An ordinary row, once among
+    # others and once among its own copies, does not.
+    for mixed in np.resize(others, (2, _SMALL_BATCH)):
+        mixed[-1] = anchors[0]
+        probes.append(Probe(slice(2, 3), [mixed, np.full(len(mixed), mixed[2])]))
+    return probes

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._estimators import is_passthrough, is_search
 from .._leakage import Guard
 from .._routing import accept_groups, requested_by, routing_is_on
-from .._sklearn import fit_context
+from .._sklearn import callback_task, fit_context
 from .final_search import fit_around_search
 from .fitted import Steps, steps_offer, without_samplers
 from .guarded import GuardedSteps, as_stock
@@ -191,7 +191,8 @@ class FoldSafePipeline(GuardedSteps):
             if not all(is_passthrough(step) for _, step in earlier):
                 guard.report_closed_search(name)
             return super()._fit_steps(steps, guard, method, X, y, params)
-        fitted, search = fit_around_search(self, steps, X, y, params)
+        with callback_task(self, 1, X, y) as subtask, subtask(name):
+            fitted, search = fit_around_search(self, steps, X, y, params)
         if fitted is None:
             # With refit=False there is no final model to take these from.
             head = self._with_steps([*earlier, (name, "passthrough")])

@@ -1,0 +1,81 @@
+"""The same fit on a real Dask cluster of worker processes."""
+
+import os
+import signal
+
+import joblib
+import numpy as np
+import pytest
+from helpers import assert_same_search, counting, regression, shuffled
+from sklearn.linear_model import Lasso
+
+from sknested import NestedSearchCV
+
+distributed = pytest.importorskip("distributed")
+
+# Dask leaves sockets to the garbage collector.
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
+)
+X, y = regression(300)
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    with (
+        distributed.LocalCluster(
+            n_workers=2, threads_per_worker=1, **options
+        ) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        yield client
+
+
+def search_of(model, **options):
+    return NestedSearchCV(model, {"alpha": [0.1, 1, 10]}, cv=shuffled(3), **options)
+
+
+def test_results_progress_and_checkpoint(client, tmp_path, capsys):
+    log = str(tmp_path / "arrivals")
+
+    def arrive(rows):
+        with open(log, "a") as file:
+            print(os.getpid(), file=file)
+        return rows
+
+    class Tracked(list):
+        def __reduce__(self):
+            return arrive, (list(self),)
+
+    with joblib.parallel_config(backend="dask"), counting(Lasso) as counts:
+        search_of(Lasso()).fit(Tracked(X.tolist()), y)
+        search = search_of(Lasso(), verbose=1, checkpoint=tmp_path).fit(X, y)
+    assert not counts and "40/40 fits" in capsys.readouterr().out
+    workers = [pid for pid in client.run(os.getpid).values()]
+    assert sorted(np.loadtxt(log, int)) == sorted(workers)
+    assert_same_search(search, search_of(Lasso()).fit(X, y))
+    with counting(Lasso) as counts:
+        search_of(Lasso(), checkpoint=tmp_path).fit(X, y)
+    assert counts[Lasso] == 4
+    held = client.run(lambda dask_worker: list(dask_worker.plugins))
+    assert "sknested" not in str(held)
+
+
+def test_worker_killed_in_mid_run(client, tmp_path):
+    log = str(tmp_path / "fits")
+
+    class Dies(Lasso):
+        def fit(self, X, y):
+            with open(log, "ab", buffering=0) as file:
+                file.write(b".")
+                if file.tell() == 15:
+                    os.kill(os.getpid(), signal.SIGKILL)
+            return super().fit(X, y)
+
+    before = set(client.run(os.getpid).values())
+    with joblib.parallel_config(backend="dask"):
+        search = search_of(Dies()).fit(X, y)
+    client.wait_for_workers(2)
+    assert set(client.run(os.getpid).values()) != before
+    assert_same_search(search, search_of(Lasso()).fit(X, y))
