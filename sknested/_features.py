@@ -101,10 +101,13 @@ def _inputs_behind(step: Any, wanted: Mask, stop_at: Any = None) -> Mask:
         return wanted
     if isinstance(step, PolynomialFeatures):
         return step.powers_[wanted].any(axis=0)
-    if isinstance(step, FunctionTransformer) and not callable(step.feature_names_out):
-        # A function that keeps the width is taken to keep the columns' meaning.
-        if len(wanted) == getattr(step, "n_features_in_", None):
-            return wanted
+    # A function that keeps the width is taken to keep the columns' meaning.
+    if (
+        isinstance(step, FunctionTransformer)
+        and not callable(step.feature_names_out)
+        and len(wanted) == getattr(step, "n_features_in_", None)
+    ):
+        return wanted
     return _behind_names(step, wanted)
 
 

@@ -114,7 +114,8 @@ def leakage_curve(
     """
     if not isinstance(pipeline, Pipeline) or len(pipeline.steps) < 2:
         raise ValueError(
-            "leakage_curve needs a Pipeline with at least one preprocessing step before its last."
+            "leakage_curve needs a Pipeline with at least one preprocessing step "
+            "before its last."
         )
     check_scalar(n_repeats, "n_repeats", Integral, min_val=2)
     for name, share in (("test_size", test_size), ("new_size", new_size)):
@@ -163,7 +164,8 @@ class _Parts(NamedTuple):
         is_share = isinstance(size, float | np.floating) and 0 < size <= 1
         if not (is_share or (isinstance(size, Real) and float(size).is_integer())):
             raise ValueError(
-                f"sizes must be numbers of rows or shares up to 1.0, but one is {size!r}."
+                "sizes must be numbers of rows or shares up to 1.0, but one is "
+                f"{size!r}."
             )
         total = round(size * n_rows) if is_share else int(size)
         if total > n_rows:
@@ -292,16 +294,18 @@ def _run(
                 causes[size].append(cause)
                 if len(causes[size]) == n_done[size] == min(n_repeats, 10):
                     raise ValueError(
-                        f"The first {n_done[size]} repeats at size {sum(tasks[size].parts)} "
-                        f"all failed, so it may be too small. Use larger sizes. Cause: {cause}"
+                        f"The first {n_done[size]} repeats at size "
+                        f"{sum(tasks[size].parts)} all failed, so it may be too small. "
+                        f"Use larger sizes. Cause: {cause}"
                     )
             scores[size, repeat] = result
             progress.advance()
     for task, failed in zip(tasks, causes):
         if failed:
             warn(
-                f"{len(failed)} of {n_repeats} repeats at size {sum(task.parts)} failed "
-                f"and are left out of both curves. Use larger sizes. Cause: {failed[0]}"
+                f"{len(failed)} of {n_repeats} repeats at size {sum(task.parts)} "
+                "failed and are left out of both curves. Use larger sizes. Cause: "
+                f"{failed[0]}"
             )
     return scores
 

@@ -110,8 +110,9 @@ def permutation_test(
             progress.advance()
     if failures:
         warn(
-            f"{len(failures)} of {n_permutations} shuffles have no score. They count as "
-            f"at least as good as the real one, which raises the p-value. {failures[0]}"
+            f"{len(failures)} of {n_permutations} shuffles have no score. They count "
+            "as at least as good as the real one, which raises the p-value. "
+            f"{failures[0]}"
         )
     # Equal scores can differ by the order in which folds were summed.
     n_as_good = int(np.sum(~(scores < score - 1e-12 * abs(score))))

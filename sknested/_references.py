@@ -53,7 +53,7 @@ def names_used(code: CodeType, *operations: str) -> tuple[str, ...]:
 def captured_by(function: FunctionType) -> dict[str, Any]:
     """Return the defaults, closure and (in the user's code) globals of a function."""
     code = function.__code__
-    captured = {
+    captured: dict[str, Any] = {
         "<defaults>": function.__defaults__,
         "<keyword defaults>": function.__kwdefaults__,
     }

@@ -332,8 +332,8 @@ class NestedSearchCV(CallbackSupport, DelegatesToSearch):
         ):
             if is_given:
                 raise ValueError(
-                    f"{argument} cannot be passed beside a ready search, because {name} "
-                    f"has its own. Set it on the search, or {remedy}."
+                    f"{argument} cannot be passed beside a ready search, because "
+                    f"{name} has its own. Set it on the search, or {remedy}."
                 )
 
     def _run(self, X: Any, y: Any, params: dict[str, Any]) -> Outcome:

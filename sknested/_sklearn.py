@@ -6,8 +6,10 @@ from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
+from scipy.special import xlogy
 from sklearn.base import BaseEstimator
 from sklearn.base import _fit_context as fit_context
+from sklearn.metrics import _classification
 from sklearn.metrics._scorer import _PassthroughScorer, _Scorer
 from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 from sklearn.model_selection._search import BaseSearchCV
@@ -105,6 +107,11 @@ def accepts_sample_weight(scorer: Any) -> bool:
     if hasattr(scorer, "_accept_sample_weight"):
         return scorer._accept_sample_weight()
     return "sample_weight" in inspect.signature(scorer).parameters
+
+
+def logarithm(values: np.ndarray) -> np.ndarray:
+    """Return the logarithm that ``log_loss`` uses; the two differ in the last bit."""
+    return np.log(values) if hasattr(_classification, "_xlogy") else xlogy(1.0, values)
 
 
 # Searches

@@ -1,7 +1,7 @@
 import os
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from sklearn import config_context
 from threadpoolctl import threadpool_limits
 
@@ -13,6 +13,7 @@ settings.register_profile(
     deadline=None,
     derandomize=True,
     database=None,
+    phases=[Phase.explicit, Phase.generate],  # shrinking a search takes minutes
     suppress_health_check=list(HealthCheck),
 )
 settings.register_profile(

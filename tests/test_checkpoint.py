@@ -234,7 +234,8 @@ def test_keys_are_the_same_in_every_process():
         "from sklearn.tree import DecisionTreeRegressor as Tree\n"
         "from sklearn.metrics import get_scorer\n"
         "from sknested._checkpoint.keys import Keyer\n"
-        "more = Tree(random_state=0).fit([[0], [1]], [0, 1]), pd.DataFrame({'a': ['x']})\n"
+        "more = Tree(random_state=0).fit([[0], [1]], [0, 1]), "
+        "pd.DataFrame({'a': ['x']})\n"
         "print(Keyer().digest([value, more, get_scorer('f1'), scipy.stats.norm()]))"
     )
     runs = [

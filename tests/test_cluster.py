@@ -52,7 +52,7 @@ def test_results_progress_and_checkpoint(client, tmp_path, capsys):
         search_of(Lasso()).fit(Tracked(X.tolist()), y)
         search = search_of(Lasso(), verbose=1, checkpoint=tmp_path).fit(X, y)
     assert not counts and "40/40 fits" in capsys.readouterr().out
-    workers = [pid for pid in client.run(os.getpid).values()]
+    workers = client.run(os.getpid).values()
     assert sorted(np.loadtxt(log, int)) == sorted(workers)
     assert_same_search(search, search_of(Lasso()).fit(X, y))
     with counting(Lasso) as counts:

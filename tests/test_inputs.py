@@ -452,7 +452,8 @@ def times(factor): return lambda X: factor * X
 model = make_pipeline(FunctionTransformer(), Mine())
 grid = {"functiontransformer__func": [times(0), times(2)]}
 search = NestedSearchCV(model, grid, n_jobs=2, scoring=lambda m, X, y: m.score(X, y))
-print(search.fit(*load_iris(return_X_y=True)).best_index_, type(search.best_estimator_[-1]) is Mine)
+search.fit(*load_iris(return_X_y=True))
+print(search.best_index_, type(search.best_estimator_[-1]) is Mine)
 """
     assert subprocess.check_output(
         [sys.executable, "-c", script], text=True

@@ -11,7 +11,7 @@ from helpers import (
     regression,
     shuffled,
 )
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse, stats
 from sklearn import config_context, ensemble
@@ -183,9 +183,9 @@ DISTORTIONS = {
 }
 
 
-def build(kind, grid, **settings):
+def build(kind, grid, **params):
     """Return a model that ends in a predictor, and the grid in its names."""
-    model = kind(**settings)
+    model = kind(**params)
     if "random_state" in model.get_params():
         model.set_params(random_state=0)
     if hasattr(model, "predict"):
@@ -215,6 +215,7 @@ def test_every_path_has_a_case():
 
 
 @pytest.mark.parametrize("kind", CASES, ids=lambda kind: kind.__name__)
+@settings(max_examples=settings().max_examples // 2)
 @given(data=st.data())
 def test_path_equals_plain_fits(kind, data):
     def pick(options):

@@ -27,7 +27,10 @@ pd = pytest.importorskip("pandas")
 X, y = classification(90)
 FRAME = pd.DataFrame(X).add_prefix("c")
 MODEL, GRID = LogisticRegression(), {"C": [0.01, 1]}
-METHODS = "predict predict_proba predict_log_proba decision_function score_samples transform inverse_transform"
+METHODS = (
+    "predict predict_proba predict_log_proba decision_function "
+    "score_samples transform inverse_transform"
+)
 
 
 def last_candidate(results):
@@ -62,7 +65,10 @@ def test_arguments_start_with_those_of_grid_search():
 def test_same_surface_as_grid_search(options):
     theirs = ms.GridSearchCV(MODEL, GRID, **options).fit(FRAME, y)
     ours = NestedSearchCV(MODEL, GRID, **options).fit(FRAME, y)
-    plain = "best_index_ best_params_ best_score_ classes_ feature_names_in_ multimetric_ n_features_in_ n_splits_"
+    plain = (
+        "best_index_ best_params_ best_score_ classes_ feature_names_in_ "
+        "multimetric_ n_features_in_ n_splits_"
+    )
     for (
         name
     ) in f"{plain} {METHODS} best_estimator_ cv_results_ refit_time_ scorer_".split():

@@ -89,7 +89,8 @@ class Store:
             some = keys[start : start + _KEYS_PER_QUERY]
             marks = ",".join("?" * len(some))
             rows = self._connection.execute(
-                f"SELECT key, CAST(value AS BLOB), checksum FROM entries WHERE key IN ({marks})",
+                "SELECT key, CAST(value AS BLOB), checksum FROM entries WHERE key IN "
+                f"({marks})",
                 some,
             )
             for key, value, checksum in rows.fetchall():

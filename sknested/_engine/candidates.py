@@ -130,7 +130,7 @@ def _refill(pipeline: Any, prefix: str, fitted: dict[str, Any]) -> Any:
     return Pipeline(steps, memory=pipeline.memory, verbose=pipeline.verbose)
 
 
-def value_key(value: Any) -> Hashable:
+def value_key(value: Any) -> Any:
     """Key plain values by content, and all others by identity."""
     if isinstance(value, SCALARS):
         return type(value), repr(value) if value != value or value == 0 else value

@@ -52,4 +52,5 @@ class Broadcast:
             return self.local
         from distributed import get_worker
 
-        return get_worker().plugins[self.name].held
+        holder: Any = get_worker().plugins[self.name]
+        return holder.held

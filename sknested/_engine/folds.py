@@ -118,9 +118,9 @@ class FoldTask:
             result.describe_search(fitted)
             if not np.isfinite(getattr(fitted, "best_score_", 0)):
                 raise ValueError(
-                    f"No candidate of {type(fitted).__name__} has a finite inner score, "
-                    "so its winner is arbitrary. Use larger inner folds, or a metric "
-                    "that is defined on each of them."
+                    f"No candidate of {type(fitted).__name__} has a finite inner "
+                    "score, so its winner is arbitrary. Use larger inner folds, or a "
+                    "metric that is defined on each of them."
                 )
             if self.split is not None:
                 model = self._winner_of(fitted, study, rows, columns)

@@ -119,9 +119,10 @@ def _checkpoint_keys(design: Design, tasks: list[FoldTask]) -> list[bytes]:
             for t in tasks
         ]
     design.notes.warn(
-        f"This search cannot resume from the checkpoint: {type(design.search).__name__} "
-        f"runs through its own fit, and {obstacle}, while a checkpoint holds plain "
-        "data only. A grid, randomized or halving search can always resume."
+        "This search cannot resume from the checkpoint: "
+        f"{type(design.search).__name__} runs through its own fit, and {obstacle}, "
+        "while a checkpoint holds plain data only. A grid, randomized or halving "
+        "search can always resume."
     )
     return []
 

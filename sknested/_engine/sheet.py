@@ -76,7 +76,7 @@ class Sheet:
         """Return the inexact candidates whose rank rounding could change."""
         doubtful = np.zeros(self.shape[0], dtype=bool)
         for values in self.scores.values():
-            is_inexact = values[..., SLACK].any(axis=1)
+            is_inexact = values[..., SLACK].max(axis=1) > 0
             if not is_inexact.any():
                 continue
             with np.errstate(invalid="ignore"):

@@ -126,7 +126,7 @@ class Tuning:
         more_results = defaultdict(list)
         for round_ in self.rounds:
             sheet = round_.sheet
-            columns = {
+            columns: dict[str, list] = {
                 "fit_time": sheet.fit_time.ravel().tolist(),
                 "score_time": sheet.score_time.ravel().tolist(),
             }

@@ -224,6 +224,7 @@ def _build_table() -> list[DirectMetric]:
             formulas.average_precision,
         ),
     ]
+    spellings: list[dict[str, Any]] = [{}, {"pos_label": None}]
     for rate in ("precision", "recall", "f1"):
         function = getattr(metrics, f"{rate}_score")
         of_class_one = partial(formulas.class_rate, rate=rate, average=1)
@@ -233,8 +234,7 @@ def _build_table() -> list[DirectMetric]:
         )
         for average in ("macro", "micro", "weighted"):
             averaged = partial(formulas.class_rate, rate=rate, average=average)
-            keywords: dict[str, Any]
-            for keywords in ({}, {"pos_label": None}):
+            for keywords in spellings:
                 table.append(
                     DirectMetric(
                         function, _codes, averaged, average=average, **keywords

@@ -7,7 +7,8 @@ which also issues the warning that is due.
 """
 
 import numpy as np
-from scipy.special import xlogy
+
+from .._sklearn import logarithm
 
 Weights = np.ndarray | None
 
@@ -154,7 +155,7 @@ def log_loss(y: np.ndarray, probabilities: np.ndarray, weights: Weights) -> np.n
     """Return the mean negative log-likelihood."""
     eps = np.finfo(np.float64).eps
     of_truth = np.ascontiguousarray(probabilities[:, np.arange(len(y)), y])
-    return _mean(-xlogy(1.0, np.clip(of_truth, eps, 1 - eps)), weights)
+    return _mean(-logarithm(np.clip(of_truth, eps, 1 - eps)), weights)
 
 
 def brier(y: np.ndarray, probabilities: np.ndarray, weights: Weights) -> np.ndarray:

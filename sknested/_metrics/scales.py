@@ -71,7 +71,7 @@ def scale_of(metric: Metric, estimator: Any) -> Scale:
     if keywords.get("adjusted"):
         return Scale(label, "other", sign, -1.0, 1.0)
     if name in _SHARES:
-        average = keywords.get("average")
+        average = keywords.get("average", "")
         evidence = {"macro": "classes", "micro": "rows", "weighted": "rows"}
         return Scale(
             label, "share", sign, 0.0, 1.0, evidence.get(average, _SHARES[name])

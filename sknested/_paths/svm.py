@@ -84,7 +84,7 @@ class _Problem:
 
 @cache
 def _pairs(n_classes: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return each pair's first and second class, one-hot, and the pair of two classes."""
+    """Return each pair's two classes, one-hot, and a table of the pairs' numbers."""
     first, second = np.triu_indices(n_classes, 1)
     numbers = np.zeros((n_classes, n_classes), dtype=int)
     numbers[first, second] = numbers[second, first] = np.arange(len(first))

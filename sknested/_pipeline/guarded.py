@@ -239,7 +239,8 @@ def _refuse_resampled_metadata(
 ) -> None:
     sampler = None
     for name, step in steps:
-        for route in routes.get(name, {}).values() if sampler else ():
+        own: dict[str, Route] = routes.get(name, {}) if sampler else {}
+        for route in own.values():
             for keyword, passed in route.items():
                 if count_rows(params[passed]) == n_rows and not is_validation_data(
                     keyword

@@ -79,14 +79,16 @@ class SelectionDisplay:
         data = report._plot_data()
         if not data.profiles:
             raise ValueError(
-                "There is nothing to plot: no parameter has inner scores for several values."
+                "There is nothing to plot: no parameter has inner scores for several "
+                "values."
             )
         names = (
             [parameters] if isinstance(parameters, str) else parameters or data.profiles
         )
         if unknown := [name for name in names if name not in data.profiles]:
             raise ValueError(
-                f"Cannot plot {unknown}; the tuned parameters are {list(data.profiles)}."
+                f"Cannot plot {unknown}; the tuned parameters are "
+                f"{list(data.profiles)}."
             )
         return cls(profiles={n: data.profiles[n] for n in names}, winners=data.winners)
 
@@ -115,7 +117,8 @@ class SelectionDisplay:
             ]
         if len(panels) != len(self.profiles):
             raise ValueError(
-                f"Pass one Axes, or one for each of the {len(self.profiles)} parameters."
+                f"Pass one Axes, or one for each of the {len(self.profiles)} "
+                "parameters."
             )
         return panels
 

@@ -77,7 +77,8 @@ def compare(
     >>> from sklearn.tree import DecisionTreeClassifier
     >>> from sknested import NestedSearchCV, compare
     >>> X, y = load_wine(return_X_y=True)
-    >>> tree = NestedSearchCV(DecisionTreeClassifier(random_state=0), {"max_depth": [2, 4]})
+    >>> tree = DecisionTreeClassifier(random_state=0)
+    >>> tree = NestedSearchCV(tree, {"max_depth": [2, 4]})
     >>> knn = NestedSearchCV(KNeighborsClassifier(), {"n_neighbors": [1, 5]})
     >>> result = compare({"tree": tree.fit(X, y), "knn": knn.fit(X, y)})
     >>> bool(result["prob_first"][0] > 0.9)
@@ -149,7 +150,8 @@ def _check_comparable(records: dict[Any, Record], keys: dict[Any, str]) -> None:
             )
         if not _same_partition_or_values(reference, record):
             raise ValueError(
-                f"{first!r} and {name!r} were fitted on different targets. Pass both the same y."
+                f"{first!r} and {name!r} were fitted on different targets. Pass both "
+                "the same y."
             )
         if not _same_values(reference.sample_weight, record.sample_weight):
             raise ValueError(
@@ -162,8 +164,8 @@ def _check_comparable(records: dict[Any, Record], keys: dict[Any, str]) -> None:
         )
         if ours != theirs:
             raise ValueError(
-                f"{first!r} reports {ours}, but {name!r} reports {theirs}. Pass metric= "
-                "to name one that both have."
+                f"{first!r} reports {ours}, but {name!r} reports {theirs}. Pass "
+                "metric= to name one that both have."
             )
 
 
@@ -177,8 +179,7 @@ def _same_values(first: Any, second: Any) -> bool:
 def _same_partition_or_values(first: Record, second: Record) -> bool:
     """Compare targets; some libraries need class labels recoded as numbers."""
     if first.has_labels and second.has_labels:
-        codes = [
-            np.unique(np.ravel(r.y), return_inverse=True)[1] for r in (first, second)
-        ]  # type: ignore[arg-type]
+        labels = [np.asarray(record.y).ravel() for record in (first, second)]
+        codes = [np.unique(column, return_inverse=True)[1] for column in labels]
         return _same_values(*codes)
     return _same_values(first.y, second.y)

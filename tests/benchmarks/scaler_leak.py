@@ -72,8 +72,9 @@ def main():
             z = (error - mean) / (np.hypot(high - low, limits[1] - limits[0]) / 3.92)
             worst = max(worst, abs(z))
             print(
-                f"{mode} {SIZES[place]}: {error:.3f} ({limits[0]:.3f} to {limits[1]:.3f}), "
-                f"published {mean:.3f}, {z:+.1f} standard errors apart"
+                f"{mode} {SIZES[place]}: {error:.3f} ({limits[0]:.3f} to "
+                f"{limits[1]:.3f}), published {mean:.3f}, {z:+.1f} standard errors "
+                "apart"
             )
     # Eight comparisons: chance alone exceeds 2.73 in one run of twenty.
     sys.exit("Not within sampling error." if worst > 2.73 else 0)

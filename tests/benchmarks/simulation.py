@@ -80,7 +80,8 @@ def intervals(run):
                 ]
             )
             print(
-                f"| {name} | {metric} | {covered[0]:.1%} | {covered[1]:.1%} | {ratio:.2f} | {cells[-1][3]} |",
+                f"| {name} | {metric} | {covered[0]:.1%} | {covered[1]:.1%} | "
+                f"{ratio:.2f} | {cells[-1][3]} |",
                 flush=True,
             )
     auto, corrected, ratios, faulty = np.transpose(cells)

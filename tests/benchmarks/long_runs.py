@@ -1,0 +1,124 @@
+"""The cost of checkpoints, of a crash and of planning, and the gain of a cluster.
+
+python tests/benchmarks/long_runs.py {overhead,crash,planning,cluster}
+"""
+
+import argparse
+import multiprocessing
+import os
+import resource
+import signal
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import joblib
+import numpy as np
+import runners
+from sklearn.datasets import make_regression
+from sklearn.linear_model import Lasso, Ridge
+from sklearn.model_selection import KFold
+from workloads import build
+
+from sknested import NestedSearchCV
+
+
+def overhead():
+    work = build("forest")
+
+    def with_checkpoint():
+        with tempfile.TemporaryDirectory() as folder:
+            return runners.nested(work, checkpoint=folder)
+
+    seconds, results = runners.timed(
+        {"off": partial(runners.nested, work), "on": with_checkpoint}, 9
+    )
+    runners.largest_gap(results["on"], results["off"])
+    print(f"A checkpoint adds {runners.ratio(seconds, 'on', 'off') - 1:+.1%} on forest")
+
+
+class Logged(Lasso):
+    def fit(self, X, y):
+        with open(os.environ["FIT_LOG"], "ab", buffering=0) as log:
+            log.write(b".")
+            if log.tell() == int(os.environ["KILL_AT"]):
+                os.kill(os.getpid(), signal.SIGKILL)
+        return super().fit(X, y)
+
+
+def logged_search(folder):
+    cv = KFold(5, shuffle=True, random_state=0)
+    search = NestedSearchCV(
+        Logged(), {"alpha": np.logspace(-1, 1, 20)}, cv=cv, checkpoint=folder
+    )
+    return search.fit(*make_regression(200, 10, noise=20, random_state=0))
+
+
+def crash():
+    n_fits = 6 * 5 * 20 + 6
+    with tempfile.TemporaryDirectory() as folder:
+        log = Path(folder) / "fits.log"
+        os.environ.update(FIT_LOG=str(log), KILL_AT=str(round(0.8 * n_fits)))
+        process = multiprocessing.get_context("fork").Process(
+            target=logged_search, args=[folder]
+        )
+        process.start()
+        process.join()
+        resumed = logged_search(folder)
+        n_redone = log.stat().st_size - n_fits
+        is_same = resumed.nested_score_ == logged_search(None).nested_score_
+    print(
+        f"Exit code {process.exitcode} at 80%: {n_redone} of {n_fits} fits redone; "
+        f"same result: {is_same}"
+    )
+
+
+def planning():
+    """Runs the whole search, so the peak bounds that of planning."""
+    X, y = make_regression(2000, 5, noise=20, random_state=0)
+    search = NestedSearchCV(
+        Ridge(),
+        {"alpha": np.logspace(0, 4, 1000)},
+        cv=KFold(10, shuffle=True, random_state=0),
+        outer_cv=100,
+    )
+    search.fit(X, y)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10
+    print(f"100 x 10 x 1,000 on 2,000 rows: the process peaked at {peak:.0f} MB")
+
+
+def cluster():
+    from distributed import Client, LocalCluster
+
+    work = build("opaque")
+    work = work._replace(
+        grid={"alpha": np.logspace(-4, 0, 8), "max_iter": [300], "tol": [0]}
+    )
+
+    def run(n_workers):
+        options = {
+            "threads_per_worker": 1,
+            "host": "127.0.0.1",
+            "dashboard_address": None,
+        }
+        with (
+            LocalCluster(n_workers=n_workers, **options) as local,
+            Client(local),
+            joblib.parallel_config(backend="dask"),
+        ):
+            return runners.timed({"fit": partial(runners.nested, work)}, 1)
+
+    (one, first), (two, second) = run(1), run(2)
+    runners.largest_gap(first["fit"], second["fit"])
+    print(
+        f"Two workers are {one['fit'][0] / two['fit'][0]:.2f} times as fast as one, "
+        f"which took {one['fit'][0]:.0f} s"
+    )
+
+
+if __name__ == "__main__":
+    studies = {study.__name__: study for study in (overhead, crash, planning, cluster)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("study", choices=studies)
+    with runners.one_quiet_thread():
+        studies[parser.parse_args().study]()

@@ -1,0 +1,131 @@
+"""Workers, growth, memory and the cost of the guards, as ratios within one run.
+
+python tests/benchmarks/scaling.py {workers,growth,memory,guards} [--repeats 3]
+"""
+
+import argparse
+import tracemalloc
+from functools import partial
+
+import numpy as np
+import runners
+from scipy import sparse, stats
+from sklearn.datasets import make_classification, make_regression
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import KFold
+from sklearn.naive_bayes import MultinomialNB
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from workloads import build
+
+from sknested import NestedSearchCV, make_fold_safe_pipeline
+
+
+def workers(n_repeats):
+    for name in ("forest", "svc"):
+        work = build(name)
+        runs = {
+            "one": partial(runners.nested, work, n_jobs=1),
+            "two": partial(runners.nested, work, n_jobs=2),
+            "theirs": partial(runners.loop, work, n_jobs=2),
+        }
+        runs["two"]()  # warms the workers
+        seconds, results = runners.timed(runs, n_repeats)
+        runners.largest_gap(results["two"], results["theirs"])
+        print(
+            f"{name}: n_jobs=2 is {runners.ratio(seconds, 'one', 'two'):.2f} times as "
+            f"fast as n_jobs=1, and {runners.ratio(seconds, 'theirs', 'two'):.2f} "
+            "times as fast as scikit-learn at n_jobs=2",
+            flush=True,
+        )
+
+
+def growth(n_repeats):
+    """Uses 2 x 2 folds, since the baseline would take hours on the full ones."""
+    for name in ("ridge", "knn", "text"):
+        times = {}
+        for scale in ({}, {"rows": 10}, {"candidates": 10}):
+            work = build(name, **scale)
+            work.outer.n_splits = work.inner.n_splits = 2
+            runs = {
+                "theirs": partial(runners.loop, work),
+                "ours": partial(runners.nested, work),
+            }
+            seconds, results = runners.timed(runs, n_repeats)
+            runners.largest_gap(results["ours"], results["theirs"])
+            times[next(iter(scale), None)] = {
+                way: np.median(s) for way, s in seconds.items()
+            }
+        for grown in ("rows", "candidates"):
+            ours, theirs = (
+                times[grown][way] / times[None][way] for way in ("ours", "theirs")
+            )
+            print(
+                f"{name}, 10 x {grown}: our time x {ours:.1f}, the baseline's x "
+                f"{theirs:.1f}",
+                flush=True,
+            )
+
+
+def memory(n_repeats):
+    X, y = make_regression(200_000, 100, noise=10, random_state=0)
+    for n_folds, n_candidates in ((3, 5), (8, 5), (3, 500)):
+        search = NestedSearchCV(
+            make_pipeline(StandardScaler(), Ridge()),
+            {"ridge__alpha": np.logspace(0, 4, n_candidates)},
+            cv=KFold(n_folds, shuffle=True, random_state=0),
+        )
+        tracemalloc.start()
+        search.fit(X, y)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        print(
+            f"{n_folds} x {n_folds} folds, {n_candidates} candidates: peak "
+            f"{peak / X.nbytes:.2f} x X",
+            flush=True,
+        )
+
+
+def guards(n_repeats):
+    tall = make_regression(100_000, 50, random_state=0)
+    wide = make_classification(500, 10_000, random_state=0)
+    small = make_classification(1000, 20, random_state=0)
+    counts = sparse.random(
+        100_000, 2000, 0.02, "csr", random_state=np.random.default_rng(0)
+    )
+    text = build("text", rows=2)
+    row_wise = FunctionTransformer(lambda X: stats.zscore(X, axis=1))
+    cases = {
+        "scaler, Ridge": ([StandardScaler(), Ridge()], *tall),
+        "probed function, Ridge": ([row_wise, Ridge()], *tall),
+        "probed function, wide": ([row_wise, LogisticRegression()], *wide),
+        "probed function, MLP": (
+            [row_wise, MLPClassifier(max_iter=30, random_state=0)],
+            *small,
+        ),
+        "sparse": ([LogisticRegression()], counts, np.arange(100_000) % 2),
+        "text": ([TfidfVectorizer(), MultinomialNB()], text.X, text.y),
+    }
+    for name, (steps, X, y) in cases.items():
+        runs = {
+            "stock": partial(make_pipeline(*steps).fit, X, y),
+            "guarded": partial(make_fold_safe_pipeline(*steps).fit, X, y),
+        }
+        seconds, _ = runners.timed(runs, 7 * n_repeats)
+        added = runners.ratio(seconds, "guarded", "stock") - 1
+        print(
+            f"{name}: {added:+.1%} on a fit of {np.median(seconds['stock']):.2f} s",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    studies = {study.__name__: study for study in (workers, growth, memory, guards)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("study", choices=studies)
+    parser.add_argument("--repeats", type=int, default=3)
+    args = parser.parse_args()
+    with runners.one_quiet_thread():
+        studies[args.study](args.repeats)
