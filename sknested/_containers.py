@@ -24,6 +24,11 @@ def is_frame(X: Any) -> bool:
     return hasattr(X, "columns") and hasattr(X, "dtypes")
 
 
+def is_labelled(value: Any) -> bool:
+    """Tell whether a value is a pandas object, whose rows have labels."""
+    return hasattr(value, "iloc") and hasattr(value, "index")
+
+
 def take(value: Any, rows: np.ndarray) -> Any:
     """Return a copy of some rows, chosen by position."""
     if value is None:
@@ -59,6 +64,11 @@ def duplicate(value: Any) -> Any:
     if isinstance(value, list) or is_frame(value) or hasattr(value, "iloc"):
         return copy.deepcopy(value)
     return value.copy() if sparse.issparse(value) else value
+
+
+def duplicate_values(keywords: dict[str, Any]) -> dict[str, Any]:
+    """Return keyword arguments that a function is free to overwrite."""
+    return {name: duplicate(value) for name, value in keywords.items()}
 
 
 def columns_of(X: Any) -> list[np.ndarray]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import indexable
 
-from ._containers import count_rows, duplicate, take, take_pairwise
+from ._containers import count_rows, duplicate, is_labelled, take, take_pairwise
 from ._exceptions import warn
 
 
@@ -104,12 +104,12 @@ class Dataset:
 
 
 def _warn_of_reordered_index(X: Any, others: Mapping[str, Any]) -> None:
-    if not hasattr(X, "iloc"):
+    if not is_labelled(X):
         return
     reordered = [
         name
         for name, value in others.items()
-        if hasattr(value, "iloc")
+        if is_labelled(value)
         and not value.index.equals(X.index)
         and value.index.isin(X.index).all()
         and X.index.isin(value.index).all()

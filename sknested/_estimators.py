@@ -1,8 +1,7 @@
 """What can be told about an estimator before it is fitted."""
 
 import copy
-import inspect
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from types import FunctionType
 from typing import Any
 
@@ -12,7 +11,7 @@ from sklearn.model_selection import ParameterGrid
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, TargetTags, get_tags
 
-from ._references import names_used
+from ._references import is_from_sklearn, names_used, own_methods
 from ._sklearn import BaseSearchCV, has_callbacks
 
 SCALARS = (type(None), bool, int, float, str, np.number, np.bool_)
@@ -43,29 +42,20 @@ def is_search(estimator: Any) -> bool:
     own = getattr(estimator, "__dict__", {})
     if "estimator" in own and any(name in own for name in _SPACE_PARAMETERS):
         return True
-    methods = (
-        inspect.unwrap(member)
-        for owner in type(estimator).__mro__
-        if not is_from_sklearn(owner)
-        for member in vars(owner).values()
-        if isinstance(member, FunctionType)
-    )
     return any(
         "best_params_" in names_used(method.__code__, "STORE_ATTR")
-        for method in methods
-        if isinstance(method, FunctionType)
+        for method in own_methods(type(estimator))
     )
+
+
+def is_nested_search(estimator: Any) -> bool:
+    """Tell whether an estimator is a search with an outer level of its own."""
+    return hasattr(estimator, "outer_cv") and is_search(estimator)
 
 
 def searched_estimator(search: Any) -> Any:
     """Return the estimator that a search tunes; any other stands for itself."""
     return getattr(search, "estimator", search) if is_search(search) else search
-
-
-def is_from_sklearn(code: Any) -> bool:
-    """Tell whether a class or function is one of scikit-learn's own."""
-    module = getattr(code, "__module__", None) or ""
-    return module.startswith("sklearn.") and ".tests." not in module
 
 
 def is_self_contained(step: Any) -> bool:
@@ -153,14 +143,14 @@ def variant(estimator: Any, **attributes: Any) -> Any:
 
 
 def unfitted_copy(search: Any) -> Any:
-    """Clone a search, but keep the user's own grid values and ``cv``.
+    """Clone a search, but keep the user's own grid values and splitters.
 
     Results name the original values, and a generator of splits cannot be copied.
     """
-    kept = {n: v for n, v in vars(search).items() if n in ("cv", *_SPACE_PARAMETERS)}
+    names = ("cv", "outer_cv", *_SPACE_PARAMETERS)
+    kept = {name: value for name, value in vars(search).items() if name in names}
     hollow = copy.copy(search)
-    if isinstance(kept.get("cv"), Iterator):
-        hollow.cv = None
+    vars(hollow).update({name: None for name in kept if name.endswith("cv")})
     fresh = clone(hollow)
     vars(fresh).update(kept)
     return fresh

@@ -1,18 +1,29 @@
-"""Tracing which input features a fitted model uses."""
+"""Tracing which input features a fitted model uses.
 
+Nothing is guessed: a step that does not say what its outputs are ends the trace.
+"""
+
+import copy
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 from sklearn import linear_model
 from sklearn.base import OneToOneFeatureMixin
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
+from sklearn.ensemble import VotingClassifier, VotingRegressor
 from sklearn.feature_selection import SelectorMixin
 from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
+from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier
+from sklearn.multioutput import MultiOutputClassifier, MultiOutputRegressor
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import FunctionTransformer, PolynomialFeatures
 
 from ._estimators import first_active_step, is_passthrough, is_sampler
+from ._references import is_from_sklearn
 
 _ALWAYS_SPARSE = (
     linear_model.ElasticNet,
@@ -25,6 +36,15 @@ _ALWAYS_SPARSE = (
     linear_model.OrthogonalMatchingPursuitCV,
     linear_model.QuantileRegressor,
     linear_model.ARDRegression,
+)
+
+_PLAIN_ENSEMBLES = (
+    MultiOutputClassifier,
+    MultiOutputRegressor,
+    OneVsOneClassifier,
+    OneVsRestClassifier,
+    VotingClassifier,
+    VotingRegressor,
 )
 
 # A boolean mask over a step's columns; None means all, however many there are.
@@ -42,7 +62,10 @@ class Selection(NamedTuple):
 
 
 def selected_features(model: Any) -> Selection:
-    """Return the input columns, or the terms of a text, that a model depends on."""
+    """Return the input columns, or the terms of a text, that a model depends on.
+
+    Raises if they cannot be told.
+    """
     first = first_active_step(_fitted_only(model))
     if not hasattr(first, "vocabulary_"):
         return Selection(_inputs_behind(model, None))
@@ -59,34 +82,34 @@ def _fitted_only(model: Any) -> Any:
 
 
 def _is_sparse_linear(model: Any) -> bool:
-    if not hasattr(model, "coef_"):
-        return False
     penalty = getattr(model, "penalty", None)
-    if penalty == "deprecated":
-        return bool(
-            getattr(model, "l1_ratio", 0) or np.any(getattr(model, "l1_ratio_", 0))
-        )
+    if isinstance(penalty, str) and penalty == "deprecated":
+        ratio = getattr(model, "l1_ratio", 0) or getattr(model, "l1_ratio_", 0)
+        return bool(np.any(ratio))
     return isinstance(model, _ALWAYS_SPARSE) or penalty in ("l1", "elasticnet")
 
 
-def _inputs_behind(step: Any, wanted: Mask, stop_at: Any = None) -> Mask:
-    """Return the inputs of a step that its `wanted` outputs depend on."""
+def _inputs_behind(
+    step: Any, wanted: Mask, stop_at: Any = None, outputs: Any = None
+) -> Mask:
+    """Return the inputs of a step that its `wanted` outputs depend on.
+
+    `outputs` are the names under which the next step received them, if any.
+    """
     if is_passthrough(step) or is_sampler(step) or step is stop_at:
         return wanted
     if isinstance(step, Pipeline):
         for inner in reversed(step.named_steps.values()):
-            wanted = _inputs_behind(inner, wanted, stop_at)
+            wanted = _inputs_behind(inner, wanted, stop_at, outputs)
+            if not (is_passthrough(inner) or is_sampler(inner)):
+                outputs = getattr(inner, "feature_names_in_", None)
         return wanted
-    if isinstance(step, FrozenEstimator):
-        return _inputs_behind(step.estimator, wanted)
-    if isinstance(step, TransformedTargetRegressor):
-        return _inputs_behind(step.regressor_, wanted, stop_at)
-    if hasattr(step, "best_estimator_"):
-        return _inputs_behind(step.best_estimator_, wanted, stop_at)
+    if models := _wrapped_models(step):
+        return _union([_inputs_behind(m, wanted, stop_at, outputs) for m in models])
     if isinstance(step, SelectorMixin):
         used = step.get_support().copy()
-        if hasattr(step, "predict"):  # RFE, which is its own model
-            wanted = _inputs_behind(step.estimator_, None) if wanted is None else wanted
+        if hasattr(step, "predict") and wanted is None:  # RFE, which is its own model
+            wanted = _inputs_behind(step.estimator_, None)
         if wanted is not None:
             used[used] = wanted
         return used
@@ -94,57 +117,64 @@ def _inputs_behind(step: Any, wanted: Mask, stop_at: Any = None) -> Mask:
         return _behind_columns(step, wanted)
     if isinstance(step, FeatureUnion):
         return _behind_union(step, wanted)
-    if _is_sparse_linear(step):
-        coef = step.coef_.toarray() if sparse.issparse(step.coef_) else step.coef_
+    if _keeps_columns(step):
+        return wanted
+    if wanted is None and (hasattr(step, "predict") or not hasattr(step, "transform")):
+        return _used_by_model(step)
+    if is_from_sklearn(type(step)) and not isinstance(step, FunctionTransformer):
+        return None if wanted is None else _behind_stock_transformer(step, wanted)
+    return _behind_names(step, wanted, outputs)
+
+
+def _wrapped_models(step: Any) -> list[Any]:
+    """Return the fitted models to which a wrapper hands its input unchanged."""
+    if isinstance(step, FrozenEstimator):
+        return [step.estimator]
+    if isinstance(step, TransformedTargetRegressor):
+        return [step.regressor_]
+    if isinstance(step, FixedThresholdClassifier | TunedThresholdClassifierCV):
+        return [step.estimator_]
+    if isinstance(step, CalibratedClassifierCV):
+        return [holder.estimator for holder in step.calibrated_classifiers_]
+    if isinstance(step, _PLAIN_ENSEMBLES):
+        return list(step.estimators_)
+    return [step.best_estimator_] if hasattr(step, "best_estimator_") else []
+
+
+def _union(masks: list[Mask]) -> Mask:
+    known = [mask for mask in masks if mask is not None]
+    return np.any(known, axis=0) if len(known) == len(masks) else None
+
+
+def _keeps_columns(step: Any) -> bool:
+    if not isinstance(step, FunctionTransformer):
+        return isinstance(step, OneToOneFeatureMixin)
+    is_elementwise = step.func is None or isinstance(step.func, np.ufunc)
+    return is_elementwise or step.feature_names_out == "one-to-one"
+
+
+def _used_by_model(model: Any) -> Mask:
+    if _is_sparse_linear(model) and hasattr(model, "coef_"):
+        coef = model.coef_.toarray() if sparse.issparse(model.coef_) else model.coef_
         return (np.atleast_2d(coef) != 0).any(axis=0)
-    if wanted is None or isinstance(step, OneToOneFeatureMixin):
-        return wanted
-    if isinstance(step, PolynomialFeatures):
-        return step.powers_[wanted].any(axis=0)
-    # A function that keeps the width is taken to keep the columns' meaning.
-    if (
-        isinstance(step, FunctionTransformer)
-        and not callable(step.feature_names_out)
-        and len(wanted) == getattr(step, "n_features_in_", None)
-    ):
-        return wanted
-    return _behind_names(step, wanted)
+    for held in model.get_params().values():
+        if isinstance(held, Pipeline | SelectorMixin) or _is_sparse_linear(held):
+            raise LookupError(f"{type(model).__name__} hides a selection.")
+    return None
 
 
 def _behind_columns(step: ColumnTransformer, wanted: Mask) -> Mask:
     used = np.zeros(step.n_features_in_, dtype=bool)
-    offered = used.copy()
     names = list(getattr(step, "feature_names_in_", ()))
     for name, part, columns in step.transformers_:
         outputs = step.output_indices_[name]
-        if outputs.start == outputs.stop and not isinstance(part, SelectorMixin):
+        share = None if wanted is None else wanted[outputs]
+        if outputs.start == outputs.stop or (share is not None and not share.any()):
             continue
         positions = _positions(columns, names, len(used))
-        offered[positions] = True
-        share = None if wanted is None else wanted[outputs]
-        behind = (
-            _inputs_behind(part, share)
-            if np.ndim(columns) or isinstance(columns, slice)
-            else None
-        )
-        if behind is None:
-            used[positions] |= share is None or share.any()
-        else:
-            used[positions[behind]] = True
-    # Dropping the same columns every time is not a selection.
-    return (
-        None
-        if wanted is None and (used == offered).all() and not _selects(step)
-        else used
-    )
-
-
-def _selects(step: Any) -> bool:
-    if isinstance(step, ColumnTransformer):
-        return any(_selects(part) for _, part, _ in step.transformers_)
-    if isinstance(step, Pipeline):
-        return any(map(_selects, step.named_steps.values()))
-    return isinstance(step, SelectorMixin)
+        behind = _inputs_behind(part, share) if len(positions) > 1 else None
+        used[positions if behind is None else positions[behind]] = True
+    return used
 
 
 def _positions(columns: Any, names: list[str], n_columns: int) -> np.ndarray:
@@ -180,21 +210,37 @@ def _behind_union(step: FeatureUnion, wanted: Mask) -> Mask:
     return used
 
 
-def _behind_names(step: Any, wanted: np.ndarray) -> Mask:
-    """Match outputs to inputs by name: "colour_red" comes from "colour"."""
-    if not (hasattr(step, "get_feature_names_out") and hasattr(step, "n_features_in_")):
-        return None
-    default = [f"x{i}" for i in range(step.n_features_in_)]
-    place = {
-        name: i for i, name in enumerate(getattr(step, "feature_names_in_", default))
-    }
+def _behind_stock_transformer(step: Any, wanted: np.ndarray) -> Mask:
+    """Trace outputs by name, under input names that cannot be confused."""
+    if isinstance(step, PolynomialFeatures):
+        return step.powers_[wanted].any(axis=0)
+    nameless = copy.deepcopy(step)
+    for part in (nameless, getattr(nameless, "indicator_", None)):
+        getattr(part, "__dict__", {}).pop("feature_names_in_", None)
+    used = np.zeros(step.n_features_in_, dtype=bool)
+    for output in nameless.get_feature_names_out()[wanted]:
+        source = re.match(r"(?:missingindicator_)?x(\d+)(?:_|$)", output)
+        if source is None:
+            return None  # such as "pca0", which mixes all inputs
+        used[int(source[1])] = True
+    return used
+
+
+def _behind_names(step: Any, wanted: Mask, outputs: Any) -> Mask:
+    """Match another library's outputs to its inputs: "colour_red" to "colour"."""
+    if hasattr(step, "get_feature_names_out"):
+        outputs = step.get_feature_names_out()
+    if outputs is None:
+        raise LookupError(f"{type(step).__name__} does not name its outputs.")
+    inputs = getattr(step, "feature_names_in_", None)
+    if inputs is None:
+        inputs = [f"x{column}" for column in range(step.n_features_in_)]
+    place = {name: column for column, name in enumerate(inputs)}
     used = np.zeros(len(place), dtype=bool)
-    for output in step.get_feature_names_out()[wanted]:
-        stem = output if output in place else output.removeprefix("missingindicator_")
-        while stem and stem not in place:
-            stem = stem.rpartition("_")[0]
-        if not stem:
-            # Such as "pca0", which mixes all inputs.
-            return None
-        used[place[stem]] = True
+    for output in outputs if wanted is None else np.asarray(outputs)[wanted]:
+        stems = [output[:end] for end, sign in enumerate(output) if sign == "_"]
+        sources = [output] if output in place else [s for s in stems if s in place]
+        if len(sources) != 1:
+            raise LookupError(f"The source of {output!r} cannot be told.")
+        used[place[sources[0]]] = True
     return used

@@ -17,6 +17,7 @@ from ._estimators import last_step
 from ._exceptions import collect_leaks, warn
 from ._pipeline import FoldSafePipeline
 from ._search import NestedSearchCV
+from ._sklearn import num_samples
 from ._split_checks import encode
 
 
@@ -82,6 +83,8 @@ def permutation_test(
     if y is None:
         raise ValueError("permutation_test shuffles y, so y cannot be None.")
     data = Dataset.checked(X, y, {} if groups is None else {"groups": groups})
+    if groups is not None:
+        _warn_if_few_targets_can_move(y, groups)
     search = clone(search)
     nested = search[-1] if isinstance(search, FoldSafePipeline) else search
     if not isinstance(nested, NestedSearchCV):
@@ -124,15 +127,31 @@ def _nested_score(search: Any, data: Dataset, y: Any) -> float:
     return last_step(clone(search).fit(data.X, y, **data.params)).nested_score_
 
 
+def _in_mixed_groups(y: Any, codes: np.ndarray) -> np.ndarray:
+    """Mark the rows whose group holds more than one target value."""
+    targets = np.asarray(y.toarray() if hasattr(y, "toarray") else y)
+    first_rows = np.unique(codes, return_index=True)[1]
+    differs = (targets != targets[first_rows[codes]]).reshape(len(codes), -1)
+    return np.isin(codes, codes[differs.any(axis=1)])
+
+
+def _warn_if_few_targets_can_move(y: Any, groups: Any) -> None:
+    share = _in_mixed_groups(y, encode(groups)[1]).mean()
+    if 0 < share < 0.5:
+        warn(
+            f"Targets are shuffled within groups, but only {share:.0%} of the rows "
+            "are in groups with more than one target value, so the test has little "
+            "power. If each group should have one value, correct y."
+        )
+
+
 def shuffled_rows(y: Any, groups: Any, rng: np.random.Generator) -> np.ndarray:
     """Return, for each row, the row whose target it takes."""
-    targets = np.asarray(y.toarray() if hasattr(y, "toarray") else y)
     if groups is None:
-        return rng.permutation(len(targets))
+        return rng.permutation(num_samples(y))
     codes = encode(groups)[1]
-    first_rows = np.unique(codes, return_index=True)[1]
-    if (targets == targets[first_rows[codes]]).all():
-        return rng.permutation(first_rows)[codes]
+    if not _in_mixed_groups(y, codes).any():
+        return rng.permutation(np.unique(codes, return_index=True)[1])[codes]
     rows = np.empty(len(codes), dtype=int)
     rows[np.argsort(codes, kind="stable")] = np.lexsort((rng.random(len(codes)), codes))
     return rows

@@ -1,11 +1,12 @@
 """Finding the objects that a step reaches, through its settings or its code."""
 
 import dis
+import inspect
 import os
 import site
 import sys
 import sysconfig
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cache, lru_cache, partial
 from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -31,13 +32,22 @@ def is_library_file(path: str) -> bool:
     return os.path.realpath(path).startswith(_library_folders())
 
 
+def is_from_sklearn(code: Any) -> bool:
+    """Tell whether a class or function is one of scikit-learn's own."""
+    module = getattr(code, "__module__", None) or ""
+    return module.startswith("sklearn.") and ".tests." not in module
+
+
 def is_library_module(name: str | None) -> bool:
     """Tell whether a module is Python's or an installed package's, not the user's."""
     package = (name or "__main__").partition(".")[0]
     if package in ("sklearn", "numpy", "scipy", *sys.builtin_module_names):
         return True
-    path = getattr(sys.modules.get(package), "__file__", None)
-    return package != "__main__" and path is not None and is_library_file(path)
+    module = sys.modules.get(package)
+    path = getattr(module, "__file__", None)
+    # A namespace package has folders, but no file.
+    paths = [path] if path else list(getattr(module, "__path__", ()))
+    return package != "__main__" and bool(paths) and all(map(is_library_file, paths))
 
 
 @lru_cache(maxsize=1024)
@@ -102,9 +112,15 @@ def referents(value: Any) -> list[Any]:
     return list(getattr(value, "__dict__", {}).values()) if is_ours_to_read else []
 
 
-def reachable(
-    root: Any, children: Callable[[Any], list[Any]] = referents
-) -> Iterator[Any]:
+def own_methods(kind: type) -> list[FunctionType]:
+    """Return the methods of a class and its bases that are not scikit-learn's."""
+    owners = [c for c in kind.__mro__ if not is_from_sklearn(c)]
+    members = [m for c in owners for m in vars(c).values()]
+    unwrapped = [inspect.unwrap(m) for m in members if isinstance(m, FunctionType)]
+    return [method for method in unwrapped if isinstance(method, FunctionType)]
+
+
+def reachable(root: Any) -> Iterator[Any]:
     """Yield every object that can be reached from `root`, once each."""
     seen: dict[int, Any] = {}
     pending = [root]
@@ -114,4 +130,4 @@ def reachable(
             continue
         seen[id(value)] = value
         yield value
-        pending.extend(reversed(children(value)))
+        pending.extend(reversed(referents(value)))

@@ -169,7 +169,7 @@ class NestedSearchCV(CallbackSupport, DelegatesToSearch):
     >>> search.best_params_per_fold_
     [{'C': 10}, {'C': 1}, {'C': 10}]
     >>> round(search.nested_score_, 3)
-    0.973
+    0.967
     """
 
     _parameter_constraints: dict = {
@@ -349,13 +349,13 @@ class NestedSearchCV(CallbackSupport, DelegatesToSearch):
             if not warn_if_late_pipeline_step(self):
                 warn_if_standardised(data.X)
         search, output = self._search_to_fit(), output_setting(self)
-        is_plain = not is_search(search)
+        outer_cv = self.outer_cv
+        if outer_cv is None and not is_search(search):
+            outer_cv = self.cv  # with nothing to tune, there is one level
         with callback_progress(self, X, y) as on_progress:
             settings = Settings(
                 is_nested=True,
-                outer_cv=self.cv
-                if is_plain and self.outer_cv is None
-                else self.outer_cv,
+                outer_cv=outer_cv,
                 scoring=self.scoring if self.param_grid is None else None,
                 error_score=self.error_score,
                 return_train_score=self.return_train_score,

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import xlogy
 from sklearn.base import BaseEstimator
 from sklearn.base import _fit_context as fit_context
+from sklearn.linear_model._base import LinearClassifierMixin, LinearModel
 from sklearn.metrics import _classification
 from sklearn.metrics._scorer import _PassthroughScorer, _Scorer
 from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
@@ -37,6 +38,8 @@ __all__ = [
 
 SEARCH_CONSTRAINTS: dict[str, Any] = GridSearchCV._parameter_constraints
 PIPELINE_CONSTRAINTS: dict[str, Any] = Pipeline._parameter_constraints
+# Attributes that differ between processes and decide no result.
+BOOKKEEPING = frozenset({"_parent_callback_ctx", "_skl_callbacks", "_stop_words_id"})
 
 
 def validate_parameters(estimator: Any) -> None:
@@ -62,6 +65,19 @@ def store_output_setting(estimator: Any, transform: str) -> None:
 def pca_solver(pca: Any) -> str:
     """Return the solver that a fitted ``PCA`` chose."""
     return pca._fit_svd_solver
+
+
+def is_linear_response(model: Any, method: str) -> bool:
+    """Tell whether a method is the stock one that reads ``coef_`` and ``intercept_``."""
+    kind = type(model)
+    if not kind.__module__.startswith("sklearn."):
+        return False
+    base, core = LinearModel, "_decision_function"
+    if isinstance(model, LinearClassifierMixin):
+        base, core = LinearClassifierMixin, "decision_function"
+    return method in ("predict", core) and all(
+        getattr(kind, name, None) is getattr(base, name) for name in (method, core)
+    )
 
 
 def smooth_counts(naive_bayes: Any) -> None:
@@ -185,9 +201,6 @@ except ImportError:  # pragma: no cover
 
     class CallbackSupport:  # type: ignore[no-redef]
         """Adds nothing where scikit-learn has no callbacks."""
-
-
-CALLBACK_ATTRIBUTES = frozenset({"_skl_callbacks", "_parent_callback_ctx"})
 
 
 def has_callbacks(estimator: Any) -> bool:

@@ -19,7 +19,7 @@ from sklearn.utils.multiclass import type_of_target
 
 from ._containers import take
 from ._dataset import Dataset
-from ._estimators import is_from_sklearn
+from ._references import is_from_sklearn
 from ._routing import follow, requested_by, routing_is_on
 from ._rows import Rows, Split
 
@@ -125,7 +125,14 @@ class Level:
         self, data: Dataset, rows: np.ndarray | None, kernel: bool
     ) -> Iterable[tuple[np.ndarray, np.ndarray]]:
         # A copy, so that every outer fold starts from the same random state.
-        splitter = copy.deepcopy(self.cv)
+        try:
+            splitter = copy.deepcopy(self.cv)
+        except TypeError as error:
+            raise ValueError(
+                f"The splitter in {self.argument} cannot be copied ({error}), but "
+                "it has to split several sets of rows. Pass its splits as a list, or "
+                "a splitter that holds no generator."
+            ) from error
         if rows is None:
             X, y, params = data.whole()
         elif is_from_sklearn(type(splitter)):

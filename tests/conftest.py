@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -27,6 +28,11 @@ def one_thread():
     # Threads only slow such small fits down.
     with threadpool_limits(1):
         yield
+
+
+def pytest_collection_finish():
+    # Saves walking all imported modules in every garbage collection.
+    gc.freeze()
 
 
 @pytest.fixture(params=[False, True], ids=["routing off", "routing on"])

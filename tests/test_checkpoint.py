@@ -1,5 +1,6 @@
 """What a checkpoint reuses, what it must not, and its file."""
 
+import importlib
 import os
 import shutil
 import sqlite3
@@ -27,7 +28,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
-from sknested import NestedSearchCV
+from sknested import LeakageWarning, NestedSearchCV, make_fold_safe_pipeline
+from sknested._checkpoint.code import library_stamp
 from sknested._checkpoint.codec import decode, encode
 from sknested._checkpoint.keys import Keyer
 from sknested._checkpoint.store import FILE_NAME, Store
@@ -436,3 +438,74 @@ def test_storage_failure_warns_once_and_the_search_finishes(search, monkeypatch)
         search.fit(X, y)
     assert len(raised) == 1
     assert_same_search(search, without_checkpoint(search))
+
+
+KEEP = "def keep(X): return X[:, :{}]"
+LAZY = "def f(X):\n {}\n return keep(X)"
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"h": KEEP, "main": LAZY.format("from .h import keep")},
+        {"h": KEEP, "main": LAZY.format("from . import h; keep = h.keep")},
+        {"h": KEEP, "main": LAZY.format("import mine.h; keep = mine.h.keep")},
+        {
+            "h": KEEP,
+            "g": "from .h import *",
+            "main": LAZY.format("from .g import keep"),
+        },
+        {"h": "K = {}", "main": "from . import h\nf = lambda X, c=h: X[:, : c.K]"},
+        {"h": KEEP, "main": "from . import h\nf = lambda X: getattr(h, 'keep')(X)"},
+        {
+            "main": f"import functools\n{KEEP}\n"
+            "f = functools.singledispatch(lambda X: X)\nf.register(list, keep)"
+        },
+    ],
+    ids=range(7),
+)
+def test_edits_reach_the_key_by_any_route(files, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    (tmp_path / "mine").mkdir()
+
+    def write(number):
+        for name, source in files.items():
+            (tmp_path / "mine" / f"{name}.py").write_text(source.format(number))
+
+    def digest_after_restart(number):
+        write(number)
+        importlib.invalidate_caches()
+        function = importlib.import_module("mine.main").f
+        digest = Keyer().digest(function)
+        # The code that runs is the loaded one, whatever its file says by now.
+        write(9)
+        assert Keyer().digest(function) == digest
+        for name in [name for name in sys.modules if name.split(".")[0] == "mine"]:
+            del sys.modules[name]
+        return digest
+
+    assert digest_after_restart(1) == digest_after_restart(1) != digest_after_restart(4)
+
+
+def test_function_hidden_in_a_ufunc_is_refused():
+    with pytest.raises(ValueError, match="frompyfunc"):
+        Keyer().digest(np.frompyfunc(abs, 1, 1))
+
+
+def test_keys_do_not_depend_on_our_release(search, monkeypatch):
+    assert library_stamp("sknested._pipeline.fold_safe") == ("sknested",)
+    search.fit(X, y)
+    monkeypatch.setattr("sknested._version.__version__", "99")
+    assert count_fits(search) == N_WINNERS
+    monkeypatch.setattr("sknested._checkpoint.checkpoint.SCORES_REVISION", 99)
+    assert count_fits(search) > N_WINNERS
+
+
+def test_resumed_run_repeats_its_leak_warnings(tmp_path):
+    leaky = FunctionTransformer(stats.zscore)
+    model = make_fold_safe_pipeline(leaky, Lasso(), on_leak="warn")
+    search = NestedSearchCV(model, cv=2, refit=False, checkpoint=tmp_path)
+    for n_fits in (2, 0):
+        with pytest.warns(LeakageWarning, match="learns from the rows"):
+            assert count_fits(search) == n_fits

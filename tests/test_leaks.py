@@ -67,6 +67,14 @@ class Holds(TransformerMixin, BaseEstimator):
         return self
 
 
+class NamesAGlobal(TransformerMixin, BaseEstimator):
+    def fit(self, X, y):
+        return self
+
+    def transform(self, X):
+        return SELECTOR.transform(X)
+
+
 def closing_over(selector):
     return lambda X: selector.transform(X)
 
@@ -82,6 +90,7 @@ FITTED_STEPS = [
     ),
     FunctionTransformer(make_pipeline(SELECTOR).transform),
     Holds(SELECTOR),
+    NamesAGlobal(),
     make_union(make_pipeline(FrozenEstimator(SELECTOR))),
     make_column_transformer((FrozenEstimator(SELECTOR), list(range(1000)))),
 ]
@@ -92,7 +101,9 @@ def test_fitted_state_is_refused(step):
     assert ms.cross_val_score(make_pipeline(step, MODEL), NOISE, LABELS).mean() > 0.8
     pipe = make_fold_safe_pipeline(step, MODEL)
     name = pipe.steps[0][0]
-    with pytest.raises(LeakageError, match=f"Step '{name}.*SelectKBest.*trusted="):
+    with pytest.raises(
+        LeakageError, match=f"Step '{name}.* a (fitted|frozen) .*trusted="
+    ):
         pipe.fit(NOISE, LABELS)
     with pytest.warns(LeakageWarning, match="carries fitted state"):
         pipe.set_params(on_leak="warn").fit(NOISE, LABELS)
@@ -188,6 +199,7 @@ LEAKING = [
     (lambda X: X.fillna({"kind": X["kind"].mode()[0]}), GAPPY),
     (lambda X: X.ffill(), GAPPY),
     (lambda X: X.assign(n=X.groupby("kind")["c0"].transform("count")), GAPPY),
+    (lambda X: X - X.groupby(X.index // 2).transform("mean"), FRAME),
     (lambda X: X.rolling(3, min_periods=1).mean(), FRAME),
     (lambda X: X.fill_null(strategy="mean"), pl.from_pandas(GAPPY.iloc[:, :6])),
     (lambda X: X / X.max(), sparse.csr_matrix(np.abs(X))),
@@ -303,6 +315,8 @@ HARMLESS = [
     (lambda texts: [text.upper() for text in texts], TEXTS),
     (lambda texts: [text.split() for text in texts], TEXTS),
     (lambda texts: [{"n": len(text)} for text in texts], TEXTS),
+    (np.random.poisson, np.abs(5 * X)),
+    (lambda X: np.random.default_rng(0).binomial(X, 0.8), np.abs(9 * X).astype(int)),
     (needs_many_rows, X),
 ]
 
@@ -482,3 +496,58 @@ def test_fingerprints_are_small_and_hold_no_rows():
     pipe.score(data[200_000:], labels[200_000:])
     with pytest.warns(LeakageWarning, match="About (9|10|11)%"):
         pickle.loads(stored).score(data[190_000:290_000], labels[190_000:290_000])
+
+
+@pytest.mark.parametrize(
+    "last",
+    [
+        make_pipeline(StandardScaler(), ms.GridSearchCV(MODEL, {"C": [1]})),
+        make_fold_safe_pipeline(StandardScaler(), NestedSearchCV(MODEL, {"C": [1]})),
+        CalibratedClassifierCV(NestedSearchCV(MODEL, {"C": [1]}, cv=2), cv=2),
+    ],
+)
+def test_search_within_the_last_step_warns(last):
+    pipe = make_fold_safe_pipeline(SelectKBest(k=30), last)
+    with pytest.warns(LeakageWarning, match="holds a search"):
+        pipe.fit(NOISE, LABELS)
+    pipe.set_params(trusted=[pipe.steps[-1][0]]).fit(NOISE, LABELS)
+
+
+class HidesItsState(BaseEstimator):
+    def fit(self, X, y):
+        self._selector = clone(SELECTOR).fit(X, y)
+        return self
+
+    def transform(self, X):
+        return self._selector.transform(X)
+
+    def __sklearn_is_fitted__(self):
+        return hasattr(self, "_selector")
+
+
+def test_state_without_fitted_attributes_is_refused():
+    step = FunctionTransformer(HidesItsState().fit(NOISE, LABELS).transform)
+    with pytest.raises(LeakageError, match="a fitted HidesItsState"):
+        make_fold_safe_pipeline(step, MODEL).fit(NOISE, LABELS)
+
+
+class DrawsGaps(TransformerMixin):
+    def __init__(self):
+        self.pools_ = []
+
+    def fit(self, X, y=None):
+        self.pools_ = [column[np.isfinite(column)] for column in X.T]
+        return self
+
+    def transform(self, X):
+        X, rng = X.copy(), np.random.default_rng(0)
+        for column, pool in zip(X.T, self.pools_):
+            column[np.isnan(column)] = rng.choice(pool, np.isnan(column).sum())
+        return X
+
+
+def test_random_imputer_passes():
+    gappy = np.where(np.random.default_rng(0).random(X.shape) < 0.1, np.nan, X)
+    assert (
+        make_fold_safe_pipeline(DrawsGaps(), MODEL).fit(gappy, y).score(gappy, y) > 0.6
+    )

@@ -2,15 +2,18 @@
 
 import numpy as np
 import pytest
-from helpers import quiet
+from helpers import classification, quiet
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.metrics import get_scorer, get_scorer_names
-from sklearn.utils import get_tags
+from sklearn.utils import all_estimators, get_tags
 
+from sknested._engine.linear import linear_response
 from sknested._metrics import Metric, StoredResponse, Truth, direct, scale_of
+from sknested._sklearn import is_linear_response
 
+LINEAR_METHODS = ("predict", "decision_function")
 SCORERS = {name: Metric(None, get_scorer(name)) for name in get_scorer_names()}
 LEAN = [n for n, m in SCORERS.items() if direct.find_direct(m.parts[0], m.parts[2])]
 
@@ -78,3 +81,25 @@ def test_every_stock_scorer_has_a_bound():
         scale = scale_of(metric, None)
         assert np.isfinite(scale.low) or np.isfinite(scale.high), name
         assert scale.label == name
+
+
+LINEAR = [
+    kind
+    for _, kind in all_estimators(["classifier", "regressor"])
+    if any(is_linear_response(object.__new__(kind), m) for m in LINEAR_METHODS)
+]
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("kind", LINEAR, ids=lambda kind: kind.__name__)
+def test_linear_responses_are_the_models_own(kind, n_classes):
+    X, y = classification(classes=n_classes)
+    if kind.__name__.startswith("MultiTask"):
+        y = np.column_stack([y, y[::-1]])
+    with quiet():
+        model = kind().fit(X, y)
+    for method in filter(lambda m: is_linear_response(model, m), LINEAR_METHODS):
+        ours, theirs = linear_response(model, method, X), getattr(model, method)(X)
+        np.testing.assert_array_equal(ours, theirs, strict=True)
+        for odd in (X[:, 1:], X.tolist(), X.astype(np.float32), X * np.nan):
+            assert linear_response(model, method, odd) is None

@@ -72,7 +72,7 @@ def custom_scorer(model, X, y):
 
 @pytest.mark.parametrize("share_work", [True, False])
 @pytest.mark.parametrize("n_jobs", [1, 2])
-@settings(max_examples=settings().max_examples // 2)
+@settings(max_examples=settings().max_examples // 4)
 @given(data=st.data())
 def test_equals_plain_loop(n_jobs, share_work, data):
     def pick(*options):

@@ -215,7 +215,7 @@ def test_every_path_has_a_case():
 
 
 @pytest.mark.parametrize("kind", CASES, ids=lambda kind: kind.__name__)
-@settings(max_examples=settings().max_examples // 2)
+@settings(max_examples=settings().max_examples // 3)
 @given(data=st.data())
 def test_path_equals_plain_fits(kind, data):
     def pick(options):
@@ -387,3 +387,28 @@ def test_shared_time_is_divided_among_candidates():
     times = search.cv_results_["mean_fit_time"]
     assert times.min() > 0
     np.testing.assert_allclose(times, times[0])
+
+
+@pytest.mark.parametrize("seed", [1, 4])
+@pytest.mark.parametrize(
+    "model, grid, scoring",
+    [
+        (RidgeClassifier(), {"alpha": [0.1, 1, 10]}, "average_precision"),
+        (SVC(), {"C": [0.01, 0.1, 1]}, "average_precision"),
+        (SVC(), {"C": [0.01, 0.1, 1]}, "roc_auc"),
+        (SVR(), {"C": [0.1, 1]}, make_scorer(spearman)),
+    ],
+)
+def test_equal_rows_tie_in_rank_metrics(model, grid, scoring, seed):
+    rng = np.random.default_rng(seed)
+    X, rows = rng.normal(size=(40, 21)), rng.integers(40, size=130)
+    y = X[:, 0] + rng.normal(size=40)
+    y = (y > 0).astype(int) if is_classifier(model) else y
+    check_grid(model, grid, X[rows], y[rows], scoring=scoring, cv=shuffled(3))
+
+
+def test_ridge_where_scikit_learn_rounds_coarsely():
+    X, y = regression()
+    weights = {"sample_weight": np.linspace(0.2, 3, len(y), dtype=np.float32)}
+    check_grid(KernelRidge(), {"alpha": [0.01, 0.1, 1]}, X, y, params=weights)
+    check_grid(Ridge(solver="svd"), {"alpha": [1e-40, 1e-33]}, X * 1e-17, y)

@@ -22,6 +22,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import LogisticRegression, Ridge, SGDRegressor
+from sklearn.metrics import silhouette_score
 from sklearn.mixture import GaussianMixture
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -352,3 +353,55 @@ def test_search_around_it_equals_search_around_a_stock_one():
     ours = NestedSearchCV(FoldSafePipeline(WHOLE.steps), PREFIXED, n_jobs=2).fit(X, y)
     assert_same_search(ours, NestedSearchCV(WHOLE, PREFIXED).fit(X, y))
     assert type(ours.best_estimator_) is FoldSafePipeline
+
+
+def silhouette(model, X, y=None):
+    assert isinstance(model, KMeans)
+    return silhouette_score(X, model.predict(X))
+
+
+class OwnGridSearch(ms.GridSearchCV):
+    pass
+
+
+@pytest.mark.parametrize("kind", [ms.GridSearchCV, OwnGridSearch, NestedSearchCV])
+def test_final_search_gives_its_scorer_the_model_and_transformed_rows(kind):
+    rows, model, grid = X * np.logspace(0, 3, 10), KMeans(random_state=0), [2, 3]
+    search = kind(model, {"n_clusters": grid}, scoring=silhouette, cv=2)
+    pipe = make_fold_safe_pipeline(StandardScaler(), search).fit(rows)
+    expected = ms.GridSearchCV(
+        make_pipeline(StandardScaler(), model),
+        {"kmeans__n_clusters": grid},
+        scoring=lambda p, X, y=None: silhouette(p[-1], p[0].transform(X)),
+        cv=2,
+    ).fit(rows)
+    assert pipe[-1].best_score_ == expected.best_score_
+    assert pipe[-1].scoring is pipe[-1].scorer_ is silhouette
+    assert pipe.score(rows) == expected.score(rows)
+
+
+def test_final_search_weights_its_own_scorer():
+    def total_weight(model, X, y, sample_weight=None):
+        return sample_weight.sum()
+
+    search = ms.GridSearchCV(Ridge(), {"alpha": [1]}, scoring=total_weight, cv=3)
+    pipe = make_fold_safe_pipeline(StandardScaler(), search)
+    pipe.fit(X, y, gridsearchcv__sample_weight=np.full(90, 2.0))
+    assert pipe[-1].best_score_ == 60
+
+
+def test_final_search_with_a_generator_of_splits():
+    ours, theirs = (
+        make_fold_safe_pipeline(
+            StandardScaler(), ms.GridSearchCV(Ridge(), {"alpha": [1, 9]}, cv=cv)
+        ).fit(X, y)
+        for cv in (ms.KFold(3).split(X), ms.KFold(3))
+    )
+    assert_same_results(ours[-1].cv_results_, theirs[-1].cv_results_)
+
+
+def test_sampler_in_an_inner_pipeline_is_refused():
+    sampler = pytest.importorskip("imblearn.over_sampling").RandomOverSampler()
+    inner = make_fold_safe_pipeline(sampler, StandardScaler())
+    with pytest.raises(ValueError, match="sampler, whose rows cannot reach"):
+        make_fold_safe_pipeline(inner, SVC()).fit(X, y)

@@ -1,6 +1,7 @@
 """NestedReport and compare."""
 
 import pickle
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -8,21 +9,13 @@ from helpers import classification, counting, quiet, regression, shuffled
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import metrics
 from sklearn import model_selection as ms
-from sklearn.compose import TransformedTargetRegressor, make_column_transformer
-from sklearn.decomposition import PCA
-from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.feature_selection import RFE, SelectKBest, chi2, f_regression
-from sklearn.impute import SimpleImputer
-from sklearn.linear_model import Lasso, LogisticRegression, Ridge
+from sklearn.dummy import DummyClassifier
+from sklearn.feature_selection import SelectKBest
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import make_pipeline, make_union
-from sklearn.preprocessing import (
-    FunctionTransformer,
-    OneHotEncoder,
-    PolynomialFeatures,
-    StandardScaler,
-)
-from sklearn.svm import SVC, LinearSVC
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
 
 from sknested import NestedReport, NestedSearchCV, compare
 
@@ -227,109 +220,6 @@ def test_collecting_never_fails_a_fit():
         report.predictions("predict_proba")
 
 
-# Features
-
-RNG = np.random.default_rng(0)
-TABLE = pd.DataFrame(RNG.normal(size=(120, 4)), columns=["a", "a_b", "c", "d"]).assign(
-    kind=list("uvw") * 40
-)
-TARGET = 9 * TABLE["a_b"] + 20 * (TABLE["kind"] == "u") + RNG.normal(size=120)
-NUMBERS = TABLE.iloc[:, :4]
-BEST = SelectKBest(f_regression, k=1)
-
-
-@pytest.mark.parametrize(
-    "steps, data, expected",
-    [
-        ([StandardScaler(), BEST, Ridge()], NUMBERS, {"a_b"}),
-        ([BEST, PCA(), Ridge()], NUMBERS.to_numpy(), {"x1"}),
-        ([SimpleImputer(), FunctionTransformer(np.cbrt), Lasso(3)], NUMBERS, {"a_b"}),
-        ([TransformedTargetRegressor(Lasso(3))], NUMBERS, {"a_b"}),
-        ([PolynomialFeatures(include_bias=False), BEST, Ridge()], NUMBERS, {"a_b"}),
-        ([make_union(BEST, StandardScaler()), Lasso(3)], NUMBERS, {"a_b"}),
-        ([RFE(Ridge(), n_features_to_select=1)], NUMBERS, {"a_b"}),
-        (
-            [
-                make_column_transformer(
-                    (OneHotEncoder(), ["kind"]), remainder="passthrough"
-                ),
-                Lasso(1),
-            ],
-            TABLE,
-            {"a_b", "kind"},
-        ),
-        (
-            [
-                make_column_transformer((BEST, slice("a", "c")), ("passthrough", [3])),
-                Ridge(),
-            ],
-            TABLE,
-            {"a_b", "d"},
-        ),
-        (
-            [
-                make_column_transformer(
-                    (PCA(1), ["a", "c"]), (StandardScaler(), ["a_b"])
-                ),
-                BEST,
-                Ridge(),
-            ],
-            TABLE,
-            {"a_b"},
-        ),
-    ],
-    ids=range(10),
-)
-def test_features_are_named_as_in_the_input(steps, data, expected):
-    found = (
-        NestedSearchCV(make_pipeline(*steps), cv=3)
-        .fit(data, TARGET)
-        .report()
-        .feature_stability()
-    )
-    assert list(found.feature) == list(
-        getattr(data, "columns", ["x0", "x1", "x2", "x3"])
-    )
-    assert set(found.feature[found.frequency > 0]) == expected and found.stability == 1
-
-
-def test_frequencies_are_those_of_the_fold_models():
-    model = make_pipeline(SelectKBest(k=5), LinearSVC(penalty="l1", C=0.05))
-    search = NestedSearchCV(model, {}, return_estimator=True).fit(
-        *classification(100, 30)
-    )
-    pipes = [fitted.best_estimator_ for fitted in search.outer_results_["estimator"]]
-    used = [pipe[0].inverse_transform(pipe[1].coef_)[0] != 0 for pipe in pipes]
-    assert_array_equal(
-        search.report().feature_stability().frequency, np.mean(used, axis=0)
-    )
-    assert "Feature stability" in str(search.report())
-
-
-def test_terms_of_raw_text():
-    texts = [
-        f"{'good' if label else 'bad'} filler{row % 3} rare{row}"
-        for row, label in enumerate(y)
-    ]
-    model = make_pipeline(CountVectorizer(), SelectKBest(chi2, k=2), MODEL)
-    found = NestedSearchCV(model).fit(texts, y).report().feature_stability()
-    assert set(found.feature[found.frequency == 1]) == {"good", "bad"}
-    with pytest.raises(ValueError, match="X has no columns"):
-        NestedSearchCV(make_pipeline(CountVectorizer(), MODEL)).fit(
-            texts, y
-        ).report().feature_stability()
-
-
-def test_selection_after_mixing_selects_no_input():
-    report = (
-        NestedSearchCV(make_pipeline(PCA(), BEST, Ridge()))
-        .fit(NUMBERS, TARGET)
-        .report()
-    )
-    with pytest.warns(UserWarning, match="every fold uses all features"):
-        assert (report.feature_stability().frequency == 1).all()
-
-
 # From cross_validate
 
 
@@ -384,7 +274,8 @@ def test_compare():
     )
     assert (
         " ".join(table)
-        == "first second difference low high pvalue pvalue_holm prob_first prob_rope prob_second"
+        == "first second difference low high pvalue pvalue_holm prob_first prob_rope "
+        "prob_second"
     )
     assert list(zip(table["first"], table["second"])) == [
         ("logistic", "svm"),
@@ -423,3 +314,49 @@ def test_compare_identical_models():
 def test_compare_refuses(other, options, match):
     with pytest.raises((ValueError, TypeError), match=match):
         compare(**{"searches": {"a": fitted(), "b": other()}} | options)
+
+
+@pytest.mark.parametrize("positive", ["cancer", "sick"])
+def test_interval_rests_on_the_positive_class_whatever_its_name(positive):
+    is_sick = np.arange(100) < 10
+    scoring = metrics.make_scorer(metrics.recall_score, pos_label=positive)
+    search = NestedSearchCV(MODEL, scoring=scoring)
+    search.fit(X + 10 * is_sick[:, None], np.where(is_sick, positive, "healthy"))
+    assert search.report().interval() == pytest.approx((1, 0.5647, 1), abs=1e-4)
+
+
+def test_compare_tells_metrics_apart():
+    def hits(model, X, y):
+        return model.score(X, y)
+
+    def misses(model, X, y):
+        return -1 + model.score(X, y)
+
+    searches = {f: NestedSearchCV(MODEL, scoring=f).fit(X, y) for f in (hits, misses)}
+    with pytest.raises(ValueError, match="reports hits.*reports misses"):
+        compare(searches)
+    searches = {m: NestedSearchCV(m).fit(X, y) for m in (MODEL, DummyClassifier())}
+    assert compare(searches).metric == "accuracy"
+
+
+def test_whole_numbers_and_shares_are_different_values():
+    tree, grid = DecisionTreeClassifier(random_state=0), {"max_features": [1, 1.0]}
+    search = NestedSearchCV(tree, grid, cv=2, outer_cv=12).fit(X, y)
+    won = Counter(type(p["max_features"]) for p in search.best_params_per_fold_)
+    table = search.report().param_stability()
+    assert len(won) == 2 and dict(zip(map(type, table["value"]), table["wins"])) == won
+
+
+def test_winners_stay_readable_under_long_names():
+    name = "a_very_long_name_for_a_step" * 2
+    search = NestedSearchCV(Pipeline([(name, MODEL)]), {f"{name}__C": [0.125]})
+    text = str(search.fit(X, y).report())
+    assert text.count("a=0.125") == 5 and f"where a={name}__C" in text
+
+
+def test_from_cv_results_notices_other_rows():
+    results = ms.cross_validate(
+        Ridge(), XR, YR, return_estimator=True, return_indices=True
+    )
+    with pytest.warns(UserWarning, match="could be reproduced"):
+        NestedReport.from_cv_results(results, XR[::-1], YR)

@@ -9,7 +9,7 @@ from sklearn import model_selection as ms
 from sklearn.metrics import get_scorer
 
 from sknested import _stats as stats
-from sknested._metrics import Metric, scale_of
+from sknested._metrics import Metric, Scale, scale_of
 
 ACCURACIES = [0.8, 0.85, 0.9, 0.75, 0.95]
 
@@ -83,9 +83,8 @@ def test_nogueira_index():
 
 
 def test_effective_rows():
-    counts = np.array([90, 10])
     assert [
-        stats.effective_rows(kind, 100, counts)
+        stats.effective_rows(Scale("score", evidence=kind), 100, {0: 90, 1: 10})
         for kind in ("rows", "classes", "positives")
     ] == pytest.approx([100, 36, 10])
 

@@ -182,3 +182,11 @@ def test_repeated_folds_errors():
     for groups, match in ((None, "groups"), (y, "5 folds of 2 groups")):
         with pytest.raises(ValueError, match=match):
             next(RepeatedStratifiedGroupKFold().split(X, y, groups))
+
+
+def test_permutation_test_warns_if_few_targets_can_move():
+    groups = np.arange(len(y)) // 3
+    labels = groups % 2
+    labels[0] = 1
+    with pytest.warns(UserWarning, match="only 5% of the rows"):
+        permutation_test(SEARCH, X, labels, groups=groups, n_permutations=1)

@@ -4,7 +4,7 @@ import hashlib
 import sqlite3
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +15,13 @@ import sklearn
 from .._dataset import Dataset
 from .._routing import Route
 from .._rows import Rows, Split
-from .._version import __version__
 from .codec import decode, encode
 from .keys import Keyer, UnkeyableError
 from .store import Store
 
+# Keys leave out our own version and source, so that an upgrade keeps stored work.
+# Raise this in a release that corrects a stored value.
+SCORES_REVISION = 1
 # The settings of scikit-learn that can change what an estimator computes.
 _DECISIVE_CONFIG = (
     "array_api_dispatch",
@@ -30,6 +32,17 @@ _DECISIVE_CONFIG = (
     "sparse_interface",
     "transform_output",
 )
+
+
+def _joined(parts: Sequence[bytes]) -> bytes:
+    return hashlib.sha256(b"".join(parts)).digest()[:16]
+
+
+# All candidates of a split ask in a row.
+@lru_cache(maxsize=16)
+def _split_digest(split: Split) -> bytes:
+    train, test = (rows.positions().astype("<i8").tobytes() for rows in split)
+    return _joined([b"%d " % len(train), train, test])
 
 
 class Checkpoint:
@@ -74,7 +87,7 @@ class Checkpoint:
         config = sklearn.get_config()
         versions = [m.__version__ for m in (sklearn, np, scipy)]
         setting = (
-            __version__,
+            SCORES_REVISION,
             sys.version_info[:2],
             versions,
             [config.get(n) for n in _DECISIVE_CONFIG],
@@ -82,27 +95,27 @@ class Checkpoint:
         return self._data_digest + self._keyer.digest(setting)
 
     def cell_key(
-        self, judge: Any, split: Split, model: Any, route: Route, use_paths: bool
+        self, scoring: tuple, split: Split, model: Any, route: Route, use_paths: bool
     ) -> bytes:
         """Key the scores of one candidate on one split."""
-        return self._key(
-            b"shared" if use_paths else b"plain", judge, split, model, route
-        )
+        kind = b"shared" if use_paths else b"plain"
+        return self._key(kind, scoring, split, model, route)
 
-    def fold_key(self, judge: Any, split: Any, search: Any, route: Route) -> bytes:
+    def fold_key(self, scoring: tuple, split: Any, search: Any, route: Route) -> bytes:
         """Key an outer fold of a search that runs through its own ``fit``."""
-        return self._key(b"fold", judge, split, search, route)
+        return self._key(b"fold", scoring, split, search, route)
 
     def _key(
-        self, kind: bytes, judge: Any, split: Split, model: Any, route: Route
+        self, kind: bytes, scoring: tuple, split: Split, model: Any, route: Route
     ) -> bytes:
         parts = [
             self._context,
             self._digest(model, "the estimator"),
-            self._digest(judge, "the scoring"),
-            *(self._keyer.remembered(part) for part in (*split, route)),
+            self._digest(scoring, "the scoring"),
+            self._keyer.remembered(route),
+            _split_digest(split),
         ]
-        return hashlib.sha256(kind + b"".join(parts)).digest()[:16]
+        return _joined([kind, *parts])
 
     def load(self, keys: Sequence[bytes]) -> dict[bytes, Any]:
         """Return what is stored under these keys."""
@@ -129,11 +142,10 @@ class Checkpoint:
                 "stored would have to be redone after a crash."
             )
 
-    def _first_draw(self, drawn: Any, subject: Any) -> Any:
+    def _first_draw(self, drawn: Any, subject: Any, within: Split | None) -> Any:
         """Return the draw that an earlier run stored, or else store this one."""
-        key = hashlib.sha256(
-            self._data_digest + self._digest(subject, "the splitter")
-        ).digest()[:16]
+        parts = [self._data_digest, self._digest(subject, "the splitter")]
+        key = _joined([*parts, b"" if within is None else _split_digest(within)])
         stored = self.load([key])
         if key not in stored:
             # Of two runs that start together, both go on with the first draw.
@@ -143,9 +155,11 @@ class Checkpoint:
 
     def same_seed(self, seed: int, within: Split | None) -> int:
         """Return the seed of an unseeded search, as first drawn."""
-        return self._first_draw(seed, ("seed", within))
+        return self._first_draw(seed, "seed", within)
 
-    def same_splits(self, draw: Callable[[], list[Split]], subject: Any) -> list[Split]:
+    def same_splits(
+        self, draw: Callable[[], list[Split]], subject: Any, within: Split | None
+    ) -> list[Split]:
         """Return a splitter's splits; if they vary, as they were first drawn."""
         splits = draw()
         state = np.random.get_state()
@@ -154,5 +168,5 @@ class Checkpoint:
         if is_repeatable:
             return splits
         plain = [[tuple(rows) for rows in split] for split in splits]
-        stored = self._first_draw(plain, ("splits", subject))
+        stored = self._first_draw(plain, ("splits", subject), within)
         return [Split(Rows(*train), Rows(*test)) for train, test in stored]

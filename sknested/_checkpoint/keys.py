@@ -1,19 +1,12 @@
-"""Digests of data, settings and code that are the same in every process.
-
-Installed code counts by its name, its package's version and its source file.
-The user's own code counts by its bytecode and by every value that it names.
-"""
+"""Digests of data, settings and code that are the same in every process."""
 
 import copyreg
 import hashlib
-import importlib.util
 import io
 import sys
 import threading
 from collections.abc import Iterator
-from functools import cache, cached_property
-from importlib import metadata
-from pathlib import Path
+from functools import cached_property
 from types import (
     BuiltinFunctionType,
     CodeType,
@@ -31,8 +24,9 @@ from scipy import sparse
 from scipy.stats import distributions
 
 from .._containers import is_frame
-from .._references import captured_by, is_library_file, is_library_module, names_used
-from .._sklearn import CALLBACK_ATTRIBUTES
+from .._references import is_library_module
+from .._sklearn import BOOKKEEPING
+from .code import class_parts, function_parts, library_stamp, module_parts
 
 _LITERALS = (
     type(None),
@@ -104,27 +98,22 @@ class Keyer:
         elif type(value) in (list, tuple):
             yield from value
         elif type(value) in (dict, MappingProxyType):
-            yield from (i for i in value.items() if not _is_callback_attribute(i[0]))
+            yield from (i for i in value.items() if not _is_bookkeeping(i[0]))
         elif type(value) in (set, frozenset):
             yield from sorted(map(self.digest, value))
         elif isinstance(value, np.ndarray | np.generic):
             yield from _array_parts(value)
         elif isinstance(value, type):
-            yield from _class_parts(value)
+            yield from class_parts(value)
         elif isinstance(value, FunctionType):
-            yield from _function_parts(value)
+            yield from function_parts(value)
         elif isinstance(value, CodeType):
             yield value.co_code, value.co_consts, value.co_names, value.co_varnames
             yield value.co_freevars, getattr(value, "co_exceptiontable", None)
         elif isinstance(value, MethodType):
             yield value.__func__, value.__self__
         elif isinstance(value, ModuleType):
-            yield (
-                _library_stamp(value.__name__)
-                if is_library_module(value.__name__)
-                else None
-            )
-            yield value.__name__
+            yield from module_parts(value)
         elif isinstance(value, property):
             yield value.fget, value.fset
         elif isinstance(value, staticmethod | classmethod | cached_property):
@@ -137,8 +126,8 @@ def _hash(content: Any) -> bytes:
     return hashlib.sha256(content).digest()[:16]
 
 
-def _is_callback_attribute(name: Any) -> bool:
-    return isinstance(name, str) and name in CALLBACK_ATTRIBUTES
+def _is_bookkeeping(name: Any) -> bool:
+    return isinstance(name, str) and name in BOOKKEEPING
 
 
 def _is_without_effect(value: Any) -> bool:
@@ -165,57 +154,13 @@ def _array_parts(array: Any) -> Iterator[Any]:
         yield from (rows[i : i + step].tobytes() for i in range(0, len(rows), step))
 
 
-def _class_parts(kind: type) -> Iterator[Any]:
-    yield kind.__qualname__
-    if (
-        is_library_module(kind.__module__)
-        and "<locals>" not in kind.__qualname__
-        and _is_importable(kind)
-    ):
-        yield kind.__module__, _library_stamp(kind.__module__)
-        return
-    yield kind.__bases__
-    for name, member in sorted(vars(kind).items()):
-        # Python and scikit-learn add bookkeeping to a class as it is used.
-        is_added = name.startswith(("_abc_", "_sklearn_auto")) or (
-            name.startswith("__") and not isinstance(member, FunctionType | property)
-        )
-        if not is_added and not name.startswith("__annotate"):
-            yield name, member
-
-
-def _is_importable(kind: type) -> bool:
-    """Tell a library's class from one that it built for the user, at run time."""
-    module = sys.modules.get(kind.__module__)
-    is_compiled = not any(isinstance(m, FunctionType) for m in vars(kind).values())
-    return is_compiled or hasattr(module, kind.__qualname__.partition(".")[0])
-
-
-def _function_parts(function: FunctionType) -> Iterator[Any]:
-    module = function.__globals__.get("__name__")
-    if is_library_module(module):
-        yield (
-            function.__module__,
-            function.__qualname__,
-            function.__code__.co_firstlineno,
-        )
-        yield _library_stamp(module)
-        # A library's decorator may be all that shows of the user's function.
-        if hasattr(function, "__wrapped__"):
-            yield function.__wrapped__
-        elif "<locals>" in function.__qualname__:
-            yield captured_by(function)
-        return
-    yield function.__code__, captured_by(function), vars(function)
-    for name in names_used(function.__code__, "IMPORT_NAME"):
-        yield _imported_stamp(name, function.__globals__.get("__package__"))
-
-
 def _object_parts(value: Any) -> Iterator[Any]:
     if isinstance(value, BuiltinFunctionType) and not isinstance(
         value.__self__, ModuleType | None
     ):
         yield value.__name__, value.__self__
+    elif isinstance(value, np.ufunc) and value.__name__.endswith("(vectorized)"):
+        raise UnkeyableError("a ufunc from numpy.frompyfunc, which hides its code")
     elif sparse.issparse(value):
         rows = value.tocsr()
         yield value.format, rows.shape, rows.data, rows.indices, rows.indptr
@@ -260,48 +205,6 @@ def _pickled_parts(value: Any) -> Iterator[Any]:
         raise UnkeyableError(f"a {type(value).__qualname__} ({error})") from error
     if isinstance(reduced, str):
         module = getattr(value, "__module__", None)
-        yield reduced, _library_stamp(module) if is_library_module(module) else None
+        yield reduced, library_stamp(module) if is_library_module(module) else None
     else:
         yield from (list(p) if isinstance(p, Iterator) else p for p in reduced)
-
-
-def _file_stamp(path: str | None) -> bytes | None:
-    is_source = path is not None and path.endswith(".py") and Path(path).is_file()
-    return _hash(Path(str(path)).read_bytes()) if is_source else None
-
-
-@cache
-def _library_stamp(name: str) -> tuple:
-    """Identify an installed module; a reinstall may leave the version unchanged."""
-    package = name.partition(".")[0]
-    if package in sys.stdlib_module_names:
-        return ()
-    version = (
-        vars(sys.modules[package]).get("__version__")
-        if package in sys.modules
-        else None
-    )
-    if version is None:
-        try:
-            version = metadata.version(package)
-        except metadata.PackageNotFoundError:
-            version = None
-    return str(version), _file_stamp(getattr(sys.modules.get(name), "__file__", None))
-
-
-def _imported_stamp(name: str, package: str | None) -> Any:
-    """Identify a module that a function imports only when it is called."""
-    for candidate in (name, f"{package}.{name}") if package else (name,):
-        try:
-            spec = importlib.util.find_spec(candidate)
-        except (ImportError, ValueError):
-            continue
-        if spec is None or spec.origin is None:
-            continue
-        if spec.submodule_search_locations and not is_library_file(spec.origin):
-            return [
-                _file_stamp(str(p))
-                for p in sorted(Path(spec.origin).parent.rglob("*.py"))
-            ]
-        return _file_stamp(spec.origin)
-    return None

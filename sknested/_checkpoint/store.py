@@ -53,13 +53,9 @@ class Store:
         execute = self._connection.execute
         with self._connection:
             execute("BEGIN IMMEDIATE")
-            owner, version = (
-                self._pragma("application_id"),
-                self._pragma("user_version"),
-            )
-            is_empty = not execute("SELECT count(*) FROM sqlite_master").fetchall()[0][
-                0
-            ]
+            owner = self._pragma("application_id")
+            version = self._pragma("user_version")
+            is_empty = not execute("SELECT name FROM sqlite_master").fetchall()
             if is_empty and not owner and not version:
                 # SQLite takes a file of one byte for an empty database.
                 if self.path.stat().st_size == 1:

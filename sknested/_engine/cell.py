@@ -1,4 +1,4 @@
-"""Scoring one fitted model, or one stack of responses, on one set of rows."""
+"""Scoring one fitted model on one set of rows."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -6,14 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._containers import duplicate
+from .._containers import duplicate, duplicate_values
+from .._estimators import is_sampler
 from .._exceptions import LeakageError, LeakageWarning
 from .._metrics import Metric, Truth
 from .._metrics.scorers import NotANumberError, as_number
+from .._references import is_from_sklearn
 from .._routing import Route, follow
+from .candidates import Link
+from .linear import linear_response
 from .study import Judge
 
-_EPS = float(np.finfo(np.float64).eps)
 # These say that the study is wrong, not that one candidate is.
 NEVER_A_SCORE = (LeakageError, LeakageWarning, NotANumberError)
 
@@ -63,7 +66,11 @@ class Cell:
     def respond(self, method: str) -> Any:
         """Call a method of the last step, once."""
         if method not in self.responses:
-            self.responses[method] = getattr(self.final, method)(self._input())
+            X = self._input()
+            lean = linear_response(self.final, method, X) if self.shortcuts else None
+            self.responses[method] = (
+                getattr(self.final, method)(X) if lean is None else lean
+            )
         return self.responses[method]
 
     def scores(self, judge: Judge) -> tuple[dict[str | None, Any], list[Failure]]:
@@ -92,43 +99,30 @@ class Cell:
         truth = self.part.truth
         if self.shortcuts and metric.is_default and self.default_route is not None:
             stock = metric.spelled_out(self.final, self.default_route)
-            if stock is None:
+            # A scorer asks more of a model than `score` does, such as `classes_`.
+            if stock is None or not is_from_sklearn(type(self.final)):
                 has_y = self.in_pipeline or truth.y is not None
                 data = (self._input(), duplicate(truth.y))[: 1 + has_y]
-                return self.final.score(
-                    *data, **follow(self.default_route, truth.params)
-                )
+                keywords = follow(self.default_route, truth.params)
+                return self.final.score(*data, **duplicate_values(keywords))
             metric = stock
         method = metric.method_of(self.final) if self.shortcuts else None
         if method is None:
-            X, y = duplicate(self.part.raw), duplicate(truth.y)
-            return metric.score_model(self.whole(), X, y, truth.params)
+            return metric.score_model(
+                self.whole(), self.part.raw, truth.y, truth.params
+            )
         response = self.respond(method)
         stack = response[None] if type(response) is np.ndarray else [response]
         classes = getattr(self.final, "classes_", None)
         return metric.score_stack(self.final, classes, method, stack, truth)[0]
 
 
-def slack_of(
-    score: Callable[[np.ndarray], np.ndarray],
-    scores: np.ndarray,
-    stack: np.ndarray,
-    error: np.ndarray,
-    classes: np.ndarray | None,
-    truth: Truth,
-) -> np.ndarray:
-    """Bound how far scores could move if the responses are off by `error`.
-
-    Every response is pushed towards the truth, then away from it. A score that
-    depends only on an order that neither push changes has no slack at all.
-    """
-    if classes is None:
-        assert truth.numbers is not None
-        push = np.copysign(error, truth.numbers - stack)
-    else:
-        is_truth = np.asarray(truth.y)[:, None] == classes
-        push = np.where(is_truth[:, 1] if stack.ndim == 2 else is_truth, error, -error)
-    slack = np.maximum(*(np.abs(score(stack + p) - scores) for p in (push, -push)))
-    if classes is None:
-        slack += 2 * _EPS * np.abs(scores)
-    return slack
+def transformed(part: Part, step: Any, link: Link) -> Part:
+    """Pass a part through a fitted step; a failure is kept for the scorer to meet."""
+    if is_sampler(step) or isinstance(part.X, Exception):
+        return part
+    try:
+        X = step.transform(duplicate(part.X) if link.overwrites else part.X)
+    except Exception as error:
+        X = error
+    return part._replace(X=X)

@@ -128,7 +128,7 @@ class Design:
         draw = partial(level.draw, self.data, rows, self.is_pairwise)
         if self.checkpoint is None or level.is_fixed:
             return draw()
-        return self.checkpoint.same_splits(draw, (level.name, level.cv, within))
+        return self.checkpoint.same_splits(draw, (level.name, level.cv), within)
 
     def _check_splits(self) -> None:
         inner = list(dict.fromkeys(s for splits in self.inner_splits for s in splits))

@@ -8,7 +8,9 @@ import numpy as np
 
 from .._containers import take
 from .._rows import Split
-from .candidates import Candidate, CandidateBook, Link
+from .._sklearn import HALVING_SEARCHES
+from .book import CandidateBook
+from .candidates import Candidate, Link
 from .design import Design
 from .failures import (
     check_finite,
@@ -69,8 +71,7 @@ class DrivenSearches:
         """Return the fitted search on all rows, and the outer folds."""
         refuse_undefined_metric(self.design)
         rounds = self._next_rounds(dict(enumerate(self.tunings)))
-        if hasattr(self.design.search.refit, "check_candidates"):
-            self.design.search.refit.check_candidates(rounds[0].params)
+        self._check_rule(rounds[0].params)
         if self.progress.is_watched:
             self.progress.start(self._count_plain_fits())
         while rounds:
@@ -87,33 +88,37 @@ class DrivenSearches:
             self.progress.say(f"Not shared on {count} training set(s). {reason}.")
         return self._refit(winners)
 
+    def _check_rule(self, candidates: list[dict[str, Any]]) -> None:
+        rule = self.design.search.refit
+        if callable(rule) and self.tunings[0].is_halving:
+            self.design.notes.warn(
+                "A halving search ignores a callable refit, and picks the best "
+                "candidate of its last round. Use a grid or randomized search to "
+                "apply the rule."
+            )
+        elif hasattr(rule, "check_candidates"):
+            rule.check_candidates(candidates)
+
     def _seed(self, split: Split | None) -> int | None:
         """Fix the draws of an unseeded search that is replayed or resumed."""
         search = self.design.search
-        is_repeated = self.checkpoint is not None or hasattr(search, "factor")
+        is_repeated = self.checkpoint is not None or type(search) in HALVING_SEARCHES
         if getattr(search, "random_state", 0) is not None or not is_repeated:
             return None
         seed = int(np.random.randint(2**31 - 1))
-        return (
-            seed if self.checkpoint is None else self.checkpoint.same_seed(seed, split)
-        )
+        return self.checkpoint.same_seed(seed, split) if self.checkpoint else seed
 
     def _new_tunings(self) -> list[Tuning]:
-        data, tunings = self.design.data, []
+        design, tunings = self.design, []
+        needs_y = type(design.search) in HALVING_SEARCHES
         for split, splits, seed in zip(
-            self.design.searched_rows, self.design.inner_splits, self.seeds
+            design.searched_rows, design.inner_splits, self.seeds
         ):
-            n_rows, y = data.n_rows, data.y
+            n_rows, y = design.data.n_rows, design.data.y if needs_y else None
             if split is not None:
                 n_rows = split.train.size
-                y = (
-                    take(y, split.train.positions())
-                    if hasattr(self.design.search, "factor")
-                    else None
-                )
-            tunings.append(
-                Tuning(self.design.search, self.judge, splits, n_rows, y, seed)
-            )
+                y = take(y, split.train.positions())
+            tunings.append(Tuning(design.search, self.judge, splits, n_rows, y, seed))
         return tunings
 
     def _next_rounds(self, tunings: dict[int, Tuning]) -> dict[int, Round]:
@@ -140,12 +145,9 @@ class DrivenSearches:
         return bool(self.design.settings.refit and self.design.search.refit)
 
     def _describe(self, place: int) -> str:
-        is_fold = place < len(self.design.outer_splits)
-        return (
-            f"the inner search of outer fold {place}"
-            if is_fold
-            else "the search on all rows"
-        )
+        if place < len(self.design.outer_splits):
+            return f"the inner search of outer fold {place}"
+        return "the search on all rows"
 
     def _score(self, rounds: dict[int, Round]) -> None:
         with self.design.notes.collecting_leaks():
@@ -198,7 +200,7 @@ class DrivenSearches:
     def _key(self, split: Split, candidate: Candidate, use_paths: bool) -> bytes:
         assert self.checkpoint is not None
         return self.checkpoint.cell_key(
-            self.judge, split, candidate.model, self.fit_route, use_paths
+            self.judge.identity, split, candidate.model, self.fit_route, use_paths
         )
 
     def _restore(self, gap: _Gap, use_paths: bool) -> _Gap:
@@ -253,10 +255,9 @@ class DrivenSearches:
                 )
             )
         results = [FoldResult() for _ in tasks]
-        # Backwards, so that the longest fit, on all rows, starts first.
-        places = range(n_folds + self._keeps_final_model)[
-            :: -1 if self.workers.count > 1 else 1
-        ]
+        places = list(range(n_folds + self._keeps_final_model))
+        if self.workers.count > 1:
+            places.reverse()  # the longest fit, on all rows, starts first
         for position, result in self.workers.run([tasks[place] for place in places]):
             place = places[position]
             tuning, winner = self.tunings[place], winners[place]

@@ -13,7 +13,7 @@ from .cell import Failure
 from .design import Design
 from .folds import FoldResult
 from .notes import Notes
-from .sheet import TEST
+from .sheet import TEST, TRAIN
 from .tuning import Tuning, deciding_metric
 
 _MOST_CAUSES = 3
@@ -131,16 +131,20 @@ def warn_of_inner_failures(
             f"{_causes(texts)}",
             category,
         )
-    if not any(
-        sheet.fit_failures or sheet.score_failures for sheet in sheets
-    ) and not all(
-        np.isfinite(values[..., TEST]).all()
-        for sheet in sheets
-        for values in sheet.scores.values()
-    ):
+    if any(sheet.fit_failures or sheet.score_failures for sheet in sheets):
+        return
+    tables = [values for sheet in sheets for values in sheet.scores.values()]
+    if not all(np.isfinite(values[..., TEST]).all() for values in tables):
         notes.warn(
             "One or more of the test scores are non-finite in the inner search, so "
             "those candidates rank last by that metric. See inner_results_."
+        )
+    if tunings[0].judge.train_scores and not all(
+        np.isfinite(values[..., TRAIN]).all() for values in tables
+    ):
+        notes.warn(
+            "One or more of the train scores are non-finite in the inner search. See "
+            "inner_results_."
         )
 
 

@@ -16,8 +16,7 @@ from .._metrics import Truth
 from .._routing import Route, follow
 from .._rows import Split
 from .candidates import Candidate
-from .cell import Cell, Part
-from .run import transformed
+from .cell import Cell, Part, transformed
 from .study import Study
 
 RESPONSE_METHODS = ("predict", "predict_proba", "decision_function")

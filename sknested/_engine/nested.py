@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from .._checkpoint import Checkpoint
 from .._dataset import Dataset
+from .._estimators import is_nested_search
 from .._sklearn import can_drive
 from .design import Design, Settings
 from .driven import DrivenSearches
@@ -59,7 +60,7 @@ def fit_search(search: Any, X: Any, y: Any, params: dict[str, Any]) -> Any:
 
     A nested search, which runs the engine itself, is fitted in place.
     """
-    if hasattr(search, "outer_cv"):
+    if is_nested_search(search):
         search.fit(X, y, **params)
         return search
     settings = Settings()

@@ -3,6 +3,7 @@
 import copy
 import inspect
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 from sklearn.base import clone
@@ -30,11 +31,11 @@ def run_own_fits(
     tasks = [_task(design, split) for split in splits]
     keys = _checkpoint_keys(design, tasks[:n_folds])
     stored = design.checkpoint.load(keys) if design.checkpoint else {}
-    results = {
-        place: FoldResult(**stored[key])
-        for place, key in enumerate(keys)
-        if key in stored
-    }
+    results = {}
+    for place, key in enumerate(keys):
+        if key in stored:
+            design.notes.add_leaks(stored[key].pop("leaks", ()))
+            results[place] = FoldResult(**stored[key])
     progress.start(len(tasks))
     progress.skip(len(results))
     places = [place for place in range(len(tasks)) if place not in results]
@@ -42,7 +43,9 @@ def run_own_fits(
         place = places[position]
         results[place] = result
         if design.checkpoint and place < len(keys) and not result.failures:
-            design.checkpoint.save({keys[place]: asdict(result)})
+            # A resumed run that fits nothing must still warn of its leaks.
+            entry = asdict(result) | {"leaks": workers.leaks}
+            design.checkpoint.save({keys[place]: entry})
         progress.finish_fold(place if place < n_folds else None, result)
     folds = [results[place] for place in range(n_folds)]
     final = results.get(n_folds, FoldResult())
@@ -61,18 +64,11 @@ def _task(design: Design, split: Split | None) -> FoldTask:
     if is_search(search):
         if settings.n_jobs is not None and hasattr(search, "n_jobs"):
             search.n_jobs = 1
-        if (
-            split is None
-            and not settings.refit
-            and getattr(search, "refit", None) is True
-        ):
+        rule = getattr(search, "refit", None)
+        if split is None and not settings.refit and rule is True:
             search.refit = False
         has_several = isinstance(getattr(search, "scoring", None), list | tuple | dict)
-        if (
-            split is not None
-            and has_several
-            and getattr(search, "refit", None) is False
-        ):
+        if split is not None and has_several and rule is False:
             search.refit = next(iter(search.scoring))
     keep = split is None or settings.return_estimator
     return FoldTask(
@@ -112,12 +108,9 @@ def _checkpoint_keys(design: Design, tasks: list[FoldTask]) -> list[bytes]:
     elif not is_plain(values):
         obstacle = "its parameter values include objects"
     else:
-        return [
-            design.checkpoint.fold_key(
-                design.study.outer, t.split, t.estimator, t.fit_route
-            )
-            for t in tasks
-        ]
+        assert design.study.outer is not None
+        key = partial(design.checkpoint.fold_key, design.study.outer.identity)
+        return [key(task.split, task.estimator, task.fit_route) for task in tasks]
     design.notes.warn(
         "This search cannot resume from the checkpoint: "
         f"{type(design.search).__name__} runs through its own fit, and {obstacle}, "

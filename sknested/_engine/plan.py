@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from .._paths import PATHS
 from .._rows import Split
-from .candidates import Candidate, Link
-from .run import ScoreTask, group_by, unit_of
+from .candidates import Candidate, Link, group_by, unit_of
+from .run import ScoreTask
 
 
 class Need(NamedTuple):

@@ -1,11 +1,11 @@
 """Running one task: all its candidates on one training set, depth first."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 from time import perf_counter
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -13,34 +13,16 @@ from sklearn import config_context, get_config
 
 from .._containers import duplicate
 from .._dataset import Batch
-from .._estimators import is_sampler
-from .._metrics import Metric, Truth
+from .._metrics import Truth
 from .._paths import PATHS, Declined, Fitted, Job, Responses
 from .._routing import follow
 from .._rows import Rows
 from .._steps import fit_inner_step
-from .candidates import Candidate, Link
-from .cell import NEVER_A_SCORE, Cell, Failure, Part, slack_of
+from .candidates import Candidate, Link, group_by, unit_of
+from .cell import NEVER_A_SCORE, Cell, Failure, Part, transformed
+from .responses import TOLERANCE, Reading, readings_of, score_responses
 from .sheet import SLACK, TEST, TRAIN, Sheet
 from .study import Study
-
-# A path's score is used only if it is this close, relative to max(1, |score|).
-TOLERANCE = 1e-9
-
-T = TypeVar("T")
-
-
-def group_by(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
-    """Group items, in the order of their first appearance."""
-    groups: dict[Hashable, list[T]] = {}
-    for item in items:
-        groups.setdefault(key(item), []).append(item)
-    return list(groups.values())
-
-
-def unit_of(link: Link) -> Hashable:
-    """Return what is fitted in one go: a family, or else the link alone."""
-    return link if link.family is None else link.family
 
 
 class ScoreResult(NamedTuple):
@@ -136,9 +118,7 @@ class _Walk:
                     _, X, y = fit_inner_step(
                         step, train.X, train.y, link.routes, train.params
                     )
-                    train = node.train._replace(
-                        X=X, y=y if is_sampler(step) else node.train.y
-                    )
+                    train = train._replace(X=X, y=y)
         except Exception as error:
             self._fail(branch, error)
             return
@@ -210,128 +190,92 @@ class _Walk:
     def _follow_path(self, branches: list[list[int]], node: _Node) -> list[list[int]]:
         """Serve a family by its path, and return the branches that it declined."""
         links = [self._link(branch[0], node) for branch in branches]
-        metrics = self._response_metrics(branches[0][0], links[0], node)
-        routed = follow(links[0].routes.get("fit", {}), node.train.params)
-        job = Job(
-            [link.step for link in links],
-            node.train.X,
-            node.train.y,
-            routed.get("sample_weight"),
-            [part.X for part in node.parts],
-            None if metrics is None else tuple({method for _, method in metrics}),
-        )
-        if links[0].overwrites or sparse.issparse(job.X):
-            job = replace(job, X=duplicate(job.X), y=duplicate(job.y))
+        first, readings = links[0], None
+        if first.is_final and not any(isinstance(p.X, Exception) for p in node.parts):
+            route = self.task.candidates[branches[0][0]].default_route
+            readings = readings_of(self.judge.scoring, first.step, route)
+        job = _job_for(links, node, readings)
+        outcomes = _outcomes(job, first.is_final)
         served: set[int] = set()
-        outcomes, spent = None, 0.0
+        spent = 0.0
         while True:
             start = perf_counter()
-            try:
-                outcomes = outcomes or PATHS[type(links[0].step)].share(job)
-                outcome = next(outcomes, None)
-                train = node.train
-                if isinstance(outcome, Fitted) and not links[0].is_final:
-                    X = outcome.output
-                    train = train._replace(
-                        X=outcome.model.transform(job.X) if X is None else X
-                    )
-            except Exception as error:
-                # Plain fits then fail, or not, exactly as scikit-learn's would.
-                is_expected = isinstance(error, Declined)
-                job.reasons.append(
-                    str(error) if is_expected else "the shared fit failed"
-                )
-                break
-            finally:
-                spent += perf_counter() - start
+            outcome = next(outcomes, None)
+            spent += perf_counter() - start
             if outcome is None:
                 break
             if isinstance(outcome, Fitted):
+                train = node.train._replace(X=outcome.output)
                 self._continue(branches[outcome.member], node, outcome.model, train)
                 served.add(outcome.member)
-            elif outcome.members and metrics is not None:
-                served.update(
-                    self._score_responses(outcome, job, branches, node, metrics)
-                )
-        rows = [
-            row for member in served or range(len(branches)) for row in branches[member]
-        ]
+            elif outcome.members and readings is not None:
+                served.update(self._score_all(outcome, job, branches, node, readings))
+        rows = [row for m in served or range(len(branches)) for row in branches[m]]
         self.sheet.fit_time[rows] += spent / len(rows)
-        self.declined.update(
-            {f"{type(links[0].step).__name__}: {r}" for r in job.reasons}
-        )
-        return [
-            branch for member, branch in enumerate(branches) if member not in served
-        ]
+        self.declined.update({f"{type(first.step).__name__}: {r}" for r in job.reasons})
+        return [branch for m, branch in enumerate(branches) if m not in served]
 
-    def _response_metrics(
-        self, row: int, link: Link, node: _Node
-    ) -> list[tuple[Metric, str]] | None:
-        """Pair each metric with the response it reads, if none needs a model."""
-        route, paired = self.task.candidates[row].default_route, []
-        if not link.is_final or any(isinstance(p.X, Exception) for p in node.parts):
-            return None
-        for metric in self.judge.scoring.metrics:
-            if metric.is_default and route is not None:
-                metric = metric.spelled_out(link.step, route) or metric
-            method = metric.method_of(link.step)
-            if method is None:
-                return None
-            paired.append((metric, method))
-        return paired
-
-    def _score_responses(
+    def _score_all(
         self,
         responses: Responses,
         job: Job,
         branches: list[list[int]],
         node: _Node,
-        metrics: list[tuple[Metric, str]],
+        readings: list[Reading],
     ) -> list[int]:
         """Score a path's responses, and return the members whose scores are sure."""
-        members, classes = np.array(responses.members), responses.classes
+        members = np.array(responses.members)
+        charged = [row for member in responses.members for row in branches[member]]
         is_sure, found = np.ones(len(members), dtype=bool), []
         for column, part in enumerate(node.parts):
             start = perf_counter()
-            errors = responses.errors[column] if responses.errors else {}
-            for metric, method in metrics:
-                score = partial(
-                    metric.score_stack, job.models[0], classes, method, truth=part.truth
-                )
+            for reading in readings:
                 try:
-                    stack = responses.values[column][method]
-                    scores, slack = score(stack), np.zeros(len(members))
-                    if method in errors:
-                        slack = slack_of(
-                            score, scores, stack, errors[method], classes, part.truth
-                        )
-                        is_sure &= slack <= TOLERANCE * np.maximum(np.abs(scores), 1)
+                    scores, slack = score_responses(
+                        responses, column, reading, job.models[0], part.truth
+                    )
                 except NEVER_A_SCORE:
                     raise
                 except Exception:
                     job.reasons.append("scoring failed")
                     return []
-                found.append((column, metric.name, scores, slack))
-            self._charge_scoring(
-                [r for m in responses.members for r in branches[m]], column, start
-            )
+                is_sure &= slack <= TOLERANCE * np.fmax(np.abs(scores), 1)
+                found.append((column, reading[0].name, scores, slack))
+            self._charge_scoring(charged, column, start)
         if not is_sure.all():
             job.reasons.append("rounding could move a score by more than 1e-9")
-        places = [
-            p for p in np.flatnonzero(is_sure).tolist() for _ in branches[members[p]]
-        ]
-        rows = [row for member in members[is_sure].tolist() for row in branches[member]]
-        for column, name, scores, slack in found if rows else ():
+        sure = members[is_sure].tolist()
+        if not sure:
+            return []
+        rows = [row for member in sure for row in branches[member]]
+        places = np.repeat(np.flatnonzero(is_sure), [len(branches[m]) for m in sure])
+        for column, name, scores, slack in found:
             self._write(rows, column, name, scores[places], slack[places])
-        return members[is_sure].tolist()
+        return sure
 
 
-def transformed(part: Part, step: Any, link: Link) -> Part:
-    """Pass a part through a fitted step; a failure is kept for the scorer to meet."""
-    if is_sampler(step) or isinstance(part.X, Exception):
-        return part
+def _job_for(links: list[Link], node: _Node, readings: list[Reading] | None) -> Job:
+    X, y, params = node.train
+    if links[0].overwrites or sparse.issparse(X):
+        X, y = duplicate(X), duplicate(y)
+    return Job(
+        [link.step for link in links],
+        X,
+        y,
+        follow(links[0].routes.get("fit", {}), params).get("sample_weight"),
+        [part.X for part in node.parts],
+        None if readings is None else tuple({method for _, method in readings}),
+    )
+
+
+def _outcomes(job: Job, is_final: bool) -> Iterator[Fitted | Responses]:
+    """Yield what a path serves. After an error, plain fits fail, or not, as usual."""
     try:
-        X = step.transform(duplicate(part.X) if link.overwrites else part.X)
-    except Exception as error:
-        X = error
-    return part._replace(X=X)
+        for outcome in PATHS[type(job.models[0])].share(job):
+            if isinstance(outcome, Fitted) and not is_final and outcome.output is None:
+                outcome = outcome._replace(output=outcome.model.transform(job.X))
+            yield outcome
+    except Declined as declined:
+        job.reasons.append(str(declined))
+    except Exception:
+        job.reasons.append("the shared fit failed")

@@ -1,6 +1,7 @@
 """What every task of one fit has in common."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from .._dataset import Dataset
@@ -19,6 +20,12 @@ class Judge:
     def raises(self) -> bool:
         """Whether a failure ends the search."""
         return isinstance(self.error_score, str)
+
+    @cached_property
+    def identity(self) -> tuple:
+        """What decides a stored score, free of our own classes, which may change."""
+        metrics = [(m.name, m.scorer, m.route) for m in self.scoring.metrics]
+        return metrics, self.train_scores
 
 
 @dataclass(frozen=True)

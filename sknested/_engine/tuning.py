@@ -187,9 +187,8 @@ class Tuning:
             search.best_index_ = winner
             search.best_params_ = self.results["params"][winner]
             if self.is_halving or not callable(template.refit):
-                search.best_score_ = self.results[f"mean_test_{self.deciding_metric}"][
-                    winner
-                ]
+                means = self.results[f"mean_test_{self.deciding_metric}"]
+                search.best_score_ = means[winner]
         if model is None:
             search.refit = False
             return search

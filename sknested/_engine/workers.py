@@ -54,7 +54,8 @@ def _execute(
 class Workers:
     """Calls ``task.run(shared)`` for each task. Use it as a context manager.
 
-    Warnings from other processes are issued again in this one.
+    Warnings from other processes are issued again in this one. `leaks` lists the
+    leak warnings of all finished tasks.
     """
 
     def __init__(
@@ -68,6 +69,7 @@ class Workers:
         self.options = {"n_jobs": n_jobs, "pre_dispatch": pre_dispatch}
         self.backend = joblib.parallel.get_active_backend()[0]
         self.count = joblib.effective_n_jobs(Parallel(n_jobs).n_jobs)
+        self.leaks: list[str] = []
         self._issued: set[tuple] = set()
         self._cleanup = ExitStack()
 
@@ -98,6 +100,7 @@ class Workers:
         )
         self._cleanup.callback(_cancel, replies)
         for reply in replies:
+            self.leaks += [leak for leak in reply.leaks if leak not in self.leaks]
             self.notes.add_leaks(reply.leaks)
             for issued in reply.warnings:
                 if issued not in self._issued:

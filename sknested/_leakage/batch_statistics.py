@@ -1,10 +1,8 @@
 """Finding steps whose output for a row depends on the other rows passed with it."""
 
 import copy
-import random
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -15,44 +13,20 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from .._containers import columns_of, duplicate, is_frame, take
-from .._estimators import is_from_sklearn, is_passthrough, is_sampler
-from .._references import captured_by, reachable
+from .._estimators import is_passthrough, is_sampler
+from .._references import is_from_sklearn
 from .._sklearn import safe_indexing
 from .parts import held_estimators, trusted_within
 from .probe_rows import Probe, probe_batches
+from .randomness import may_draw, streams_restored
 
 # Runs that must repeat an output before a difference is held to be no chance.
 _CONFIRMATIONS = 10
+# Copies of a batch over which a random step's difference must keep its sign. By
+# chance, half of them would all agree once in two billion tries.
+_COPIES = 64
 
 Feed = Callable[[], Any]
-
-
-@contextmanager
-def _random_streams_restored(step: Any) -> Iterator[Callable[[], None]]:
-    """Yield a function that rewinds every generator a step can draw from."""
-    methods = [m for m in vars(type(step)).values() if hasattr(m, "__globals__")]
-    methods += [m.__wrapped__ for m in methods if hasattr(m, "__wrapped__")]
-    held = [step, *(captured_by(m) for m in methods if hasattr(m, "__globals__"))]
-    if not is_from_sklearn(type(step)):
-        held.append(dict(vars(type(step))))
-    rewinds: list[tuple[Callable, Any]] = []
-    for stream in (np.random, random, *reachable(held)):
-        if stream is np.random or isinstance(stream, np.random.RandomState):
-            rewinds.append((stream.set_state, stream.get_state(legacy=False)))
-        elif stream is random or type(stream) is random.Random:
-            rewinds.append((stream.setstate, stream.getstate()))
-        elif isinstance(stream, np.random.Generator):
-            bits = stream.bit_generator
-            rewinds.append((lambda s, b=bits: setattr(b, "state", s), bits.state))
-
-    def rewind() -> None:
-        for restore, state in rewinds:
-            restore(state)
-
-    try:
-        yield rewind
-    finally:
-        rewind()
 
 
 def _as_table(output: Any) -> Any:
@@ -99,7 +73,7 @@ def _objects_differ(first: np.ndarray, second: np.ndarray) -> bool:
 
 def _depends_on_company(step: Any, X: Any, probe: Probe) -> bool:
     places, batches = probe
-    with _random_streams_restored(step) as rewind:
+    with streams_restored(step) as rewind:
 
         def run(rows: np.ndarray) -> Any:
             rewind()
@@ -120,15 +94,34 @@ def _depends_on_company(step: Any, X: Any, probe: Probe) -> bool:
             if output.shape[0] == len(rows):
                 outputs.append((rows, output))
         for rows, output in outputs[1:]:
-            first = outputs[0][1]
+            first_rows, first = outputs[0]
             if output.shape != first.shape:
                 return True
             differs = _differing_columns(first[places], output[places])
+            if not differs.any():
+                continue
+            differs &= ~(unsteady(first_rows, first) | unsteady(rows, output))
+            if differs.any() and may_draw(step):
+                # Other rows may only have moved the anchors' draws along the stream.
+                tiled = [
+                    run(np.tile(r, _COPIES))[:, differs] for r in (first_rows, rows)
+                ]
+                differs = _keeps_its_sign(tiled, places)
             if differs.any():
-                noisy = unsteady(*outputs[0]) | unsteady(rows, output)
-                if (differs & ~noisy).any():
-                    return True
+                return True
     return False
+
+
+def _keeps_its_sign(outputs: list[Any], places: slice) -> np.ndarray:
+    """Tell for each anchor's cell whether it is off the same way in all copies."""
+    tables = [t.toarray() if sparse.issparse(t) else t for t in outputs]
+    try:
+        gaps = tables[0].astype(float) - tables[1].astype(float)
+    except (ValueError, TypeError):
+        return np.zeros(1, dtype=bool)
+    gaps = gaps.reshape(_COPIES, -1, gaps.shape[1])[:, places]
+    n_above, n_below = (gaps > 0).sum(axis=0), (gaps < 0).sum(axis=0)
+    return (n_above + n_below >= _COPIES // 2) & (n_above * n_below == 0)
 
 
 def _runs_foreign_code(step: Any) -> bool:
@@ -147,7 +140,7 @@ def _quietly_transformed(step: Any, feed: Feed) -> Feed:
     def transformed() -> Any:
         X = feed()
         rows = np.union1d(*probe_batches(X)[0].batches[:2])
-        with _random_streams_restored(step):
+        with streams_restored(step):
             return copy.deepcopy(step).transform(duplicate(take(X, rows)))
 
     return transformed
@@ -174,8 +167,8 @@ def _fitted_parts(name: str, step: Any, feed: Feed) -> Iterator[tuple[str, Any, 
             yield f"{name}__{inner}", part, selected
     elif isinstance(step, FrozenEstimator):
         yield name, step.estimator, feed
-    elif _is_known(type(step)):
-        for attribute, value in vars(step).items():
+    else:
+        for attribute, value in getattr(step, "__dict__", {}).items():
             if attribute.endswith("_"):
                 for part in held_estimators(value):
                     yield name, part, feed

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from .._estimators import SCALARS, is_estimator
-from .._references import reachable, referents
+from .._references import is_library_module, own_methods, reachable, referents
 from .parts import named_parts, trusted_within
 
 _SHAPE_ONLY = ("n_features_in_", "feature_names_in_")
@@ -20,11 +20,25 @@ def _has_learnt(value: Any) -> bool:
     learnt = {
         name
         for name, held in getattr(value, "__dict__", {}).items()
-        if name.endswith("_") and not name.startswith("_") and held is not None
+        if name.endswith("_") and not name.startswith("_") and not _is_blank(held)
     }.difference(_SHAPE_ONLY)
     if learnt and hasattr(value, "get_params"):
         learnt.difference_update(value.get_params(deep=False))
-    return bool(learnt)
+    return bool(learnt) or _says_it_is_fitted(value)
+
+
+def _is_blank(value: Any) -> bool:
+    return value is None or (isinstance(value, list | dict | set) and not value)
+
+
+def _says_it_is_fitted(value: Any) -> bool:
+    """Ask a model that hides its state; one that needs no fit always says yes."""
+    try:
+        return (
+            value.__sklearn_is_fitted__() and not clone(value).__sklearn_is_fitted__()
+        )
+    except Exception:
+        return False
 
 
 def _is_rebuilt_by_clone(value: Any) -> bool:
@@ -49,10 +63,22 @@ def _describe(value: Any) -> str | None:
         if isinstance(value, Pipeline):
             leaks = find_fitted_state("", value, set())
             return next((state for _, state in leaks), None)
-        return _describe(settings)
+        return _describe(settings) or _describe_code(type(value))
     if type(value) in (list, tuple, dict):
         return next(filter(None, map(_describe, referents(value))), None)
     fitted = next(filter(_has_learnt, reachable(value)), None)
+    if fitted is not None:
+        return f"a fitted {type(fitted).__name__}"
+    return _describe_code(type(value)) if is_estimator(value) else None
+
+
+def _describe_code(kind: type) -> str | None:
+    """Say what fitted state a user's class holds, or names in its methods."""
+    owners = [c for c in kind.__mro__ if not is_library_module(c.__module__)]
+    if not owners:
+        return None
+    held = [m for c in owners for m in vars(c).values() if _has_learnt(m)]
+    fitted = next(filter(_has_learnt, reachable([held, own_methods(kind)])), None)
     return None if fitted is None else f"a fitted {type(fitted).__name__}"
 
 

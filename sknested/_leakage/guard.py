@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
+from sklearn.pipeline import Pipeline
+
+from .._estimators import is_nested_search, is_search, last_step
 from .._exceptions import LeakageError, warn_of_leak
 from .batch_statistics import find_batch_statistics
 from .fitted_state import find_fitted_state
@@ -49,6 +52,22 @@ class Guard:
                 "steps before it cannot be refitted inside its folds and would see "
                 "their test rows. Put those steps inside the search, or pass "
                 f"trusted=[{name!r}]."
+            )
+
+    def check_late_search(self, name: str, step: Any, *, is_last: bool) -> None:
+        """Warn of a search that reports scores after other steps saw all its rows."""
+        if self.on_leak == "ignore" or self._trusts(name):
+            return
+        is_buried = (
+            is_last and isinstance(step, Pipeline) and is_search(last_step(step))
+        )
+        held = step.get_params().values() if hasattr(step, "get_params") else ()
+        if is_buried or any(map(is_nested_search, (step, *held))):
+            warn_of_leak(
+                f"Step {name!r} holds a search that is not the last step of this "
+                "pipeline, so the steps before it have seen its test rows and its "
+                "scores may be too good. Make the search itself the last step, or put "
+                "those steps inside it."
             )
 
     def _trusts(self, name: str) -> bool:

@@ -98,7 +98,9 @@ def probe_batches(X: Any) -> list[Probe]:
         company[probes[0].places] = anchors
     # Those anchors may hold the maximum themselves. An ordinary row, once among
     # others and once among its own copies, does not.
-    for mixed in np.resize(others, (2, _SMALL_BATCH)):
-        mixed[-1] = anchors[0]
+    mixes = np.resize(others, (2, _SMALL_BATCH))
+    mixes[:, -1] = anchors[0]
+    # Rows of one group, which a statistic per group needs, tend to be adjacent.
+    for mixed in (*mixes, np.arange(_SMALL_BATCH) % n_rows):
         probes.append(Probe(slice(2, 3), [mixed, np.full(len(mixed), mixed[2])]))
     return probes

@@ -93,9 +93,8 @@ class SeenRows:
                 n_repeated = int(counts[counts > 1].sum())
                 if n_repeated <= 0.001 * counts.sum() or sparse.issparse(X):
                     break
-                if np.shape(X[:1] if isinstance(X, list) else X)[1:] <= (
-                    _FIRST_COLUMNS,
-                ):
+                row_shape = np.shape(X[:1] if isinstance(X, list) else X)[1:]
+                if row_shape <= (_FIRST_COLUMNS,):
                     break
         except Exception:
             return None

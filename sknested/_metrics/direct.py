@@ -47,7 +47,9 @@ def _codes(truth: Truth, method: str, values: np.ndarray, classes: Any) -> Prepa
 def _binary_codes(
     truth: Truth, method: str, values: np.ndarray, classes: Any
 ) -> Prepared:
-    if not _ends_with_one(truth.encoded[0] if truth.kind else None):
+    if not (
+        truth.kind and _ends_with_one(truth.encoded[0]) and _ends_with_one(classes)
+    ):
         return None
     return _codes(truth, method, values, classes)
 

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 from sklearn.metrics import get_scorer_names
 
-from .._estimators import is_from_sklearn, last_step
+from .._estimators import last_step
+from .._references import is_from_sklearn
 from .._sklearn import scorer_parts
 from .scorers import Metric, stock_scorer
 
@@ -15,7 +16,8 @@ class Scale(NamedTuple):
 
     `kind` is "share" for values in [0, 1], "loss" for positive losses, or
     "other". `evidence` says which rows a share rests on: "rows" for all alike,
-    "classes" where each class counts equally, "positives" for one class alone.
+    "classes" where each class counts equally, "positives" for the class
+    `positive` alone.
     """
 
     label: str
@@ -24,6 +26,7 @@ class Scale(NamedTuple):
     low: float = -math.inf
     high: float = math.inf
     evidence: str = "rows"
+    positive: Any = 1
 
 
 _SHARES = {
@@ -62,7 +65,8 @@ def scale_of(metric: Metric, estimator: Any) -> Scale:
     if metric.is_default:
         metric = metric.spelled_out(last_step(estimator), {}) or metric
     if metric.parts is None:
-        return Scale("score")
+        name = getattr(metric.scorer, "__name__", "<unnamed>")
+        return Scale("score" if name.startswith("<") else name)
     function, sign, keywords, _ = metric.parts
     name = getattr(function, "__name__", "score")
     label = _stock_name(metric.parts) or _spell(name, sign, keywords)
@@ -72,10 +76,10 @@ def scale_of(metric: Metric, estimator: Any) -> Scale:
         return Scale(label, "other", sign, -1.0, 1.0)
     if name in _SHARES:
         average = keywords.get("average", "")
-        evidence = {"macro": "classes", "micro": "rows", "weighted": "rows"}
-        return Scale(
-            label, "share", sign, 0.0, 1.0, evidence.get(average, _SHARES[name])
-        )
+        by_average = {"macro": "classes", "micro": "rows", "weighted": "rows"}
+        evidence = by_average.get(average, _SHARES[name])
+        positive = keywords.get("pos_label", 1)
+        return Scale(label, "share", sign, 0.0, 1.0, evidence, positive)
     if name in _LOWER_BOUNDS or name.startswith("d2_"):
         return Scale(label, "other", sign, _LOWER_BOUNDS.get(name, -math.inf), 1.0)
     if name.endswith(("_error", "_loss", "_deviance")):

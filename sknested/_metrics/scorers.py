@@ -6,12 +6,14 @@ from numbers import Number
 from typing import Any
 
 import numpy as np
-from sklearn import config_context
+from sklearn import config_context, metrics
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.metrics import check_scoring, get_scorer
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.utils import Tags
 
+from .._containers import duplicate, duplicate_values
 from .._estimators import tags_of
 from .._exceptions import warn
 from .._routing import Route, follow, requested_by, routing_is_on
@@ -22,8 +24,23 @@ from .truth import Truth
 _DEFAULT_METRICS = {
     ClassifierMixin.score: "accuracy",
     KNeighborsClassifier.score: "accuracy",
+    DummyClassifier.score: "accuracy",
     RegressorMixin.score: "r2",
+    DummyRegressor.score: "r2",
 }
+_BLIND_TO_TIES = (
+    metrics.explained_variance_score,
+    metrics.max_error,
+    metrics.mean_absolute_error,
+    metrics.mean_absolute_percentage_error,
+    metrics.mean_squared_error,
+    metrics.mean_squared_log_error,
+    metrics.median_absolute_error,
+    metrics.r2_score,
+    metrics.roc_auc_score,
+    metrics.root_mean_squared_error,
+    metrics.root_mean_squared_log_error,
+)
 
 
 def default_metric(model: Any) -> str | None:
@@ -38,7 +55,7 @@ class StoredResponse:
 
     def __init__(self, tags: Tags, classes: Any, method: str, response: Any) -> None:
         def respond(X: Any) -> Any:
-            return response
+            return duplicate(response)
 
         # Scorers read the method's name to learn what it returns.
         respond.__name__ = method
@@ -67,6 +84,11 @@ class Metric:
         """Whether this is the estimator's own ``score``."""
         return is_default_scorer(self.scorer)
 
+    @property
+    def may_count_ties(self) -> bool:
+        """Whether equal responses of rows with equal targets could move the score."""
+        return self.parts is None or self.parts[0] not in _BLIND_TO_TIES
+
     def spelled_out(self, model: Any, route: Route) -> "Metric | None":
         """Return the stock metric that equals ``model.score``, if there is one."""
         name = default_metric(model)
@@ -79,9 +101,9 @@ class Metric:
         return next((m for m in self.methods if hasattr(model, m)), None)
 
     def score_model(self, model: Any, X: Any, y: Any, params: dict[str, Any]) -> Any:
-        """Call the scorer as scikit-learn does."""
-        data = (X,) if y is None else (X, y)
-        return self.scorer(model, *data, **follow(self.route, params))
+        """Call the scorer as scikit-learn does, on copies that it may overwrite."""
+        data = map(duplicate, (X,) if y is None else (X, y))
+        return self.scorer(model, *data, **duplicate_values(follow(self.route, params)))
 
     def score_stack(
         self, model: Any, classes: Any, method: str, stack: Any, truth: Truth

@@ -11,7 +11,7 @@ from sklearn import (
 from sklearn.naive_bayes import BernoulliNB, ComplementNB, MultinomialNB
 from sklearn.svm import SVC, SVR
 
-from .base import Declined, Fitted, Job, Path, Responses
+from .base import EPS, Declined, Fitted, Job, Path, Responses
 from .boosting import BOOSTING, HISTOGRAM_BOOSTING
 from .forest import FOREST
 from .naive_bayes import NAIVE_BAYES
@@ -21,7 +21,7 @@ from .ridge import KERNEL_RIDGE, RIDGE
 from .selection import K_BEST, PERCENTILE
 from .svm import SVM
 
-__all__ = ["PATHS", "Declined", "Fitted", "Job", "Path", "Responses"]
+__all__ = ["EPS", "PATHS", "Declined", "Fitted", "Job", "Path", "Responses"]
 
 # Keyed on the exact type: a subclass may change anything.
 PATHS: dict[type, Path] = {

@@ -1,5 +1,6 @@
 """Ridge models: one decomposition serves every ``alpha``."""
 
+import math
 from collections.abc import Iterator
 from numbers import Real
 from typing import Any
@@ -21,7 +22,7 @@ _BLOCK = 2**16
 def _arrays(job: Job) -> tuple[np.ndarray, np.ndarray, list[np.ndarray], list[int]]:
     members = job.eligible(
         "alpha is not one finite number",
-        lambda model: isinstance(model.alpha, Real) and np.isfinite(float(model.alpha)),
+        lambda model: isinstance(model.alpha, Real) and math.isfinite(model.alpha),
     )
     X, y, queries = job.dense_arrays()
     if any(a.dtype.kind not in "iu" and a.dtype != np.float64 for a in (X, *queries)):
@@ -135,6 +136,9 @@ def _share_linear(job: Job) -> Iterator[Responses]:
     else:
         systems = factorise(X.T @ X, X.T @ targets, queries, least)
     del X, queries
+    # This solver drops singular values below a fixed size, whatever the scale.
+    if first.solver == "svd" and systems.highest < 1e-6:
+        raise Declined("the features are tiny")
     yield from _respond(
         job, members, systems, classes=classes, intercept=intercept, leverage=leverage
     )
@@ -156,6 +160,8 @@ def _share_kernel(job: Job) -> Iterator[Responses]:
     if not np.abs(gram - gram.T).max() <= 8 * EPS * np.abs(gram).max():
         raise Declined("the kernel is not symmetric")
     weights = job.positive_weights()
+    if weights is not None and np.asarray(job.sample_weight).dtype == np.float32:
+        raise Declined("the weights are not in double precision")
     roots = np.ones(len(X)) if weights is None else np.sqrt(weights)
     designs = [design * roots for design in designs]
     leverage = max(map(largest_row_norm, designs))

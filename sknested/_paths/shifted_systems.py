@@ -58,12 +58,10 @@ class _Tridiagonal(ShiftedSystems):
 
     def __init__(self, gram: np.ndarray, targets: np.ndarray, designs: list) -> None:
         packed, self.diagonal, self.band, self.scales, _ = lapack.dsytrd(
-            gram, lower=True, lwork=_LAPACK_BLOCK * len(gram)
+            gram.T, lower=True, lwork=_LAPACK_BLOCK * len(gram)
         )
-        self.lowest, self.highest = (
-            linalg.eigvalsh_tridiagonal(self.diagonal, self.band, "i", (place, place))[
-                0
-            ]
+        (self.lowest,), (self.highest,) = (
+            linalg.eigvalsh_tridiagonal(self.diagonal, self.band, "i", (place, place))
             for place in (0, len(gram) - 1)
         )
         self.reflectors = np.asfortranarray(packed[1:, :-1])

@@ -1,12 +1,12 @@
 """Moving the steps that stand before a search into each of its folds."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from .._engine import fit_search
 from .._estimators import is_search
 from .._routing import Route, routes_to_steps, routing_is_on
-from .._sklearn import fit_context
+from .._sklearn import fit_context, scorer_parts
 from .fitted import Steps, without_samplers
 from .guarded import GuardedSteps
 
@@ -48,6 +48,44 @@ class PreprocessedModel(GuardedSteps):
         return self
 
 
+class ScoresLastStep:
+    """Gives a user's scorer the bare model and transformed rows it was written for."""
+
+    def __init__(self, scorer: Any) -> None:
+        self.__wrapped__ = scorer
+
+    def __call__(self, model: Any, X: Any, *y: Any, **params: Any) -> Any:
+        if isinstance(model, PreprocessedModel):
+            *earlier, (name, model) = model.steps_
+            X = without_samplers([*earlier, (name, "passthrough")]).transform(X)
+        return self.__wrapped__(model, X, *y, **params)
+
+    def __getattr__(self, name: str) -> Any:
+        # The scorer's name and its requests for metadata show through.
+        if name.startswith("__") and name != "__name__":
+            raise AttributeError(name)
+        return getattr(self.__wrapped__, name)
+
+
+def _wrapped(scoring: Any) -> Any:
+    if isinstance(scoring, dict):
+        return {name: _wrapped(scorer) for name, scorer in scoring.items()}
+    is_own = callable(scoring) and scorer_parts(scoring) is None
+    return ScoresLastStep(scoring) if is_own else scoring
+
+
+def _unwrapped(scoring: Any) -> Any:
+    if isinstance(scoring, dict):
+        return {name: _unwrapped(scorer) for name, scorer in scoring.items()}
+    return scoring.__wrapped__ if isinstance(scoring, ScoresLastStep) else scoring
+
+
+def _convert_scorers(search: Any, convert: Callable[[Any], Any]) -> None:
+    for holder in _holders(search):
+        for name in {"scoring", "scorer_"}.intersection(vars(holder)):
+            setattr(holder, name, convert(vars(holder)[name]))
+
+
 def fit_around_search(
     pipeline: GuardedSteps, steps: Steps, X: Any, y: Any, params: dict[str, Any]
 ) -> tuple[Steps | None, Any]:
@@ -62,7 +100,9 @@ def fit_around_search(
         "steps": [*earlier, (name, innermost.estimator)]
     }
     innermost.estimator = PreprocessedModel(**settings)
+    _convert_scorers(search, _wrapped)
     search = fit_search(search, X, y, _as_named_for_search(steps, params))
+    _convert_scorers(search, _unwrapped)
     whole = getattr(search, "best_estimator_", None)
     for holder in list(_holders(search)):
         if isinstance(holder.estimator, PreprocessedModel):

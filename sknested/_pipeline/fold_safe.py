@@ -13,8 +13,8 @@ from .._leakage import Guard
 from .._routing import accept_groups, requested_by, routing_is_on
 from .._sklearn import callback_task, fit_context
 from .final_search import fit_around_search
-from .fitted import Steps, steps_offer, without_samplers
-from .guarded import GuardedSteps, as_stock
+from .fitted import Steps, steps_offer
+from .guarded import GuardedSteps, as_stock, result_after_fit
 
 
 class FoldSafePipeline(GuardedSteps):
@@ -201,9 +201,7 @@ class FoldSafePipeline(GuardedSteps):
                 wanted = list(requested_by(head, "fit", params))
             fitted = head.fit(X, y, **{n: params[n] for n in wanted}).steps_[:-1]
         fitted = [*fitted, (name, search)]
-        if method == "fit":
-            return fitted, None
-        return fitted, getattr(without_samplers(fitted), method.removeprefix("fit_"))(X)
+        return fitted, result_after_fit(fitted, method, X)
 
 
 def make_fold_safe_pipeline(*steps: Any, **kwargs: Any) -> FoldSafePipeline:

@@ -12,7 +12,13 @@ from sklearn.utils.validation import check_is_fitted, check_memory
 
 from .._containers import count_rows, duplicate
 from .._dataset import is_validation_data
-from .._estimators import is_passthrough, is_sampler, is_search, may_overwrite_input
+from .._estimators import (
+    is_passthrough,
+    is_sampler,
+    is_search,
+    may_overwrite_input,
+    unfitted_copy,
+)
 from .._exceptions import warn_of_leak
 from .._leakage import Guard, SeenRows
 from .._leakage.parts import as_names
@@ -85,6 +91,14 @@ class GuardedSteps(FittedSteps):
             )
         if unknown := [n for n in trusted if str(n).split("__")[0] not in names]:
             raise ValueError(f"trusted names {unknown}, but the steps are {names}.")
+        for name, step in self.steps[:-1]:
+            if isinstance(step, GuardedSteps) and any(
+                is_sampler(s) for _, s in step.steps
+            ):
+                raise ValueError(
+                    f"Step {name!r} is a pipeline with a sampler, whose rows cannot "
+                    "reach the steps after it. List its steps in this pipeline instead."
+                )
         guard = Guard(self.on_leak, frozenset(trusted))
         for name, step in self.steps:
             guard.check_unfitted(name, step)
@@ -110,7 +124,7 @@ class GuardedSteps(FittedSteps):
                 "transform_input needs metadata routing. Call "
                 "sklearn.set_config(enable_metadata_routing=True)."
             )
-        clones = self._with_steps(clone(list(self.steps), safe=False))
+        clones = self._with_steps([(n, _clone_step(s)) for n, s in self.steps])
         clones.trusted = self.trusted
         guard = clones._checked_guard()
         seen = None if self.on_leak == "ignore" else SeenRows.of(X)
@@ -133,19 +147,15 @@ class GuardedSteps(FittedSteps):
                 start, is_last = perf_counter(), len(fitted) == len(steps) - 1
                 with subtask(name, step):
                     if not is_passthrough(step):
-                        _warn_of_late_search(name, step, fitted, self.on_leak)
-                        own = routes.get(name, {})
+                        if not all(is_passthrough(other) for _, other in fitted):
+                            guard.check_late_search(name, step, is_last=is_last)
+                        own, received = routes.get(name, {}), X
                         values = self._values_for(own, params, fitted)
-                        received, writable = (
-                            X,
-                            duplicate(X) if may_overwrite_input(step) else X,
-                        )
+                        X = duplicate(X) if may_overwrite_input(step) else X
                         if is_last and not is_sampler(step):
-                            result = _fit_last_step(
-                                step, method, writable, y, own, values
-                            )
+                            result = _fit_last_step(step, method, X, y, own, values)
                         else:
-                            step, X, y = fit_inner(step, writable, y, own, values)
+                            step, X, y = fit_inner(step, X, y, own, values)
                             result = X
                         guard.check_fitted(name, step, received)
                 fitted.append((name, step))
@@ -154,11 +164,9 @@ class GuardedSteps(FittedSteps):
                         f"[Pipeline] (step {len(fitted)} of {len(steps)}) Processing "
                         f"{name}, total={perf_counter() - start:.1f}s"
                     )
-        if method != "fit" and any(is_sampler(step) for _, step in steps):
+        if any(is_sampler(step) for _, step in steps):
             # One result for each row that was passed, not for the resampled ones.
-            result = getattr(without_samplers(fitted), method.removeprefix("fit_"))(
-                given
-            )
+            result = result_after_fit(fitted, method, given)
         return fitted, result
 
     def _values_for(
@@ -226,6 +234,17 @@ class GuardedSteps(FittedSteps):
         return without_samplers(self.steps).get_metadata_routing()
 
 
+def _clone_step(step: Any) -> Any:
+    return unfitted_copy(step) if is_search(step) else clone(step, safe=False)
+
+
+def result_after_fit(fitted: Steps, method: str, X: Any) -> Any:
+    """Return what a fitting `method` owes its caller, from steps already fitted."""
+    if method == "fit":
+        return None
+    return getattr(without_samplers(fitted), method.removeprefix("fit_"))(X)
+
+
 def _fit_last_step(
     step: Any, method: str, X: Any, y: Any, routes: dict[str, Route], params: dict
 ) -> Any:
@@ -251,21 +270,6 @@ def _refuse_resampled_metadata(
                         f"the sampler or {keyword}, or set class_weight instead."
                     )
         sampler = name if is_sampler(step) else sampler
-
-
-def _warn_of_late_search(name: str, step: Any, earlier: Steps, on_leak: str) -> None:
-    is_late = any(not is_passthrough(other) for _, other in earlier)
-    if (
-        on_leak != "ignore"
-        and is_late
-        and is_search(step)
-        and hasattr(step, "outer_cv")
-    ):
-        warn_of_leak(
-            f"Step {name!r} is a nested search that is not the last step, so the "
-            "steps before it have seen its test rows and its nested_score_ may be "
-            "too good. Put those steps inside the search."
-        )
 
 
 def as_stock(step: Any) -> Any:

@@ -7,6 +7,8 @@ import numpy as np
 
 from .axes import attach_axes, label_rows
 
+_LONGEST_NAME = 64
+
 
 class FeatureStabilityDisplay:
     """The share of outer folds that used each of the top features.
@@ -84,7 +86,8 @@ class FeatureStabilityDisplay:
         )
 
     def _figure_size(self) -> tuple[float, float]:
-        return 7, 1.3 + 0.25 * len(self.feature)
+        longest = max(len(str(name)) for name in self.feature)
+        return 5 + 0.075 * min(longest, _LONGEST_NAME), 1.3 + 0.25 * len(self.feature)
 
     def plot(self, ax: Any = None) -> "FeatureStabilityDisplay":
         """Draw the display.
@@ -101,7 +104,7 @@ class FeatureStabilityDisplay:
         """
         ax = attach_axes(self, ax)
         ax.barh(range(len(self.feature)), self.frequency, color="C0", height=0.7)
-        label_rows(ax, self.feature, 36)
+        label_rows(ax, self.feature, _LONGEST_NAME)
         ax.set_xlim(0, 1)
         ax.set_xlabel("share of outer folds that selected the feature")
         if np.isfinite(self.stability):

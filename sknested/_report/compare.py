@@ -111,20 +111,12 @@ def compare(
             # Identical scores are no evidence at all of a difference.
             row["pvalue"] = np.nan if differences.any() else 1.0
         rows.append(row)
-    result = Comparison(
-        {
-            side: np.fromiter(names, object)
-            for side, names in zip(("first", "second"), zip(*pairs))
-        }
-    )
+    firsts, seconds = (np.fromiter(names, object) for names in zip(*pairs))
+    result = Comparison(first=firsts, second=seconds)
     result.update({f: np.array([row.get(f, np.nan) for row in rows]) for f in _FIGURES})
     result["pvalue_holm"] = holm(result["pvalue"])
-    name = pairs[0][0]
-    result.metric, result.rope, result.confidence = (
-        records[name].label(keys[name]),
-        rope,
-        confidence,
-    )
+    result.metric = records[firsts[0]].label(keys[firsts[0]])
+    result.rope, result.confidence = rope, confidence
     return result
 
 
@@ -165,7 +157,7 @@ def _check_comparable(records: dict[Any, Record], keys: dict[Any, str]) -> None:
         if ours != theirs:
             raise ValueError(
                 f"{first!r} reports {ours}, but {name!r} reports {theirs}. Pass "
-                "metric= to name one that both have."
+                "metric= to name one that both have, or give both the same scoring."
             )
 
 

@@ -12,6 +12,7 @@ from .._engine import FoldResult
 from .._engine.cell import Cell, Part
 from .._engine.study import Judge
 from .._estimators import is_pairwise, last_step, tags_of
+from .._exceptions import warn
 from .._metrics import Metric, Scale, Scoring, Truth, scale_of
 from .._rows import Rows, Split
 from .record import Record, describe_data
@@ -53,16 +54,24 @@ def record_from_cv_results(results: dict[str, Any], X: Any, y: Any) -> Record:
     search = last_step(results["estimator"][0])
     model = getattr(search, "best_estimator_", search)
     picker = _picking_scorer(search, model)
-    scales, picking = {}, None
+    scales, picking, is_reproduced = {}, None, False
     for key, values in scores.items():
         metric = next(
             (m for m in _guesses(key, picker) if _reproduces(m, cells, values)), None
         )
+        is_reproduced = is_reproduced or metric is not None
         if metric is None and key in get_scorer_names():
             metric = Scoring.resolve(key, model).metrics[0]
+            is_reproduced = is_reproduced or _reproduces(metric, cells, values)
         scales[key] = Scale(key) if metric is None else scale_of(metric, model)
         if picking is None and metric is not None and metric is picker:
             picking = key
+    if not is_reproduced:
+        warn(
+            "None of the scores in cv_results could be reproduced from X and y. That "
+            "is expected of weighted or custom scores. Otherwise these are not the "
+            "rows that cross_validate got, and the report's predictions are wrong."
+        )
     return Record(
         splits=[Split(*map(Rows.of, pair)) for pair in pairs],
         folds=folds,

@@ -1,7 +1,7 @@
 """How much the winners, and their features, differ between outer folds."""
 
 from collections import Counter
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,8 @@ from .record import Record
 def _identity(value: Any) -> Any:
     """Key a parameter value; each fold may hold its own copy of an estimator."""
     if isinstance(value, Real) and not isinstance(value, bool) and value == value:
-        return float(value)
+        # To max_features, 1 is one feature and 1.0 is all of them.
+        return float(value), isinstance(value, Integral)
     return type(value), repr(value)
 
 
@@ -38,7 +39,11 @@ def selection_matrix(record: Record) -> tuple[np.ndarray, np.ndarray]:
     """Return the feature names, and the folds x features mask of their use."""
     folds = record.folds
     if not all(fold.is_traced for fold in folds):
-        raise UndefinedError("the features could not be traced through the model")
+        raise UndefinedError(
+            "the features could not be traced through every winner. A step of your "
+            "own must say what it outputs, by get_feature_names_out, or for a "
+            "FunctionTransformer by feature_names_out='one-to-one'"
+        )
     if any(fold.terms is not None for fold in folds):
         if any(fold.terms is None for fold in folds):
             raise UndefinedError("only some winners select among the terms of the text")

@@ -19,6 +19,7 @@ class Summary(NamedTuple):
     facts: list[tuple[str, str]]
     header: list[str]
     rows: list[list[str]]
+    winners: list[dict[str, str]]
     notes: list[str]
 
 
@@ -44,7 +45,9 @@ def _facts(record: Record) -> list[tuple[str, str]]:
     facts = [(f"Nested {record.label(key)}", _estimate(record, key)) for key in others]
     if record.is_tuned:
         if np.isfinite(record.best_score):
-            text = f"{format_number(record.best_score)} (best_score_; do not report it)"
+            source = "" if record.picks_winners else ", in the inner metric"
+            score = format_number(record.best_score)
+            text = f"{score} (best_score_{source}; do not report it)"
             facts.append(("Optimistic score", text))
         try:
             text = f"{optimism_of(record):+.3g} (mean inner score minus nested score)"
@@ -123,6 +126,10 @@ def _instability_notes(record: Record) -> list[str]:
 
 def summarise(record: Record) -> Summary:
     """Put a record into words and table cells."""
+    winners = [
+        {name: format_value(value) for name, value in fold.params.items()}
+        for fold in record.folds
+    ]
     header = ["fold", "train", "test", "inner", "outer", "winner"]
     rows = [
         [
@@ -131,7 +138,7 @@ def summarise(record: Record) -> Summary:
             str(split.test.size),
             format_number(fold.inner_score),
             format_number(score),
-            ", ".join(f"{name}={format_value(v)}" for name, v in fold.params.items()),
+            ", ".join(f"{name}={value}" for name, value in winners[place].items()),
         ]
         for place, (split, fold, score) in enumerate(
             zip(record.splits, record.folds, record.scores[record.metric])
@@ -144,5 +151,6 @@ def summarise(record: Record) -> Summary:
         _facts(record),
         header,
         rows,
+        winners,
         [*record.notes, *_edge_notes(record), *_instability_notes(record)],
     )

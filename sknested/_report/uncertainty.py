@@ -1,5 +1,6 @@
 """The interval and the optimism of a record, or why they do not exist."""
 
+from collections import Counter
 from numbers import Real
 
 import numpy as np
@@ -27,12 +28,12 @@ def interval_of(record: Record, key: str, confidence: float, method: str) -> Int
     scores, scale, layout = record.scores[key], record.scales[key], record.layout
     if method == "corrected_t":
         return corrected_t_interval(scores, layout.ratio, confidence)
-    counts = None
+    class_sizes: dict = {}
     if record.has_labels and record.y is not None:
-        counts = np.unique(record.y[layout.tested], return_counts=True)[1]
-        if "brier" in scale.label and len(counts) <= 2:
+        class_sizes = Counter(record.y[layout.tested].ravel().tolist())
+        if "brier" in scale.label and len(class_sizes) <= 2:
             scale = scale._replace(high=1.0)
-    cap = effective_rows(scale.evidence, len(layout.tested), counts)
+    cap = effective_rows(scale, len(layout.tested), class_sizes)
     return auto_interval(scores, layout.ratio, confidence, scale, layout.n_folds, cap)
 
 

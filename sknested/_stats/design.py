@@ -1,8 +1,10 @@
 """What the outer splits imply about the amount of evidence in their scores."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+
+from .._metrics import Scale
 
 
 class FoldLayout(NamedTuple):
@@ -36,13 +38,12 @@ class FoldLayout(NamedTuple):
         return cls(repeats, n_folds, float(test_size / np.mean(train_sizes)), tested)
 
 
-def effective_rows(
-    evidence: str, n_rows: int, class_counts: np.ndarray | None
-) -> float:
+def effective_rows(scale: Scale, n_rows: int, class_sizes: dict[Any, int]) -> float:
     """Return how many independent rows a score in [0, 1] can be worth at most."""
-    if evidence == "rows" or class_counts is None or len(class_counts) < 2:
+    sizes = list(class_sizes.values())
+    if scale.evidence == "rows" or len(sizes) < 2:
         return float(n_rows)
-    if evidence == "positives" and len(class_counts) == 2:
-        return float(class_counts[-1])
+    if scale.evidence == "positives" and len(sizes) == 2:
+        return float(class_sizes.get(scale.positive, min(sizes)))
     # The precision of a mean of per-class shares; 4 n+ n- / n for two classes.
-    return float(len(class_counts) ** 2 / (1 / class_counts).sum())
+    return len(sizes) ** 2 / sum(1 / size for size in sizes)

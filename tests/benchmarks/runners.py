@@ -1,7 +1,6 @@
 """Ways to run one workload, and timing them against each other."""
 
 import gc
-import importlib.util
 import tempfile
 import warnings
 from contextlib import contextmanager
@@ -16,7 +15,10 @@ from threadpoolctl import threadpool_limits
 
 from sknested import FoldSafePipeline, NestedSearchCV
 
-HAS_DASK_ML = importlib.util.find_spec("dask_ml") is not None
+try:
+    from dask_ml.model_selection import GridSearchCV as DaskGridSearchCV
+except ImportError:
+    DaskGridSearchCV = None
 
 
 @contextmanager
@@ -48,8 +50,6 @@ def cached_loop(work):
 
 
 def dask_ml_loop(work):
-    from dask_ml.model_selection import GridSearchCV as DaskGridSearchCV
-
     return loop(work, DaskGridSearchCV, scheduler="synchronous", iid=False)
 
 

@@ -1,10 +1,7 @@
 """Measuring what it costs to fit preprocessing on training and test rows."""
 
-import copy
-from dataclasses import dataclass
-from math import ceil
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from sklearn.base import clone
@@ -13,15 +10,12 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import Bunch, check_random_state
 from sklearn.utils.validation import check_scalar
 
-from ._containers import duplicate, take
-from ._dataset import Dataset
-from ._engine import Notes, Progress, Workers, fit_search
-from ._estimators import is_passthrough, is_sampler, is_search
-from ._exceptions import warn
-from ._split_checks import encode
-from ._steps import fit_inner_step
+from .._dataset import Dataset
+from .._engine import Notes, Progress, Workers
+from .._estimators import is_passthrough
+from .._exceptions import warn
+from .repeat import MODES, Parts, Repeat
 
-_MODES = ("train_only", "fit_on_all")
 _N_BOOTSTRAPS = 2000
 
 
@@ -126,7 +120,7 @@ def leakage_curve(
         raise ValueError("leakage_curve takes one metric as scoring, not several.")
     data = Dataset.checked(X, y, {} if groups is None else {"groups": groups})
     parts = [
-        _Parts.of(size, data.n_rows, test_size, new_size)
+        Parts.of(size, data.n_rows, test_size, new_size)
         for size in np.ravel(np.array(sizes, dtype=object))
     ]
     if not parts:
@@ -138,149 +132,28 @@ def leakage_curve(
     rng = check_random_state(random_state)
     # Sizes take turns, so that one that cannot work shows early.
     tasks = [
-        _Repeat(p, seed)
+        Repeat(p, seed)
         for seed in rng.randint(2**31 - 1, size=n_repeats)
         for p in parts
     ]
     scores = _run(tasks, shared, len(parts), n_jobs, verbose)
     curve = Bunch(sizes=np.array([sum(p) for p in parts]))
     resampler = np.random.default_rng(rng.randint(2**31 - 1))
-    for place, mode in enumerate(_MODES):
+    for place, mode in enumerate(MODES):
         curve[mode] = _summarise(
             scores[:, :, place, 0], scores[:, :, place, 1], resampler
         )
     return curve
 
 
-class _Parts(NamedTuple):
-    """Numbers of rows."""
-
-    new: int
-    test: int
-    train: int
-
-    @classmethod
-    def of(cls, size: Any, n_rows: int, test_size: float, new_size: float) -> "_Parts":
-        is_share = isinstance(size, float | np.floating) and 0 < size <= 1
-        if not (is_share or (isinstance(size, Real) and float(size).is_integer())):
-            raise ValueError(
-                "sizes must be numbers of rows or shares up to 1.0, but one is "
-                f"{size!r}."
-            )
-        total = round(size * n_rows) if is_share else int(size)
-        if total > n_rows:
-            raise ValueError(
-                f"The size {size} is too large: X has {n_rows} rows. Use at most that."
-            )
-        new = ceil(new_size * total)
-        test = ceil(test_size * (total - new))
-        parts = cls(new, test, total - new - test)
-        if min(parts) < 2:
-            raise ValueError(
-                f"The size {size} is too small: it leaves {parts.train} training, "
-                f"{test} test and {new} new rows, and each part needs at least 2. Use "
-                "larger sizes."
-            )
-        return parts
-
-    def draw(self, data: Dataset, rng: np.random.Generator) -> list[np.ndarray]:
-        """Return the new, the test and the training rows."""
-        rows, ends = rng.permutation(data.n_rows), np.cumsum(self)
-        if "groups" in data.params:
-            names, codes = encode(data.params["groups"])
-            rank = rng.permutation(len(names))[codes]
-            rows = rows[np.argsort(rank[rows], kind="stable")]
-            borders = np.cumsum(np.bincount(rank))
-            ends = borders[np.abs(borders[:, None] - ends).argmin(axis=0)]
-            if len(set(ends)) < 3:
-                raise ValueError(
-                    "it does not hold a whole group for each of the three parts"
-                )
-        return np.split(rows, ends)[:3]
-
-
-@dataclass(frozen=True)
-class _Repeat:
-    parts: _Parts
-    seed: int
-
-    def run(self, shared: tuple) -> tuple[np.ndarray, str]:
-        steps, scorer, data = shared
-        try:
-            rng = np.random.default_rng([self.seed, sum(self.parts)])
-            rows = self.parts.draw(data, rng)
-            scores = [
-                _score(
-                    _seeded(steps, self.seed),
-                    scorer,
-                    data,
-                    *rows,
-                    leak=mode == "fit_on_all",
-                )
-                for mode in _MODES
-            ]
-        except ValueError as error:
-            return np.full((2, 2), np.nan), str(error).strip()
-        return np.array(scores), "the metric is not defined on so few rows"
-
-
-def _seeded(steps: list[Any], seed: int) -> list[Any]:
-    # Deep copies, since clone hands back the caller's own frozen steps.
-    steps = copy.deepcopy(steps)
-    for step in steps:
-        settings = step.get_params() if hasattr(step, "get_params") else {}
-        for holder in (step, *settings.values()):
-            if getattr(holder, "__dict__", {}).get("random_state", 0) is None:
-                holder.random_state = int(seed)
-    return steps
-
-
-def _score(
-    steps: list[Any],
-    scorer: Any,
-    data: Dataset,
-    new: Any,
-    test: Any,
-    train: Any,
-    *,
-    leak: bool,
-) -> list[float]:
-    """Return the test score and the new-data score of one fit."""
-    X, y, params = data.batch(train)
-    pool, pool_y, _ = data.batch(np.concatenate([train, test]))
-    X_test, X_new, is_resampled = take(data.X, test), take(data.X, new), False
-    for step in steps[:-1]:
-        if is_sampler(step):
-            _, X, y = fit_inner_step(step, X, y, {}, {})
-            is_resampled = True
-            continue
-        if leak:
-            _, pool, _ = fit_inner_step(step, pool, pool_y, {}, {})
-            X = step.transform(X) if is_resampled else take(pool, np.arange(len(train)))
-            X_test = take(pool, len(train) + np.arange(len(test)))
-        else:
-            _, X, _ = fit_inner_step(step, X, y, {}, {})
-            X_test = step.transform(X_test)
-        X_new = step.transform(X_new)
-    model = steps[-1]
-    groups = {} if is_resampled else params
-    if is_search(model):
-        model = fit_search(model, X, y, groups)
-    else:
-        model.fit(X, y)
-    return [
-        scorer(model, duplicate(Xt), take(data.y, r))
-        for Xt, r in ((X_test, test), (X_new, new))
-    ]
-
-
 def _run(
-    tasks: list[_Repeat], shared: tuple, n_sizes: int, n_jobs: int | None, verbose: int
+    tasks: list[Repeat], shared: tuple, n_sizes: int, n_jobs: int | None, verbose: int
 ) -> np.ndarray:
     """Return scores of shape (sizes, repeats, modes, 2), with NaN for failures."""
     n_repeats = len(tasks) // n_sizes
     scores = np.empty((n_sizes, n_repeats, 2, 2))
-    n_done, causes = [0] * n_sizes, [[] for _ in range(n_sizes)]  # type: ignore[var-annotated]
+    n_done = [0] * n_sizes
+    causes: list[list[str]] = [[] for _ in range(n_sizes)]
     with (
         Workers(shared, Notes(), n_jobs) as workers,
         Progress("leakage_curve", "repeats", verbose) as progress,

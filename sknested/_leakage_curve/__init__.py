@@ -1,0 +1,5 @@
+"""leakage_curve."""
+
+from .curve import leakage_curve
+
+__all__ = ["leakage_curve"]

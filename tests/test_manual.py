@@ -1,0 +1,81 @@
+"""Every snippet of the README and the manual runs, and prints what it says."""
+
+import doctest
+import inspect
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+import sknested
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "doc").glob("*.md"))]
+SNIPPET = re.compile(r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.M | re.S)
+
+
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
+    pyplot = pytest.importorskip("matplotlib.pyplot")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(pyplot, "show", lambda: None)
+    yield
+    pyplot.close("all")
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if SNIPPET.search(page.read_text("utf-8"))],
+    ids=lambda page: page.name,
+)
+def test_snippets(page, capsys):
+    namespace = {"__name__": "__main__"}
+    for code, expected in SNIPPET.findall(page.read_text("utf-8")):
+        if "from distributed" in code:
+            pytest.importorskip("distributed")
+        exec(compile(code, page.name, "exec"), namespace)
+        printed = capsys.readouterr().out
+        checker = doctest.OutputChecker()
+        assert checker.check_output(expected, printed, doctest.ELLIPSIS), printed
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_named_files_exist(page):
+    text = page.read_text("utf-8")
+    links = [page.parent / name for name in re.findall(r"\]\(([\w./]+)", text)]
+    scripts = re.findall(r"\b(?:doc|tests|sknested)/[\w/]+\.py", text)
+    paths = [*links, *(ROOT / name for name in scripts)]
+    assert [path for path in paths if not path.exists()] == []
+
+
+@pytest.mark.parametrize("name", ["quickstart.py", "grouped_study.py"])
+def test_examples(name, capsys):
+    runpy.run_path(str(ROOT / "doc" / "examples" / name))
+    assert "95% interval" in capsys.readouterr().out
+
+
+def test_api_page_lists_the_public_names():
+    listed = re.findall(r"^   (\w+)$", (ROOT / "doc/api.md").read_text("utf-8"), re.M)
+    assert sorted([*listed, "__version__"]) == sorted(sknested.__all__)
+
+
+@pytest.mark.parametrize("name", sorted(set(sknested.__all__) - {"__version__"}))
+def test_docstrings_match_signatures(name):
+    docscrape = pytest.importorskip("numpydoc.docscrape")
+    public = getattr(sknested, name)
+    assert docscrape.NumpyDocString(inspect.getdoc(public))["Examples"]
+    if isinstance(public, type) and issubclass(public, Exception):
+        return
+    methods = [
+        member
+        for attribute, member in inspect.getmembers(public, inspect.isfunction)
+        if not attribute.startswith("_") and member.__module__.startswith("sknested")
+    ]
+    for documented in (public, *methods):
+        described = docscrape.NumpyDocString(inspect.getdoc(documented))["Parameters"]
+        parameters = [
+            p for p in inspect.signature(documented).parameters if p != "self"
+        ]
+        names = [name for p in described for name in re.findall(r"\w+", p.name)]
+        assert names == parameters, documented
