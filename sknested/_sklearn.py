@@ -68,7 +68,7 @@ def pca_solver(pca: Any) -> str:
 
 
 def is_linear_response(model: Any, method: str) -> bool:
-    """Tell whether a method is the stock one that reads ``coef_`` and ``intercept_``."""
+    """Tell whether a method is the stock one of a linear model."""
     kind = type(model)
     if not kind.__module__.startswith("sklearn."):
         return False

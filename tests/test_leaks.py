@@ -102,7 +102,7 @@ def test_fitted_state_is_refused(step):
     pipe = make_fold_safe_pipeline(step, MODEL)
     name = pipe.steps[0][0]
     with pytest.raises(
-        LeakageError, match=f"Step '{name}.* a (fitted|frozen) .*trusted="
+        LeakageError, match=f"Step '{name}.*a (fitted|frozen) .*trusted="
     ):
         pipe.fit(NOISE, LABELS)
     with pytest.warns(LeakageWarning, match="carries fitted state"):
