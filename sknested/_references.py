@@ -32,9 +32,16 @@ def is_library_file(path: str) -> bool:
     return os.path.realpath(path).startswith(_library_folders())
 
 
+def module_of(code: Any) -> str:
+    """Return the name of the module that defines a class or function."""
+    name = getattr(code, "__module__", None) or "__main__"
+    # Some compiled types, such as Cython's functions, hold a descriptor there.
+    return name if isinstance(name, str) else "builtins"
+
+
 def is_from_sklearn(code: Any) -> bool:
     """Tell whether a class or function is one of scikit-learn's own."""
-    module = getattr(code, "__module__", None) or ""
+    module = module_of(code)
     return module.startswith("sklearn.") and ".tests." not in module
 
 
@@ -106,10 +113,9 @@ def referents(value: Any) -> list[Any]:
         return [value.func, value.args, value.keywords]
     if isinstance(value, type | ModuleType):
         return []
-    is_ours_to_read = hasattr(value, "fit") or not is_library_module(
-        type(value).__module__
-    )
-    return list(getattr(value, "__dict__", {}).values()) if is_ours_to_read else []
+    if is_library_module(module_of(type(value))) and not hasattr(value, "fit"):
+        return []
+    return list(getattr(value, "__dict__", {}).values())
 
 
 def own_methods(kind: type) -> list[FunctionType]:

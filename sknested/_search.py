@@ -152,7 +152,7 @@ class NestedSearchCV(CallbackSupport, DelegatesToSearch):
     n_features_in_ : int
         Number of features seen by the final model.
 
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (`n_features_in_`,)
         Their names, if `X` has names.
 
     See Also

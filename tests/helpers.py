@@ -7,6 +7,7 @@ from functools import wraps
 from unittest import mock
 
 import numpy as np
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.datasets import make_classification, make_regression
@@ -15,6 +16,8 @@ from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold
 from sklearn.utils import _safe_indexing as take
 
 from sknested import NestedSearchCV
+
+SKLEARN_VERSION = tuple(map(int, sklearn.__version__.split(".")[:2]))
 
 
 def classification(n=60, p=6, classes=2, seed=0):

@@ -9,6 +9,7 @@ import joblib
 import numpy as np
 import pytest
 from helpers import (
+    SKLEARN_VERSION,
     Recorder,
     assert_same_search,
     check_grid,
@@ -219,6 +220,7 @@ def test_weights_count_at_both_levels(scoring):
     )
 
 
+@pytest.mark.skipif(SKLEARN_VERSION < (1, 8), reason="GridSearchCV refuses it too")
 def test_routed_weights_reach_a_pipelines_default_score(routing_on):
     ridge = (
         Ridge()
@@ -671,6 +673,8 @@ def test_clear_errors(search, data, params, match):
 
 @pytest.mark.parametrize("library", [pd, pl])
 def test_frames_with_text_columns(library):
+    if library is pl and SKLEARN_VERSION < (1, 8):
+        pytest.skip("ColumnTransformer cannot find the columns by name")
     frame = library.DataFrame({"a": X[:, 0], "b": X[:, 1], "kind": list("uvw") * 20})
     frame = (
         frame.astype({"kind": "category"})

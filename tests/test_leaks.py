@@ -531,7 +531,7 @@ def test_state_without_fitted_attributes_is_refused():
         make_fold_safe_pipeline(step, MODEL).fit(NOISE, LABELS)
 
 
-class DrawsGaps(TransformerMixin):
+class DrawsGaps(TransformerMixin, BaseEstimator):
     def __init__(self):
         self.pools_ = []
 

@@ -16,14 +16,14 @@ from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from .._references import captured_by, is_library_file, is_library_module
+from .._references import captured_by, is_library_file, is_library_module, module_of
 
 
 def class_parts(kind: type) -> Iterator[Any]:
     """Yield the values that decide what a class does."""
     yield kind.__qualname__
     if _is_installed(kind):
-        yield library_stamp(kind.__module__)
+        yield library_stamp(module_of(kind))
         return
     yield kind.__bases__
     for name, member in sorted(vars(kind).items()):
@@ -37,9 +37,9 @@ def class_parts(kind: type) -> Iterator[Any]:
 
 def _is_installed(kind: type) -> bool:
     """Tell a library's class from the user's, or from one built at run time."""
-    if not is_library_module(kind.__module__) or "<locals>" in kind.__qualname__:
+    if not is_library_module(module_of(kind)) or "<locals>" in kind.__qualname__:
         return False
-    module = sys.modules.get(kind.__module__)
+    module = sys.modules.get(module_of(kind))
     is_compiled = not any(isinstance(m, FunctionType) for m in vars(kind).values())
     return is_compiled or hasattr(module, kind.__qualname__.partition(".")[0])
 

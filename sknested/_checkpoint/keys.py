@@ -24,7 +24,7 @@ from scipy import sparse
 from scipy.stats import distributions
 
 from .._containers import is_frame
-from .._references import is_library_module
+from .._references import is_library_module, module_of
 from .._sklearn import BOOKKEEPING
 from .code import class_parts, function_parts, library_stamp, module_parts
 
@@ -168,9 +168,9 @@ def _object_parts(value: Any) -> Iterator[Any]:
         yield value.index
         columns = value.items() if is_frame(value) else [(value.name, value)]
         yield from ((name, _column_parts(column)) for name, column in columns)
-    elif type(value).__module__.startswith("pandas") and hasattr(value, "nlevels"):
+    elif module_of(type(value)).startswith("pandas") and hasattr(value, "nlevels"):
         yield str(value.dtype), list(value.names), value.to_numpy()
-    elif type(value).__module__.startswith("polars") and hasattr(value, "to_numpy"):
+    elif module_of(type(value)).startswith("polars") and hasattr(value, "to_numpy"):
         for column in value.get_columns() if is_frame(value) else [value]:
             yield (
                 column.name,
@@ -204,7 +204,7 @@ def _pickled_parts(value: Any) -> Iterator[Any]:
     except Exception as error:
         raise UnkeyableError(f"a {type(value).__qualname__} ({error})") from error
     if isinstance(reduced, str):
-        module = getattr(value, "__module__", None)
+        module = module_of(value)
         yield reduced, library_stamp(module) if is_library_module(module) else None
     else:
         yield from (list(p) if isinstance(p, Iterator) else p for p in reduced)

@@ -14,7 +14,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 from .._containers import columns_of, duplicate, is_frame, take
 from .._estimators import is_passthrough, is_sampler
-from .._references import is_from_sklearn
+from .._references import is_from_sklearn, module_of
 from .._sklearn import safe_indexing
 from .parts import held_estimators, trusted_within
 from .probe_rows import Probe, probe_batches
@@ -133,7 +133,7 @@ def _runs_foreign_code(step: Any) -> bool:
 
 
 def _is_known(kind: type) -> bool:
-    return is_from_sklearn(kind) or kind.__module__.startswith("sknested.")
+    return is_from_sklearn(kind) or module_of(kind).startswith("sknested.")
 
 
 def _quietly_transformed(step: Any, feed: Feed) -> Feed:

@@ -61,7 +61,7 @@ class FoldSafePipeline(GuardedSteps):
     n_features_in_ : int
         Number of features seen by the first step.
 
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (`n_features_in_`,)
         Their names, if the first step records them.
 
     See Also
