@@ -7,9 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.metrics import get_scorer, get_scorer_names
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils import all_estimators, get_tags
 
-from sknested._engine.linear import linear_response
+from sknested._engine.lean import linear_response, scaled
 from sknested._metrics import Metric, StoredResponse, Truth, direct, scale_of
 from sknested._sklearn import is_linear_response
 
@@ -103,3 +104,16 @@ def test_linear_responses_are_the_models_own(kind, n_classes):
         np.testing.assert_array_equal(ours, theirs, strict=True)
         for odd in (X[:, 1:], X.tolist(), X.astype(np.float32), X * np.nan):
             assert linear_response(model, method, odd) is None
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_scaled_rows_are_the_scalers_own(order):
+    X = np.column_stack([classification()[0] * 1e3 + 7, np.ones(60)]).copy(order)
+    scaler = StandardScaler().fit(X[:40])
+    ours, theirs = scaled(scaler, X), scaler.transform(X)
+    np.testing.assert_array_equal(ours, theirs, strict=True)
+    assert ours.strides == theirs.strides
+    for odd in (X[:, 1:], X.tolist(), X.astype(np.float32), X * np.inf):
+        assert scaled(scaler, odd) is None
+    assert scaled(StandardScaler(with_mean=False).fit(X), X) is None
+    assert scaled(scaler.set_output(transform="pandas"), X) is None

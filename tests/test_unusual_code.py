@@ -10,9 +10,10 @@ from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.linear_model import Lasso, Ridge
 from sklearn.metrics import make_scorer
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import DecisionTreeClassifier
 
-from sknested import NestedSearchCV, one_standard_error
+from sknested import NestedSearchCV, make_fold_safe_pipeline, one_standard_error
 
 X, y = regression()
 GRID = {"alpha": [0.1, 1, 10]}
@@ -106,3 +107,11 @@ def test_halving_search_says_that_it_ignores_a_rule():
     inner = ms.HalvingGridSearchCV(Ridge(), GRID, refit=rule, cv=2, random_state=0)
     with pytest.warns(UserWarning, match="ignores a callable refit"):
         NestedSearchCV(inner).fit(X, y)
+
+
+def test_type_whose_module_is_no_string():
+    """As for Cython's functions."""
+    kind = type("Compiled", (), {"__module__": property(lambda self: "somewhere")})
+    step = FunctionTransformer(lambda X, helper: X, kw_args={"helper": kind()})
+    pipeline = make_fold_safe_pipeline(step, Ridge()).fit(X, y)
+    assert_array_equal(pipeline.predict(X), Ridge().fit(X, y).predict(X))

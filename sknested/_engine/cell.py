@@ -14,7 +14,7 @@ from .._metrics.scorers import NotANumberError, as_number
 from .._references import is_from_sklearn
 from .._routing import Route, follow
 from .candidates import Link
-from .linear import linear_response
+from .lean import linear_response, scaled
 from .study import Judge
 
 # These say that the study is wrong, not that one candidate is.
@@ -122,7 +122,9 @@ def transformed(part: Part, step: Any, link: Link) -> Part:
     if is_sampler(step) or isinstance(part.X, Exception):
         return part
     try:
-        X = step.transform(duplicate(part.X) if link.overwrites else part.X)
+        X: Any = scaled(step, part.X) if link.is_lean else None
+        if X is None:
+            X = step.transform(duplicate(part.X) if link.overwrites else part.X)
     except Exception as error:
         X = error
     return part._replace(X=X)

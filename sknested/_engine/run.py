@@ -20,6 +20,7 @@ from .._rows import Rows
 from .._steps import fit_inner_step
 from .candidates import Candidate, Link, group_by, unit_of
 from .cell import NEVER_A_SCORE, Cell, Failure, Part, transformed
+from .lean import is_stock_scaler, scaled
 from .responses import TOLERANCE, Reading, readings_of, score_responses
 from .sheet import SLACK, TEST, TRAIN, Sheet
 from .study import Study
@@ -115,10 +116,7 @@ class _Walk:
                     keywords = follow(link.routes.get("fit", {}), train.params)
                     step.fit(*train[: 1 + has_y], **keywords)
                 else:
-                    _, X, y = fit_inner_step(
-                        step, train.X, train.y, link.routes, train.params
-                    )
-                    train = train._replace(X=X, y=y)
+                    train = _fit_transformed(step, link, train)
         except Exception as error:
             self._fail(branch, error)
             return
@@ -252,6 +250,15 @@ class _Walk:
         for column, name, scores, slack in found:
             self._write(rows, column, name, scores[places], slack[places])
         return sure
+
+
+def _fit_transformed(step: Any, link: Link, train: Batch) -> Batch:
+    X, y, params = train
+    if link.is_lean and is_stock_scaler(step) and not any(link.routes.values()):
+        lean = scaled(step.fit(X, y), X)
+        return train._replace(X=step.transform(X) if lean is None else lean)
+    _, X, y = fit_inner_step(step, X, y, link.routes, params)
+    return train._replace(X=X, y=y)
 
 
 def _job_for(links: list[Link], node: _Node, readings: list[Reading] | None) -> Job:

@@ -56,6 +56,8 @@ def _differing_columns(first: Any, second: Any) -> np.ndarray:
         return differs
     if first.dtype.kind not in "biuf" or second.dtype.kind not in "biuf":
         return np.array([_objects_differ(*pair) for pair in zip(first.T, second.T)])
+    if np.array_equal(first, second):
+        return np.zeros(first.shape[1], dtype=bool)
     tolerance = 1e-4 if np.float32 in (first.dtype, second.dtype) else 1e-9
     first, second = first.astype(float), second.astype(float)
     scale = np.abs(np.where(np.isfinite(first), first, 0)).max(axis=0)

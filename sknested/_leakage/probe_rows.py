@@ -10,6 +10,7 @@ from .._sklearn import num_samples
 
 _MOST_GAP_ROWS = 12
 _ROWS_SEARCHED_FOR_OUTLIERS = 2000
+_COLUMNS_SEARCHED_FOR_OUTLIERS = 200
 _SMALL_BATCH = 8
 
 
@@ -48,6 +49,11 @@ def _gap_rows(X: Any) -> list[int]:
         entries = X.tocsr()
         places = np.flatnonzero(~np.isfinite(entries.data))[:_MOST_GAP_ROWS]
         return (np.searchsorted(entries.indptr, places, side="right") - 1).tolist()
+    if type(X) is np.ndarray and X.dtype.kind in "biuf":
+        # One gap spoils the sum of squares, which is far cheaper than a table.
+        values = X.ravel(order="K")
+        if X.dtype.kind != "f" or np.isfinite(values @ values):
+            return []
     gaps = _gaps(X)
     rows: list[int] = []
     uncovered = np.flatnonzero(gaps.any(axis=0)) if gaps.any() else np.empty(0, int)
@@ -62,13 +68,16 @@ def _extreme_rows(X: Any, n_rows: int) -> list[int]:
     if sparse.issparse(X):
         return []
     searched = np.arange(0, n_rows, max(n_rows // _ROWS_SEARCHED_FOR_OUTLIERS, 1))
+    if type(X) is np.ndarray and X.ndim == 2:
+        X = X[:, :_COLUMNS_SEARCHED_FOR_OUTLIERS]
     table = take(X, searched)
     if is_frame(table) or not isinstance(table, np.ndarray):
         numeric = [c for c in columns_of(table) if c.dtype.kind in "iuf"]
         table = np.column_stack(numeric) if numeric else np.empty(0)
     if table.dtype.kind not in "iuf" or not table.size:
         return []
-    table = table.reshape(len(searched), -1)[:, :200].astype(float)
+    table = table.reshape(len(searched), -1)[:, :_COLUMNS_SEARCHED_FOR_OUTLIERS]
+    table = table.astype(float)
     is_known = np.isfinite(table)
     table[~is_known] = 0
     table -= table.sum(axis=0) / np.maximum(is_known.sum(axis=0), 1)

@@ -13,6 +13,7 @@ from .._sklearn import safe_indexing
 
 _MOST_FINGERPRINTS = 2**15
 _FIRST_COLUMNS = 8
+_ROWS_IN_CACHE = 4096
 _SIGNIFICANCE = 1e-4
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
@@ -36,7 +37,7 @@ def _bits(column: np.ndarray) -> np.ndarray:
                 (zlib.crc32(text) + (len(text) << 32) for text in texts), np.uint64
             )
     # Adding zero makes -0.0 and 0.0 one value.
-    return (column.astype(np.float64) + 0.0).view(np.uint64)
+    return np.add(column, 0.0, dtype=np.float64).view(np.uint64)
 
 
 def _fingerprints(X: Any, n_columns: int | None) -> tuple[np.ndarray, bool]:
@@ -45,21 +46,20 @@ def _fingerprints(X: Any, n_columns: int | None) -> tuple[np.ndarray, bool]:
         projection = np.random.RandomState(0).random_sample(X.shape[1]) + 1
         return _mix(_mix(_bits(X.tocsr() @ projection))), False
     if n_columns and len(getattr(X, "shape", ())) == 2 and X.shape[1] > n_columns:
-        X = (
-            safe_indexing(X, slice(0, n_columns), axis=1)
-            if is_frame(X)
-            else X[:, :n_columns]
-        )
-    columns = columns_of(X)
+        first = slice(0, n_columns)
+        X = safe_indexing(X, first, axis=1) if is_frame(X) else X[:, first]
+    columns = columns_of(X)[:n_columns]
     hashes = np.zeros(len(columns[0]), dtype=np.uint64)
-    is_continuous = False
-    for column in columns[:n_columns]:
-        bits = _bits(column)
-        is_continuous = (
-            is_continuous or len(np.unique(bits[:200])) == len(bits[:200]) >= 30
-        )
-        hashes = _mix(hashes ^ bits)
-    return _mix(hashes), is_continuous
+    is_numeric = all(column.dtype.kind in "biuf" for column in columns)
+    # Texts may read as numbers in one block and not in the next.
+    step = _ROWS_IN_CACHE if is_numeric else len(hashes)
+    for start in range(0, len(hashes), step):
+        block = hashes[start : start + step]
+        for column in columns:
+            block ^= _bits(column[start : start + step])
+            _mix(block)
+    heads = (_bits(column[:200]) for column in columns)
+    return _mix(hashes), any(len(np.unique(h)) == len(h) >= 30 for h in heads)
 
 
 def _distinct(hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

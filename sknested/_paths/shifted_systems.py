@@ -58,7 +58,7 @@ class _Tridiagonal(ShiftedSystems):
 
     def __init__(self, gram: np.ndarray, targets: np.ndarray, designs: list) -> None:
         packed, self.diagonal, self.band, self.scales, _ = lapack.dsytrd(
-            gram.T, lower=True, lwork=_LAPACK_BLOCK * len(gram)
+            gram.T, lower=True, lwork=_LAPACK_BLOCK // 2 * len(gram)
         )
         (self.lowest,), (self.highest,) = (
             linalg.eigvalsh_tridiagonal(self.diagonal, self.band, "i", (place, place))
@@ -69,7 +69,10 @@ class _Tridiagonal(ShiftedSystems):
         self.reach = [largest_row_norm(design) for design in designs]
 
     def _rotated(self, columns: np.ndarray, transpose: str) -> np.ndarray:
-        work = _LAPACK_BLOCK * (columns.shape[1] + 4 * _LAPACK_BLOCK + 2)
+        # Room for blocks makes LAPACK form them, which pays only for many columns.
+        work = columns.shape[1]
+        if work > 8:
+            work = _LAPACK_BLOCK * (work + 4 * _LAPACK_BLOCK + 2)
         rest = lapack.dormqr(
             "L", transpose, self.reflectors, self.scales, columns[1:], work
         )

@@ -90,12 +90,16 @@ def planning():
 def cluster():
     from distributed import Client, LocalCluster
 
-    work = build("opaque")
-    work = work._replace(
-        grid={"alpha": np.logspace(-4, 0, 8), "max_iter": [300], "tol": [0]}
-    )
+    jobs = {
+        "forest": build("forest")._replace(
+            grid={"n_estimators": [500, 1500], "max_features": ["sqrt", 0.3]}
+        ),
+        "MLP": build("opaque")._replace(
+            grid={"alpha": np.logspace(-4, 0, 8), "max_iter": [300], "tol": [0]}
+        ),
+    }
 
-    def run(n_workers):
+    def run(work, n_workers):
         options = {
             "threads_per_worker": 1,
             "host": "127.0.0.1",
@@ -108,12 +112,18 @@ def cluster():
         ):
             return runners.timed({"fit": partial(runners.nested, work)}, 1)
 
-    (one, first), (two, second) = run(1), run(2)
-    runners.largest_gap(first["fit"], second["fit"])
-    print(
-        f"Two workers are {one['fit'][0] / two['fit'][0]:.2f} times as fast as one, "
-        f"which took {one['fit'][0]:.0f} s"
-    )
+    for name, work in jobs.items():
+        (one, first), (two, second) = run(work, 1), run(work, 2)
+        runners.largest_gap(first["fit"], second["fit"])
+        # Shows what two processes can gain on this hardware without Dask.
+        local = runners.timed({"fit": partial(runners.nested, work, n_jobs=2)}, 1)[0]
+        alone = one["fit"][0]
+        print(
+            f"{name}: two workers are {alone / two['fit'][0]:.2f} times as fast as "
+            f"one, which took {alone:.0f} s; n_jobs=2 without Dask is "
+            f"{alone / local['fit'][0]:.2f} times as fast",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

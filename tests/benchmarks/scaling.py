@@ -111,12 +111,16 @@ def guards(n_repeats):
     for name, (steps, X, y) in cases.items():
         runs = {
             "stock": partial(make_pipeline(*steps).fit, X, y),
+            "off": partial(make_fold_safe_pipeline(*steps, on_leak="ignore").fit, X, y),
             "guarded": partial(make_fold_safe_pipeline(*steps).fit, X, y),
         }
         seconds, _ = runners.timed(runs, 7 * n_repeats)
-        added = runners.ratio(seconds, "guarded", "stock") - 1
+        off, stock = (
+            runners.ratio(seconds, "guarded", w) - 1 for w in ("off", "stock")
+        )
         print(
-            f"{name}: {added:+.1%} on a fit of {np.median(seconds['stock']):.2f} s",
+            f"{name}: {off:+.1%} over on_leak='ignore', {stock:+.1%} over Pipeline, "
+            f"on a fit of {np.median(seconds['stock']):.2f} s",
             flush=True,
         )
 
