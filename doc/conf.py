@@ -18,6 +18,7 @@ myst_heading_anchors = 3
 
 autodoc_typehints = "none"
 numpydoc_show_class_members = False
+toc_object_entries_show_parents = "hide"
 
 sphinx_gallery_conf = {
     "examples_dirs": "examples",
@@ -25,9 +26,12 @@ sphinx_gallery_conf = {
     "filename_pattern": r"\.py$",
     "download_all_examples": False,
     "write_computation_times": False,
+    "remove_config_comments": True,
 }
 
 html_theme = "pydata_sphinx_theme"
 html_title = "sknested"
 html_show_copyright = False
 html_sidebars = {"**": ["sidebar-nav-bs"], "index": []}
+# Elsewhere the room goes to code of 88 columns and to wide tables.
+html_theme_options = {"secondary_sidebar_items": {"generated/*": ["page-toc"]}}

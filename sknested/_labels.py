@@ -17,6 +17,11 @@ def format_number(value: float, digits: int = 3) -> str:
     )
 
 
+def format_difference(difference: float, score: float) -> str:
+    """Format a difference of scores, as exact as `format_number` shows the score."""
+    return f"{difference:+.3f}" if 0.01 <= abs(score) < 100 else f"{difference:+.3g}"
+
+
 def format_value(value: Any) -> str:
     """Format a parameter value on one line."""
     if isinstance(value, Real) and not isinstance(value, Integral):

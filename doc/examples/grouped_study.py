@@ -32,6 +32,7 @@ nearest_grid = {"select__k": [2, 5, 20, 80], "model__n_neighbors": [3, 9, 27]}
 # %%
 # With the same seeded outer splits for both, their scores can be paired.
 
+# sphinx_gallery_multi_image = "single"
 outer = sknested.RepeatedStratifiedGroupKFold(5, 2, random_state=0)
 settings = {"scoring": "roc_auc", "cv": 3, "outer_cv": outer}
 first = NestedSearchCV(linear, linear_grid, **settings).fit(X, y, groups=patient)

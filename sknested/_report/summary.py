@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._labels import format_number, format_value
+from .._labels import format_difference, format_number, format_value
 from .._stats import UndefinedError, nogueira_index
 from .record import Record
 from .stability import count_wins, parameter_profiles, selection_matrix
@@ -50,7 +50,9 @@ def _facts(record: Record) -> list[tuple[str, str]]:
             text = f"{score} (best_score_{source}; do not report it)"
             facts.append(("Optimistic score", text))
         try:
-            text = f"{optimism_of(record):+.3g} (mean inner score minus nested score)"
+            nested = record.scores[record.metric].mean()
+            gap = format_difference(optimism_of(record), nested)
+            text = f"{gap} (mean inner score minus nested score)"
         except UndefinedError as reason:
             text = f"undefined: {reason}"
         facts.append(("Optimism", text))
