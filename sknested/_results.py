@@ -112,9 +112,7 @@ def outer_results(
                 trains, name, settings.error_score
             )
     winners = results["params"] = [fold.params for fold in folds]
-    tried = [
-        params for fold in folds for params in fold.inner_results.get("params", ())
-    ]
+    tried = [params for fold in folds for params in fold.tried.get("params", ())]
     for name in dict.fromkeys(name for params in [*tried, *winners] for name in params):
         results[f"param_{name}"] = _parameter_column(winners, name)
     results["inner_score"] = np.array([fold.inner_score for fold in folds], dtype=float)

@@ -6,13 +6,18 @@ from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
+import sklearn
 from scipy.special import xlogy
 from sklearn.base import BaseEstimator
 from sklearn.base import _fit_context as fit_context
 from sklearn.linear_model._base import LinearClassifierMixin, LinearModel
 from sklearn.metrics import _classification
 from sklearn.metrics._scorer import _PassthroughScorer, _Scorer
-from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
+from sklearn.model_selection import (
+    GridSearchCV,
+    RandomizedSearchCV,
+    _search_successive_halving,
+)
 from sklearn.model_selection._search import BaseSearchCV
 from sklearn.model_selection._search_successive_halving import (
     HalvingGridSearchCV,
@@ -34,10 +39,14 @@ __all__ = [
     "safe_set_output",
 ]
 
+_RELEASE = tuple(int(part) for part in sklearn.__version__.split(".")[:2])
+
 # Parameters and steps
 
 SEARCH_CONSTRAINTS: dict[str, Any] = GridSearchCV._parameter_constraints
 PIPELINE_CONSTRAINTS: dict[str, Any] = Pipeline._parameter_constraints
+# None before 1.10, and ("X_val",) since, which needs no metadata routing.
+DEFAULT_TRANSFORM_INPUT = Pipeline([]).transform_input
 # Attributes that differ between processes and decide no result.
 BOOKKEEPING = frozenset({"_parent_callback_ctx", "_skl_callbacks", "_stop_words_id"})
 
@@ -83,6 +92,14 @@ def is_linear_response(model: Any, method: str) -> bool:
 def smooth_counts(naive_bayes: Any) -> None:
     """Recompute a fitted naive Bayes model's probabilities for its ``alpha``."""
     naive_bayes._update_feature_log_prob(naive_bayes._check_alpha())
+
+
+def weighted_sums(targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Sum each row's weighted targets, rounding as ``KNeighborsRegressor`` does."""
+    if _RELEASE < (1, 10):
+        return np.sum(targets * weights, axis=1)
+    targets, weights = np.ascontiguousarray(targets), np.ascontiguousarray(weights)
+    return np.einsum("rko,rk->ro", targets[:, :, None], weights)[:, 0]
 
 
 def solve_libsvm(
@@ -191,6 +208,23 @@ def format_results(
 def select_best_index(search: Any, rule: Any, metric: str, results: dict) -> int:
     """Pick the winner as the search itself would."""
     return search._select_best_index(rule, metric, results)
+
+
+def result_attributes(search: Any, results: dict, winner: int) -> dict[str, Any]:
+    """Return the attributes under which a search shows its table and winning row.
+
+    From 1.10 on, ``cv_results_`` of a halving search holds the last round alone.
+    """
+    trim = getattr(_search_successive_halving, "_trim_cv_results_to_last_iter", None)
+    if trim is None or type(search) not in HALVING_SEARCHES:
+        return {"cv_results_": results, "best_index_": winner}
+    every_round = {k: v for k, v in results.items() if k != "rank_test_score"}
+    last_round, row = trim(every_round, winner)
+    return {
+        "all_cv_results_": every_round,
+        "cv_results_": last_round,
+        "best_index_": row,
+    }
 
 
 # Callbacks, from 1.9 on

@@ -475,8 +475,8 @@ def test_target_encoder_trains_on_its_cross_fitted_output():
 
 
 def test_imbalanced_learn():
-    imblearn = pytest.importorskip("imblearn.pipeline")
-    smote = pytest.importorskip("imblearn.over_sampling").SMOTE(
+    imblearn = pytest.importorskip("imblearn.pipeline", exc_type=ImportError)
+    smote = pytest.importorskip("imblearn.over_sampling", exc_type=ImportError).SMOTE(
         k_neighbors=1, random_state=0
     )
     labels, grid = (np.arange(60) % 4 == 0).astype(int), {"svc__C": [0.1, 10]}

@@ -60,7 +60,7 @@ def test_boosting_libraries(module, name, options, frame, tmp_path):
 
 
 def test_imbalanced_learn(frame):
-    imblearn = pytest.importorskip("imblearn")
+    imblearn = pytest.importorskip("imblearn", exc_type=ImportError)
     labels = (np.arange(90) % 4 == 0).astype(int)
     samplers = [
         imblearn.over_sampling.SMOTE(k_neighbors=2, random_state=0),

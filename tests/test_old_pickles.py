@@ -12,7 +12,7 @@ import sklearn
 from helpers import classification, shuffled
 from numpy.testing import assert_allclose
 from sklearn.feature_selection import SelectKBest
-from sklearn.linear_model import LogisticRegression
+from sklearn.naive_bayes import BernoulliNB
 
 import sknested
 from sknested import NestedSearchCV, make_fold_safe_pipeline, one_standard_error
@@ -56,15 +56,15 @@ if __name__ == "__main__":
     X, y = classification()
     models = {
         "search": NestedSearchCV(
-            make_fold_safe_pipeline(SelectKBest(k=3), LogisticRegression()),
-            {"logisticregression__C": [0.1, 1]},
+            make_fold_safe_pipeline(SelectKBest(k=3), BernoulliNB()),
+            {"bernoullinb__alpha": [0.1, 1]},
             cv=shuffled(),
-            refit=one_standard_error({"logisticregression__C": "low"}),
+            refit=one_standard_error({"bernoullinb__alpha": "high"}),
             return_estimator=True,
         ),
         "pipeline": make_fold_safe_pipeline(
             SelectKBest(k=3),
-            NestedSearchCV(LogisticRegression(), {"C": [0.1, 1]}, cv=3),
+            NestedSearchCV(BernoulliNB(), {"alpha": [0.1, 1]}, cv=3),
         ),
     }
     models = {name: model.fit(X, y) for name, model in models.items()}

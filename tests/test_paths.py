@@ -412,3 +412,16 @@ def test_ridge_where_scikit_learn_rounds_coarsely():
     weights = {"sample_weight": np.linspace(0.2, 3, len(y), dtype=np.float32)}
     check_grid(KernelRidge(), {"alpha": [0.01, 0.1, 1]}, X, y, params=weights)
     check_grid(Ridge(solver="svd"), {"alpha": [1e-40, 1e-33]}, X * 1e-17, y)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, int])
+def test_neighbour_averages_have_the_same_bits(dtype):
+    X, y = regression(120)
+    grid = {"n_neighbors": range(1, 25), "weights": ["uniform", "distance"]}
+    shared, plain = (
+        NestedSearchCV(KNeighborsRegressor(), grid, cv=2, share_work=share)
+        .fit(X, y.astype(dtype))
+        .cv_results_["mean_test_score"]
+        for share in (True, False)
+    )
+    np.testing.assert_array_equal(shared, plain)

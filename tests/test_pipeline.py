@@ -401,7 +401,24 @@ def test_final_search_with_a_generator_of_splits():
 
 
 def test_sampler_in_an_inner_pipeline_is_refused():
-    sampler = pytest.importorskip("imblearn.over_sampling").RandomOverSampler()
+    sampler = pytest.importorskip(
+        "imblearn.over_sampling", exc_type=ImportError
+    ).RandomOverSampler()
     inner = make_fold_safe_pipeline(sampler, StandardScaler())
     with pytest.raises(ValueError, match="sampler, whose rows cannot reach"):
         make_fold_safe_pipeline(inner, SVC()).fit(X, y)
+
+
+def test_validation_set_is_treated_as_pipeline_does_by_default(routing):
+    model = KeepsValidation()
+    model = model.set_fit_request(X_val=True) if routing else model
+    params = {"X_val" if routing else "model__X_val": X[:5] + 1}
+    expected = clone(Pipeline([*HEAD, ("model", model)])).fit(X, y, **params)[-1].X_val_
+    for kind in (FoldSafePipeline, Pipeline):
+        search = NestedSearchCV(
+            kind([*HEAD, ("model", model)]),
+            {"model__tol": [1e-3, 1e-4]},
+            scoring=lambda fitted, X, y: fitted[-1].X_val_.size,
+        ).fit(X, y, **params)
+        assert_array_equal(search.best_estimator_[-1].X_val_, expected)
+        assert search.best_score_ == expected.size

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import metrics
 from sklearn import model_selection as ms
 from sklearn.dummy import DummyClassifier
+from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsClassifier
@@ -18,6 +19,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 from sknested import NestedReport, NestedSearchCV, compare
+from sknested._report.stability import parameter_profiles
 
 pd = pytest.importorskip("pandas")
 
@@ -360,3 +362,11 @@ def test_from_cv_results_notices_other_rows():
     )
     with pytest.warns(UserWarning, match="could be reproduced"):
         NestedReport.from_cv_results(results, XR[::-1], YR)
+
+
+def test_halving_search_is_profiled_on_its_first_round():
+    X, y = regression(120)
+    search = ms.HalvingGridSearchCV(Ridge(), {"alpha": [1, 10, 100, 1000]}, cv=2)
+    report = NestedSearchCV(search.set_params(random_state=0)).fit(X, y).report()
+    profiles = parameter_profiles(report._record)["alpha"]
+    assert [len(profile) for profile in profiles] == [4, 4]

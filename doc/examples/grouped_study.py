@@ -10,9 +10,9 @@ never saw, and compared.
 import matplotlib.pyplot as plt
 import numpy as np
 from sklearn.feature_selection import SelectKBest
-from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import StandardScaler
+from sklearn.svm import LinearSVC
 
 import sknested
 from sknested import FoldSafePipeline, NestedSearchCV
@@ -24,7 +24,7 @@ X = rng.normal(size=(60, 500))[patient] + 0.5 * rng.normal(size=(180, 500))
 X[:, :6] += 1.1 * y[:, None]
 
 head = [("scale", StandardScaler()), ("select", SelectKBest())]
-linear = FoldSafePipeline([*head, ("model", LogisticRegression())])
+linear = FoldSafePipeline([*head, ("model", LinearSVC())])
 nearest = FoldSafePipeline([*head, ("model", KNeighborsClassifier())])
 linear_grid = {"select__k": [2, 5, 20, 80], "model__C": [0.01, 0.1, 1]}
 nearest_grid = {"select__k": [2, 5, 20, 80], "model__n_neighbors": [3, 9, 27]}

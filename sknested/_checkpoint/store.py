@@ -22,7 +22,7 @@ class Store:
         try:
             folder.mkdir(parents=True, exist_ok=True)
             self._connection = sqlite3.connect(
-                self.path, _BUSY_SECONDS, isolation_level=None
+                self.path, timeout=_BUSY_SECONDS, isolation_level=None
             )
             try:
                 self._prepare()

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._containers import take
 from .._rows import Split
-from .._sklearn import HALVING_SEARCHES
+from .._sklearn import HALVING_SEARCHES, result_attributes
 from .book import CandidateBook
 from .candidates import Candidate, Link
 from .design import Design
@@ -262,7 +262,9 @@ class DrivenSearches:
             place = places[position]
             tuning, winner = self.tunings[place], winners[place]
             result.params = tuning.results["params"][winner]
-            result.inner_results = tuning.results
+            shown = result_attributes(tuning.search, tuning.results, winner)
+            result.inner_results = shown["cv_results_"]
+            result.all_rounds = shown.get("all_cv_results_")
             result.inner_key = f"mean_test_{tuning.deciding_metric}"
             result.inner_score = tuning.results[result.inner_key][winner]
             results[place] = result

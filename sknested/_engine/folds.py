@@ -27,7 +27,8 @@ class FoldResult:
     """What is kept of an outer fold. All but `fitted` is plain data.
 
     `used` and `terms` are the fields of the model's `Selection`; `is_traced` is
-    False if it could not be told.
+    False if it could not be told. `all_rounds` is set if `inner_results` holds
+    only a search's last round.
     """
 
     fit_time: float = 0.0
@@ -44,7 +45,13 @@ class FoldResult:
     inner_score: float = np.nan
     inner_key: str | None = None
     inner_results: dict[str, Any] = field(default_factory=dict)
+    all_rounds: dict[str, Any] | None = None
     fitted: Any = None
+
+    @property
+    def tried(self) -> dict[str, Any]:
+        """The results of every candidate, in the layout of ``cv_results_``."""
+        return self.all_rounds or self.inner_results
 
     def describe_search(self, search: Any) -> None:
         """Read the winner and its inner score off a search that fitted itself."""
@@ -52,6 +59,7 @@ class FoldResult:
             return
         self.params = search.best_params_
         self.inner_results = results = dict(getattr(search, "cv_results_", {}))
+        self.all_rounds = getattr(search, "all_cv_results_", None)
         refit = getattr(search, "refit", None)
         chosen = f"mean_test_{getattr(refit, 'metric', refit)}"
         columns = [key for key in results if str(key).startswith("mean_test_")]

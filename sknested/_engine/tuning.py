@@ -11,7 +11,13 @@ import numpy as np
 from sklearn.base import clone
 
 from .._rows import Rows, Split
-from .._sklearn import HALVING_SEARCHES, drive_search, format_results, select_best_index
+from .._sklearn import (
+    HALVING_SEARCHES,
+    drive_search,
+    format_results,
+    result_attributes,
+    select_best_index,
+)
 from .sheet import TEST, TRAIN, Sheet
 from .study import Judge
 
@@ -151,7 +157,7 @@ class Tuning:
 
     @property
     def results(self) -> dict[str, Any]:
-        """The search's ``cv_results_``."""
+        """The table of all rounds so far."""
         assert self.rounds[-1].results is not None
         return self.rounds[-1].results
 
@@ -180,15 +186,16 @@ class Tuning:
             if hasattr(template, name):
                 own_parameters[name] = copy.deepcopy(getattr(template, name))
         vars(search).update(own_parameters)
-        search.cv_results_ = self.results
+        vars(search).update(result_attributes(search, self.results, winner))
         search.scorer_ = self.judge.scoring.scorers
         search.multimetric_ = self.metric_names != [None]
         if template.refit or model is not None or not search.multimetric_:
-            search.best_index_ = winner
             search.best_params_ = self.results["params"][winner]
             if self.is_halving or not callable(template.refit):
                 means = self.results[f"mean_test_{self.deciding_metric}"]
                 search.best_score_ = means[winner]
+        else:
+            del search.best_index_
         if model is None:
             search.refit = False
             return search

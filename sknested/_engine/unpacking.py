@@ -8,7 +8,12 @@ from sklearn.pipeline import Pipeline
 from .._estimators import is_passthrough, is_sampler
 from .._leakage import Guard
 from .._routing import Route, routes_to_steps, routing_is_on
-from .._sklearn import has_callbacks, validate_parameters, validate_steps
+from .._sklearn import (
+    DEFAULT_TRANSFORM_INPUT,
+    has_callbacks,
+    validate_parameters,
+    validate_steps,
+)
 
 
 class GuardedPipeline(Protocol):
@@ -34,7 +39,7 @@ def can_unpack(model: Any, route: Route) -> bool:
     if not (type(model) is Pipeline or is_guarded(model)):
         return False
     pipeline: Any = model
-    if pipeline.transform_input is not None or pipeline.verbose or has_callbacks(model):
+    if pipeline.verbose or has_callbacks(model) or _transforms_metadata(model, route):
         return False
     if is_guarded(model):
         return model._has_independent_steps(route)
@@ -42,6 +47,18 @@ def can_unpack(model: Any, route: Route) -> bool:
     validate_steps(model)
     steps = [step for _, step in model.steps]
     return not is_passthrough(steps[-1]) and not any(map(is_sampler, steps))
+
+
+def _transforms_metadata(pipeline: Any, route: Route) -> bool:
+    names = pipeline.transform_input
+    if names is None or names != DEFAULT_TRANSFORM_INPUT:
+        return names is not None
+    return any(
+        keyword in names
+        for methods in step_routes(pipeline, "fit", route).values()
+        for keywords in methods.values()
+        for keyword in keywords
+    )
 
 
 def step_routes(pipeline: Any, method: str, route: Route) -> dict[str, Any]:
@@ -88,4 +105,4 @@ def refill(pipeline: Any, prefix: str, fitted: dict[str, Any]) -> Any:
         steps.append((name, step))
     if is_guarded(pipeline):
         return pipeline._with_fitted_steps(steps)
-    return Pipeline(steps, memory=pipeline.memory, verbose=pipeline.verbose)
+    return Pipeline(**pipeline.get_params(deep=False) | {"steps": steps})

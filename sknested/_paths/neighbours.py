@@ -10,7 +10,7 @@ from sklearn.utils import check_array
 from sklearn.utils.extmath import row_norms
 
 from .._estimators import variant
-from .._sklearn import num_samples
+from .._sklearn import num_samples, weighted_sums
 from .base import EPS, Declined, Fitted, Job, Path, Responses, require_memory
 
 _METRICS = (
@@ -94,8 +94,8 @@ class _Table:
         if weighting == "uniform":
             return np.array([self.targets[:, :k].mean(axis=1) for k in ks])
         weights = self.weights(weighting)
-        weighted = self.targets * weights
-        means = [weighted[:, :k].sum(axis=1) / weights[:, :k].sum(axis=1) for k in ks]
+        nearest = ((self.targets[:, :k], weights[:, :k]) for k in ks)
+        means = [weighted_sums(y, w) / w.sum(axis=1) for y, w in nearest]
         return np.array(means, dtype=np.float64)
 
 

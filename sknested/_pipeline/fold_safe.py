@@ -31,9 +31,10 @@ class FoldSafePipeline(GuardedSteps):
         The named steps, which are never changed by ``fit``. All but the last are
         transformers, samplers (with ``fit_resample``) or ``"passthrough"``.
 
-    transform_input : list of str, default=None
-        Metadata to pass through the earlier steps before a step receives it, as
-        in ``Pipeline``. Needs metadata routing.
+    transform_input : list of str, default as in Pipeline
+        Metadata to pass through the earlier steps before a step receives it. The
+        default is None, and ``("X_val",)`` from scikit-learn 1.10 on. Other values
+        need metadata routing.
 
     memory : str or joblib.Memory, default=None
         Where to cache fitted transformers, as in ``Pipeline``.

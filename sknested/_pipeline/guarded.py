@@ -24,6 +24,7 @@ from .._leakage import Guard, SeenRows
 from .._leakage.parts import as_names
 from .._routing import Route, follow, requested_by, routes_to_steps, routing_is_on
 from .._sklearn import (
+    DEFAULT_TRANSFORM_INPUT,
     PIPELINE_CONSTRAINTS,
     StrOptions,
     callback_task,
@@ -48,7 +49,7 @@ class GuardedSteps(FittedSteps):
         self,
         steps: Steps,
         *,
-        transform_input: list[str] | None = None,
+        transform_input: Any = DEFAULT_TRANSFORM_INPUT,
         memory: Any = None,
         verbose: bool = False,
         on_leak: str = "raise",
@@ -119,7 +120,8 @@ class GuardedSteps(FittedSteps):
 
     def _fit_clones(self, method: str, X: Any, y: Any, params: dict[str, Any]) -> Any:
         """Fit into ``steps_``; return what the last step's `method` returned."""
-        if self.transform_input is not None and not routing_is_on():
+        is_chosen = self.transform_input not in (None, DEFAULT_TRANSFORM_INPUT)
+        if is_chosen and self.transform_input and not routing_is_on():
             raise ValueError(
                 "transform_input needs metadata routing. Call "
                 "sklearn.set_config(enable_metadata_routing=True)."
@@ -178,7 +180,8 @@ class GuardedSteps(FittedSteps):
         wanted = {keywords[k] for k in self.transform_input or () if k in keywords}
         if earlier and wanted:
             head = without_samplers(earlier)
-            extra = follow(requested_by(head, "transform", params), params)
+            route = requested_by(head, "transform", params) if routing_is_on() else {}
+            extra = follow(route, params)
             for name in wanted:
                 is_several = isinstance(params[name], tuple)
                 tables = params[name] if is_several else (params[name],)

@@ -64,7 +64,7 @@ def parameter_profiles(record: Record) -> dict[str, list[list[tuple[Any, float]]
     """Return, by parameter and fold, each value tried and its best inner score."""
     profiles: dict[str, list[list[tuple[Any, float]]]] = {}
     for place, fold in enumerate(record.folds):
-        results = fold.inner_results
+        results = fold.tried
         columns = [key for key in results if key.startswith("mean_test_")]
         if "params" not in results or not columns:
             continue
