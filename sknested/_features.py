@@ -20,10 +20,10 @@ from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClas
 from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier
 from sklearn.multioutput import MultiOutputClassifier, MultiOutputRegressor
 from sklearn.pipeline import FeatureUnion, Pipeline
-from sklearn.preprocessing import FunctionTransformer, PolynomialFeatures
+from sklearn.preprocessing import FunctionTransformer, PolynomialFeatures, TargetEncoder
 
 from ._estimators import first_active_step, is_passthrough, is_sampler
-from ._references import is_from_sklearn
+from ._references import is_from_sklearn, is_library_module, module_of
 
 _ALWAYS_SPARSE = (
     linear_model.ElasticNet,
@@ -68,9 +68,9 @@ def selected_features(model: Any) -> Selection:
     """
     first = first_active_step(_fitted_only(model))
     if not hasattr(first, "vocabulary_"):
-        return Selection(_inputs_behind(model, None))
+        return Selection(_inputs_behind(model, None, is_last=True))
     terms = first.get_feature_names_out().tolist()
-    used = _inputs_behind(model, None, stop_at=first)
+    used = _inputs_behind(model, None, stop_at=first, is_last=True)
     return Selection(used, None if used is None else terms)
 
 
@@ -90,26 +90,38 @@ def _is_sparse_linear(model: Any) -> bool:
 
 
 def _inputs_behind(
-    step: Any, wanted: Mask, stop_at: Any = None, outputs: Any = None
+    step: Any,
+    wanted: Mask,
+    stop_at: Any = None,
+    outputs: Any = None,
+    *,
+    is_last: bool = False,
 ) -> Mask:
     """Return the inputs of a step that its `wanted` outputs depend on.
 
     `outputs` are the names under which the next step received them, if any.
+    `is_last` marks the step that predicts.
     """
     if is_passthrough(step) or is_sampler(step) or step is stop_at:
         return wanted
     if isinstance(step, Pipeline):
         for inner in reversed(step.named_steps.values()):
-            wanted = _inputs_behind(inner, wanted, stop_at, outputs)
+            wanted = _inputs_behind(inner, wanted, stop_at, outputs, is_last=is_last)
+            is_last = False
             if not (is_passthrough(inner) or is_sampler(inner)):
                 outputs = getattr(inner, "feature_names_in_", None)
         return wanted
     if models := _wrapped_models(step):
-        return _union([_inputs_behind(m, wanted, stop_at, outputs) for m in models])
+        return _union(
+            [
+                _inputs_behind(m, wanted, stop_at, outputs, is_last=is_last)
+                for m in models
+            ]
+        )
     if isinstance(step, SelectorMixin):
         used = step.get_support().copy()
-        if hasattr(step, "predict") and wanted is None:  # RFE, which is its own model
-            wanted = _inputs_behind(step.estimator_, None)
+        if is_last and hasattr(step, "predict"):  # RFE, which is its own model
+            wanted = _inputs_behind(step.estimator_, None, is_last=True)
         if wanted is not None:
             used[used] = wanted
         return used
@@ -147,6 +159,8 @@ def _union(masks: list[Mask]) -> Mask:
 
 
 def _keeps_columns(step: Any) -> bool:
+    if isinstance(step, TargetEncoder):
+        return step.target_type_ != "multiclass"
     if not isinstance(step, FunctionTransformer):
         return isinstance(step, OneToOneFeatureMixin)
     is_elementwise = step.func is None or isinstance(step.func, np.ufunc)
@@ -227,7 +241,7 @@ def _behind_stock_transformer(step: Any, wanted: np.ndarray) -> Mask:
 
 
 def _behind_names(step: Any, wanted: Mask, outputs: Any) -> Mask:
-    """Match another library's outputs to its inputs: "colour_red" to "colour"."""
+    """Match outputs to inputs by name, and a library's "colour_red" to "colour"."""
     if hasattr(step, "get_feature_names_out"):
         outputs = step.get_feature_names_out()
     if outputs is None:
@@ -237,10 +251,15 @@ def _behind_names(step: Any, wanted: Mask, outputs: Any) -> Mask:
         inputs = [f"x{column}" for column in range(step.n_features_in_)]
     place = {name: column for column, name in enumerate(inputs)}
     used = np.zeros(len(place), dtype=bool)
+    # A user's "debt_ratio" need not come from "debt" alone.
+    is_library = is_library_module(module_of(type(step))) and not isinstance(
+        step, FunctionTransformer
+    )
     for output in outputs if wanted is None else np.asarray(outputs)[wanted]:
-        stems = [output[:end] for end, sign in enumerate(output) if sign == "_"]
-        sources = [output] if output in place else [s for s in stems if s in place]
-        if len(sources) != 1:
+        cuts = [at for at, sign in enumerate(output) if sign == "_" and is_library]
+        starts = [output[:at] for at in cuts if output[:at] in place]
+        ends = [output[at + 1 :] for at in cuts if output[at + 1 :] in place]
+        if output not in place and (len(starts) != 1 or set(ends) - set(starts)):
             raise LookupError(f"The source of {output!r} cannot be told.")
-        used[place[sources[0]]] = True
+        used[place[output if output in place else starts[0]]] = True
     return used

@@ -21,8 +21,9 @@ def one_standard_error(
     ----------
     simpler : dict
         For each parameter, whether its ``"low"`` or its ``"high"`` values are
-        simpler. Earlier parameters count first, and the score breaks ties. None
-        and ``"all"``, as in ``max_depth=None``, count as infinitely high.
+        simpler. Earlier parameters count first, and the score breaks ties. Values
+        that lift a limit count as infinitely high: None, ``"all"``, and 0 or -1
+        for a parameter whose name starts with ``max_``.
 
     metric : str, default=None
         With several metrics, the one to use; by default the first.
@@ -75,6 +76,8 @@ class OneStandardError:
         for name, side in self.simpler:
             value = params.get(name)
             if value is None or (isinstance(value, str) and value == "all"):
+                value = np.inf
+            if name.rpartition("__")[2].startswith("max_") and value in (0, -1):
                 value = np.inf
             if not isinstance(value, Real):
                 raise ValueError(

@@ -14,7 +14,7 @@ from ._containers import take
 from ._dataset import Dataset
 from ._engine import Notes, Progress, Workers
 from ._estimators import last_step
-from ._exceptions import collect_leaks, warn
+from ._exceptions import collect_leaks, warn, warn_of_leak
 from ._pipeline import FoldSafePipeline
 from ._search import NestedSearchCV
 from ._sklearn import num_samples
@@ -40,7 +40,8 @@ def permutation_test(
     ----------
     search : estimator
         A `NestedSearchCV`, or a `FoldSafePipeline` that ends in one. Anything
-        else is wrapped in a `NestedSearchCV`. It is not changed.
+        else is wrapped in a `NestedSearchCV`. It is not changed, and is fitted
+        without weights.
 
     X : array-like of shape (n_samples, n_features)
         The data.
@@ -85,6 +86,7 @@ def permutation_test(
     data = Dataset.checked(X, y, {} if groups is None else {"groups": groups})
     if groups is not None:
         _warn_if_few_targets_can_move(y, groups)
+    _warn_if_fitted_otherwise(search, groups)
     search = clone(search)
     nested = search[-1] if isinstance(search, FoldSafePipeline) else search
     if not isinstance(nested, NestedSearchCV):
@@ -123,6 +125,21 @@ def permutation_test(
     return Bunch(score=score, permutation_scores=scores, pvalue=pvalue)
 
 
+def _warn_if_fitted_otherwise(search: Any, groups: Any) -> None:
+    record = getattr(last_step(search), "_record", None)
+    if record is not None and record.has_groups and groups is None:
+        warn_of_leak(
+            "This search was fitted with groups, but permutation_test got none, so "
+            "its p-value will be far too small if rows of a group are alike. Pass the "
+            "same groups=."
+        )
+    if record is not None and record.sample_weight is not None:
+        warn(
+            "This search was fitted with sample_weight, but permutation_test fits and "
+            "scores without weights. Report its p-value with its own score."
+        )
+
+
 def _nested_score(search: Any, data: Dataset, y: Any) -> float:
     return last_step(clone(search).fit(data.X, y, **data.params)).nested_score_
 
@@ -141,7 +158,7 @@ def _warn_if_few_targets_can_move(y: Any, groups: Any) -> None:
         warn(
             f"Targets are shuffled within groups, but only {share:.0%} of the rows "
             "are in groups with more than one target value, so the test has little "
-            "power. If each group should have one value, correct y."
+            "power. If you expected one value per group, check y for stray ones."
         )
 
 

@@ -84,6 +84,7 @@ def record_of(outcome: Outcome, notes: list[str]) -> Record:
         best_score=getattr(outcome.search, "best_score_", np.nan),
         estimator_type=tags_of(kinds[0]).estimator_type,
         notes=list(notes),
+        has_groups=design.data.params.get("groups") is not None,
         **describe_data(design.data.X, design.data.y, weights),
     )
 

@@ -60,9 +60,9 @@ def check_groups(levels: dict[str, list[Split]], groups: Any) -> None:
         )
 
 
-def check_time_order(outer: list[Split], inner_cv: Any) -> None:
-    """Warn if outer splits undo the order that the inner splitter relies on."""
-    if not isinstance(inner_cv, TimeSeriesSplit):
+def check_time_order(outer: list[Split], settings: Iterable[Any]) -> None:
+    """Warn if outer splits undo the order that a splitter in `settings` relies on."""
+    if not any(isinstance(value, TimeSeriesSplit) for value in settings):
         return
     for fold, split in enumerate(outer):
         train, test = split.train.positions(), split.test.positions()
@@ -73,8 +73,8 @@ def check_time_order(outer: list[Split], inner_cv: Any) -> None:
         else:
             continue
         warn_of_leak(
-            f"cv is a TimeSeriesSplit, but outer split {fold} {fault}. Leave out "
-            "outer_cv, or pass a TimeSeriesSplit for it too."
+            f"The model is tuned with a TimeSeriesSplit, but outer split {fold} "
+            f"{fault}. Pass a TimeSeriesSplit as outer_cv too."
         )
         return
 

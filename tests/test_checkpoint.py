@@ -509,3 +509,10 @@ def test_resumed_run_repeats_its_leak_warnings(tmp_path):
     for n_fits in (2, 0):
         with pytest.warns(LeakageWarning, match="learns from the rows"):
             assert count_fits(search) == n_fits
+
+
+@pytest.mark.parametrize("wrapper", ["staticmethod", "classmethod"])
+@pytest.mark.parametrize("name", ["__call__", "__getitem__"])
+def test_special_methods_of_any_kind_are_keyed(wrapper, name):
+    source = f"class A:\n @{wrapper}\n def {name}(*args): return 1\nvalue = A()"
+    assert digest_of(source) != digest_of(source.replace("return 1", "return 2"))

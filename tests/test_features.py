@@ -19,6 +19,7 @@ from sklearn.preprocessing import (
     OneHotEncoder,
     PolynomialFeatures,
     StandardScaler,
+    TargetEncoder,
 )
 from sklearn.svm import LinearSVC
 
@@ -182,3 +183,30 @@ def test_what_cannot_be_traced_is_not_guessed(steps):
     with pytest.raises(ValueError, match="could not be traced"):
         report.feature_stability()
     assert "Feature stability" not in str(report)
+
+
+def frequencies(model, X, y):
+    return NestedSearchCV(model, cv=2).fit(X, y).report().feature_stability().frequency
+
+
+def test_selector_with_a_sparse_model_counts_it_only_when_it_predicts():
+    target = 9 * X[:, 0] + 0.1 * X[:, 1]
+    rfe = RFE(Lasso(alpha=3), n_features_to_select=4)
+    assert frequencies(make_pipeline(rfe, Ridge()), X, target).sum() == 4
+    assert frequencies(make_pipeline("passthrough", rfe), X, target).sum() < 4
+
+
+def test_derived_column_is_not_credited_to_its_prefix():
+    frame = pd.DataFrame(X[:, :3], columns=["debt", "income", "age"])
+    step = FunctionTransformer(lambda X: X.assign(debt_ratio=X["income"]))
+    model = make_pipeline(step, SelectKBest(k=2), MODEL)
+    model[0].set_params(feature_names_out=lambda _, names: [*names, "debt_ratio"])
+    with pytest.raises(ValueError, match="feature_names_out"):
+        frequencies(model, frame, X[:, 1] > 0)
+
+
+def test_multiclass_target_encoder():
+    labels = np.arange(120) % 3
+    table = np.column_stack([np.arange(120) % 2, labels, np.arange(120) % 5])
+    model = make_pipeline(TargetEncoder(), SelectKBest(chi2, k=2), MODEL)
+    assert_array_equal(frequencies(model, table, labels), [0, 1, 0])

@@ -750,3 +750,12 @@ def test_other_backends(backend, n_jobs):
     assert_same_search(
         search, NestedSearchCV(search.estimator, search.param_grid, cv=2).fit(XR, YR)
     )
+
+
+@pytest.mark.parametrize("make", [make_pipeline, make_fold_safe_pipeline])
+def test_time_order_of_a_search_that_ends_a_pipeline(make):
+    inner = ms.GridSearchCV(Ridge(), ALPHA, cv=ms.TimeSeriesSplit(3))
+    search = NestedSearchCV(make(StandardScaler(), inner)).fit(XR, YR)
+    assert_array_equal(search.outer_results_["n_train"], [15, 30, 45])
+    search.set_params(outer_cv=3)
+    one_warning(LeakageWarning, "trains on the future", search, XR, YR)

@@ -5,9 +5,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import Normalizer, StandardScaler
+from sklearn.preprocessing import KernelCenterer, Normalizer, StandardScaler
 from sklearn.tree import ExtraTreeRegressor
 
 from sknested import leakage_curve, make_fold_safe_pipeline
@@ -124,3 +124,21 @@ def test_failed_repeats_are_left_out_with_a_warning():
 def test_clear_errors(options, match):
     with pytest.raises(ValueError, match=match):
         leakage_curve(**{"pipeline": PIPE, "X": X, "y": y, "sizes": [50]} | options)
+
+
+def test_setups_that_cannot_work_are_refused_by_their_cause():
+    kernel = make_pipeline(KernelCenterer(), Ridge())
+    with pytest.raises(ValueError, match="precomputed kernel"):
+        leakage_curve(kernel, X @ X.T, y, sizes=[100])
+
+    class Halve(BaseEstimator):
+        def fit_resample(self, X, y):
+            return X[::2], y[::2]
+
+    search = GridSearchCV(Ridge(), {"alpha": [1, 10]}, cv=GroupKFold(2))
+    pipe, groups = make_fold_safe_pipeline(Halve(), search), np.arange(200) // 2
+    with pytest.raises(ValueError, match="Resampled rows have no groups"):
+        leakage_curve(pipe, X, y, sizes=[100], groups=groups)
+    search.set_params(cv=2)
+    curve = leakage_curve(pipe, X, y, sizes=[100], groups=groups, n_repeats=2)
+    assert np.isfinite(curve.train_only.error).all()

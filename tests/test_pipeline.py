@@ -401,9 +401,8 @@ def test_final_search_with_a_generator_of_splits():
 
 
 def test_sampler_in_an_inner_pipeline_is_refused():
-    sampler = pytest.importorskip(
-        "imblearn.over_sampling", exc_type=ImportError
-    ).RandomOverSampler()
+    samplers = pytest.importorskip("imblearn.over_sampling", exc_type=ImportError)
+    sampler = samplers.RandomOverSampler()
     inner = make_fold_safe_pipeline(sampler, StandardScaler())
     with pytest.raises(ValueError, match="sampler, whose rows cannot reach"):
         make_fold_safe_pipeline(inner, SVC()).fit(X, y)

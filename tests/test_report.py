@@ -12,7 +12,12 @@ from sklearn import model_selection as ms
 from sklearn.dummy import DummyClassifier
 from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.feature_selection import SelectKBest
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import (
+    GammaRegressor,
+    LogisticRegression,
+    PoissonRegressor,
+    Ridge,
+)
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.svm import SVC
@@ -305,7 +310,6 @@ def test_compare_identical_models():
     "other, options, match",
     [
         (lambda: fitted(outer_cv=shuffled(5)), {}, "different outer splits"),
-        (lambda: fitted(target=1 - y), {}, "different targets"),
         (lambda: fitted(sample_weight=y + 1.0), {}, "weighted differently"),
         (lambda: fitted(scoring="f1"), {}, "reports accuracy, but 'b' reports f1"),
         (lambda: ms.GridSearchCV(MODEL, GRID), {}, "no outer scores"),
@@ -370,3 +374,45 @@ def test_halving_search_is_profiled_on_its_first_round():
     report = NestedSearchCV(search.set_params(random_state=0)).fit(X, y).report()
     profiles = parameter_profiles(report._record)["alpha"]
     assert [len(profile) for profile in profiles] == [4, 4]
+
+
+def test_compare_warns_of_different_unnamed_metrics():
+    counts = np.abs(YR) + 1
+    searches = {
+        kind: NestedSearchCV(kind(alpha=10)).fit(XR, counts)
+        for kind in (PoissonRegressor, GammaRegressor)
+    }
+    with pytest.warns(UserWarning, match="different unnamed"):
+        compare(searches)
+    absolute = metrics.make_scorer(lambda a, b: np.abs(a - b).mean())
+    squared = metrics.make_scorer(lambda a, b: np.square(a - b).mean())
+    first, second, third = (
+        NestedSearchCV(Ridge(alpha), scoring=scoring).fit(XR, YR)
+        for alpha, scoring in ((1, absolute), (9, absolute), (9, squared))
+    )
+    assert np.isfinite(compare({"a": first, "b": second})["pvalue"]).all()
+    with pytest.warns(UserWarning, match="different unnamed"):
+        compare({"a": first, "b": third})
+
+
+def test_compare_takes_recoded_labels_unless_the_metric_has_a_positive_class():
+    scoring = ["accuracy", "f1"]
+    searches = {
+        "a": NestedSearchCV(MODEL, scoring=scoring).fit(X, y),
+        "b": NestedSearchCV(SVC(), scoring=scoring).fit(X, 1 - y),
+    }
+    gap = searches["a"].nested_score_ - searches["b"].nested_score_
+    assert compare(searches)["difference"] == pytest.approx(gap)
+    with pytest.raises(ValueError, match="different targets"):
+        compare(searches, metric="f1")
+
+
+def test_compare_refuses_other_labels():
+    targets = {"a": y, "b": np.roll(y, 1)}
+    with pytest.raises(ValueError, match="different targets"):
+        compare({n: fitted(target=t, outer_cv=shuffled(5)) for n, t in targets.items()})
+
+
+def test_predictions_make_a_table():
+    table = pd.DataFrame(NestedSearchCV(MODEL).fit(X, y).report().predictions())
+    assert_array_equal(table.sort_values("row")["y_true"], y)

@@ -8,6 +8,7 @@ from helpers import classification, counting
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
+from sklearn.base import clone
 from sklearn.linear_model import RidgeClassifier
 from sklearn.model_selection import GridSearchCV, LeaveOneOut, cross_val_score
 from sklearn.preprocessing import StandardScaler
@@ -190,3 +191,44 @@ def test_permutation_test_warns_if_few_targets_can_move():
     labels[0] = 1
     with pytest.warns(UserWarning, match="only 5% of the rows"):
         permutation_test(SEARCH, X, labels, groups=groups, n_permutations=1)
+
+
+@given(st.lists(st.integers(1, 40), min_size=12, max_size=25, unique=True))
+def test_repeats_differ_for_groups_of_unequal_size(sizes):
+    groups = np.repeat(np.arange(len(sizes)), sizes)
+    labels = groups % 2
+    cv = RepeatedStratifiedGroupKFold(4, 3, random_state=0)
+    tests = [frozenset(test) for _, test in cv.split(groups, labels, groups)]
+    assert len({frozenset(tests[i : i + 4]) for i in (0, 4, 8)}) == 3
+    for label in (0, 1):
+        rows = [np.sum(labels[list(test)] == label) for test in tests]
+        assert min(rows) > 0 and np.ptp(np.reshape(rows, (3, 4)), 1).max() <= max(sizes)
+
+
+def test_repeats_that_cannot_differ_warn():
+    cv = RepeatedStratifiedGroupKFold(3, 4)
+    with pytest.warns(UserWarning, match="only 1 different.*n_repeats=1"):
+        list(cv.split(X, y, np.arange(60) % 3))
+    with pytest.raises(ValueError, match="class labels"):
+        next(cv.split(X, X[:, 0], np.arange(60)))
+
+
+@pytest.mark.parametrize(
+    "params, match",
+    [
+        ({"groups": np.arange(60) // 3}, "fitted with groups"),
+        ({"sample_weight": np.arange(1, 61)}, "fitted with sample_weight"),
+    ],
+)
+def test_permutation_test_warns_if_it_tests_another_procedure(params, match):
+    with pytest.warns(UserWarning, match=match):
+        permutation_test(clone(SEARCH).fit(X, y, **params), X, y, n_permutations=1)
+
+
+@pytest.mark.parametrize("unlimited", [None, -1, 0])
+def test_a_lifted_limit_is_not_simple(unlimited):
+    results = {
+        "params": [{"tree__max_depth": depth} for depth in (unlimited, 2, 4)],
+        "mean_test_score": np.ones(3),
+    }
+    assert one_standard_error({"tree__max_depth": "low"})(results) == 1

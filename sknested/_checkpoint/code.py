@@ -18,6 +18,8 @@ from typing import Any
 
 from .._references import captured_by, is_library_file, is_library_module, module_of
 
+_METHODS = (FunctionType, property, staticmethod, classmethod)
+
 
 def class_parts(kind: type) -> Iterator[Any]:
     """Yield the values that decide what a class does."""
@@ -29,7 +31,9 @@ def class_parts(kind: type) -> Iterator[Any]:
     for name, member in sorted(vars(kind).items()):
         # Python and scikit-learn add bookkeeping to a class as it is used.
         is_added = name.startswith(("_abc_", "_sklearn_auto", "__annotate")) or (
-            name.startswith("__") and not isinstance(member, FunctionType | property)
+            name.startswith("__")
+            and name != "__call__"
+            and not isinstance(member, _METHODS)
         )
         if not is_added:
             yield name, member

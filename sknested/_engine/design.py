@@ -108,6 +108,8 @@ class Design:
         self.inner = resolve("inner", "cv", cv) if is_readable else None
         self.outer_splits: list[Split] = []
         if self.settings.is_nested:
+            if outer_cv is None and self.inner is None:
+                outer_cv = _cv_of_final_search(search)
             if outer_cv is None and self.inner is not None:
                 self.outer = Level("outer", "cv (or in an outer_cv)", self.inner.cv)
             else:
@@ -137,8 +139,8 @@ class Design:
         groups = self.data.params.get("groups")
         if groups is not None and np.size(groups) == self.data.n_rows:
             check_groups(levels, groups)
-        if self.inner is not None:
-            check_time_order(self.outer_splits, self.inner.cv)
+        settings = self.search.get_params().values()
+        check_time_order(self.outer_splits, [self.inner and self.inner.cv, *settings])
         if self.is_stratified and (
             text := describe_missing_classes(levels, self.data.y)
         ):
@@ -191,3 +193,10 @@ class Design:
             and tags_of(searched_estimator(self.search)).estimator_type != "classifier"
         )
         return clone(self.inner.cv if would_differ else given, safe=False)
+
+
+def _cv_of_final_search(model: Any) -> Any:
+    """Return the ``cv`` of a search that ends a pipeline, if it can split anew."""
+    final = last_step(model)
+    cv = getattr(final, "cv", None) if final is not model and is_search(final) else None
+    return cv if isinstance(cv, Integral) or hasattr(cv, "get_n_splits") else None

@@ -12,8 +12,9 @@ from sklearn.utils.validation import check_scalar
 
 from .._dataset import Dataset
 from .._engine import Notes, Progress, Workers
-from .._estimators import is_passthrough
+from .._estimators import is_pairwise, is_passthrough, is_sampler, is_search
 from .._exceptions import warn
+from .._routing import requested_by
 from .repeat import MODES, Parts, Repeat
 
 _N_BOOTSTRAPS = 2000
@@ -128,6 +129,7 @@ def leakage_curve(
     steps = clone(
         [step for _, step in pipeline.steps if not is_passthrough(step)], safe=False
     )
+    _refuse_unsupported(steps, data)
     shared = steps, check_scoring(steps[-1], scoring), data
     rng = check_random_state(random_state)
     # Sizes take turns, so that one that cannot work shows early.
@@ -144,6 +146,21 @@ def leakage_curve(
             scores[:, :, place, 0], scores[:, :, place, 1], resampler
         )
     return curve
+
+
+def _refuse_unsupported(steps: list[Any], data: Dataset) -> None:
+    if is_pairwise(steps[0]):
+        raise ValueError(
+            "leakage_curve cannot draw rows from a precomputed kernel. Pass features, "
+            "and a pipeline that takes them."
+        )
+    cv = getattr(steps[-1], "cv", None) if is_search(steps[-1]) else None
+    if any(map(is_sampler, steps)) and requested_by(cv, "split", data.params):
+        raise ValueError(
+            "Resampled rows have no groups, so the final search cannot use "
+            f"{type(cv).__name__}. Give it a number of folds; the three parts of the "
+            "curve still keep groups whole."
+        )
 
 
 def _run(

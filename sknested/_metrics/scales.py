@@ -1,6 +1,7 @@
 """What is known of a metric's values: its name, its range and its kind."""
 
 import math
+import zlib
 from typing import Any, NamedTuple
 
 from sklearn.metrics import get_scorer_names
@@ -17,7 +18,7 @@ class Scale(NamedTuple):
     `kind` is "share" for values in [0, 1], "loss" for positive losses, or
     "other". `evidence` says which rows a share rests on: "rows" for all alike,
     "classes" where each class counts equally, "positives" for the class
-    `positive` alone.
+    `positive` alone. `origin` tells metrics apart that have no name.
     """
 
     label: str
@@ -27,6 +28,7 @@ class Scale(NamedTuple):
     high: float = math.inf
     evidence: str = "rows"
     positive: Any = 1
+    origin: str = ""
 
 
 _SHARES = {
@@ -66,10 +68,15 @@ def scale_of(metric: Metric, estimator: Any) -> Scale:
         metric = metric.spelled_out(last_step(estimator), {}) or metric
     if metric.parts is None:
         name = getattr(metric.scorer, "__name__", "<unnamed>")
-        return Scale("score" if name.startswith("<") else name)
+        if not name.startswith("<"):
+            return Scale(name)
+        source = last_step(estimator) if metric.is_default else metric.scorer
+        return Scale("score", origin=_origin(source))
     function, sign, keywords, _ = metric.parts
     name = getattr(function, "__name__", "score")
     label = _stock_name(metric.parts) or _spell(name, sign, keywords)
+    if name in ("score", "<lambda>"):
+        return Scale(label, origin=_origin(function))
     if not is_from_sklearn(function) or keywords.get("normalize") is False:
         return Scale(label)
     if keywords.get("adjusted"):
@@ -87,6 +94,14 @@ def scale_of(metric: Metric, estimator: Any) -> Scale:
     if name.endswith("likelihood_ratio") or name == "mutual_info_score":
         return Scale(label, "other", sign, 0.0)
     return Scale(label)
+
+
+def _origin(source: Any) -> str:
+    code = getattr(getattr(source, "func", source), "__code__", None)
+    if code is None:
+        return type(source).__qualname__
+    numbers = [value for value in code.co_consts if isinstance(value, int | float)]
+    return f"{zlib.crc32(code.co_code):x} {code.co_names} {numbers}"
 
 
 def _stock_name(parts: tuple) -> str | None:

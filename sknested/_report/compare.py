@@ -9,11 +9,14 @@ import numpy as np
 
 from .._estimators import last_step
 from .._exceptions import warn
+from .._metrics import Scale
+from .._split_checks import encode
 from .._stats import UndefinedError, holm, paired_comparison
 from .record import Record
 from .report import NestedReport
 from .uncertainty import check_confidence
 
+_SYMMETRIC_METRICS = ("matthews_corrcoef", "neg_brier_score", "neg_log_loss")
 _FIGURES = (
     "difference",
     "low",
@@ -140,7 +143,8 @@ def _check_comparable(records: dict[Any, Record], keys: dict[Any, str]) -> None:
                 "cannot be paired. Give both the same outer_cv, with a fixed "
                 "random_state if it shuffles."
             )
-        if not _same_partition_or_values(reference, record):
+        ours, theirs = reference.scales[keys[first]], record.scales[keys[name]]
+        if not _same_targets(reference, record, ours):
             raise ValueError(
                 f"{first!r} and {name!r} were fitted on different targets. Pass both "
                 "the same y."
@@ -150,14 +154,17 @@ def _check_comparable(records: dict[Any, Record], keys: dict[Any, str]) -> None:
                 f"The scores of {first!r} and {name!r} are weighted differently. Give "
                 "the scorers of both the same sample_weight."
             )
-        ours, theirs = (
-            reference.scales[keys[first]].label,
-            record.scales[keys[name]].label,
-        )
-        if ours != theirs:
+        if ours.label != theirs.label:
             raise ValueError(
-                f"{first!r} reports {ours}, but {name!r} reports {theirs}. Pass "
-                "metric= to name one that both have, or give both the same scoring."
+                f"{first!r} reports {ours.label}, but {name!r} reports {theirs.label}. "
+                "Pass metric= to name one that both have, or give both the same "
+                "scoring."
+            )
+        if ours.origin != theirs.origin:
+            warn(
+                f"{first!r} and {name!r} are scored by different unnamed functions or "
+                "score methods. Unless these compute the same metric, the comparison "
+                "means nothing. Give both the same scoring."
             )
 
 
@@ -168,10 +175,15 @@ def _same_values(first: Any, second: Any) -> bool:
     return np.array_equal(first.ravel(), second.ravel(), equal_nan=may_be_nan)
 
 
-def _same_partition_or_values(first: Record, second: Record) -> bool:
+def _same_targets(first: Record, second: Record, scale: Scale) -> bool:
     """Compare targets; some libraries need class labels recoded as numbers."""
-    if first.has_labels and second.has_labels:
-        labels = [np.asarray(record.y).ravel() for record in (first, second)]
-        codes = [np.unique(column, return_inverse=True)[1] for column in labels]
-        return _same_values(*codes)
-    return _same_values(first.y, second.y)
+    if not (first.has_labels and second.has_labels):
+        return _same_values(first.y, second.y)
+    labels = [np.asarray(record.y).ravel() for record in (first, second)]
+    treats_classes_alike = scale.label in _SYMMETRIC_METRICS or (
+        scale.kind == "share" and scale.evidence != "positives"
+    )
+    if treats_classes_alike:
+        return _same_values(*(encode(column)[1] for column in labels))
+    # Other metrics may depend on the order of the labels, so it must be kept.
+    return _same_values(*(np.unique(c, return_inverse=True)[1] for c in labels))

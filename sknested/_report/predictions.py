@@ -27,6 +27,12 @@ def _aligned(response: Any, own: Any, classes: np.ndarray, method: str) -> np.nd
     return aligned
 
 
+def _all_classes(record: Record) -> np.ndarray | None:
+    if record.has_labels and all(fold.classes is not None for fold in record.folds):
+        return np.unique(np.asarray(record.y))
+    return None
+
+
 def held_out_predictions(record: Record, method: str) -> Bunch:
     """Return each fold's responses on its test rows, one after another."""
     if method == "predict_log_proba":
@@ -50,13 +56,12 @@ def held_out_predictions(record: Record, method: str) -> Bunch:
         fold=np.repeat(np.arange(len(responses)), [s.test.size for s in record.splits]),
     )
     found.y_true = None if record.y is None else record.y[found.row]
-    if record.has_labels and all(fold.classes is not None for fold in record.folds):
-        found.classes = np.unique(np.asarray(record.y))
-        if method != "predict":
-            responses = [
-                _aligned(response, np.asarray(fold.classes), found.classes, method)
-                for response, fold in zip(responses, record.folds)
-            ]
+    if method != "predict" and (classes := _all_classes(record)) is not None:
+        found.classes = classes
+        responses = [
+            _aligned(response, np.asarray(fold.classes), classes, method)
+            for response, fold in zip(responses, record.folds)
+        ]
     if isinstance(responses[0], list):  # one table of probabilities per output
         assert record.y is not None
         found.y_pred = [
@@ -94,7 +99,8 @@ def pooled_score(record: Record, scoring: Any) -> float:
         TargetTags(required=True),
         classifier_tags=ClassifierTags(),
     )
-    classes = found.get("classes", record.folds[0].classes)
+    classes = _all_classes(record)
+    classes = record.folds[0].classes if classes is None else classes
     params = (
         {} if record.sample_weight is None else {"sample_weight": record.sample_weight}
     )

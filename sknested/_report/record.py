@@ -36,6 +36,7 @@ class Record:
     feature_names: list[Any] | None
     y: np.ndarray | None
     sample_weight: np.ndarray | None
+    has_groups: bool = False
 
     @cached_property
     def layout(self) -> FoldLayout:

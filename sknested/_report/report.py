@@ -132,9 +132,9 @@ class NestedReport:
         -------
         predictions : Bunch
             ``row`` (the position in `X`), ``fold``, ``y_true`` and ``y_pred``,
-            with one entry per held-out row per fold. For a classifier,
-            ``classes`` names the columns of ``y_pred``; a class that a fold never
-            saw has probability 0 and decision NaN there.
+            with one entry per held-out row per fold. For probabilities and
+            decisions, ``classes`` names the columns of ``y_pred``; a class that a
+            fold never saw has probability 0 and decision NaN there.
         """
         return held_out_predictions(self._record, method)
 
