@@ -160,3 +160,9 @@ class Recorder(TransformerMixin, BaseEstimator):
 def numbered(X):
     Recorder.fits.clear()
     return np.column_stack([np.arange(len(X)), X])
+
+
+def every_round(nested):
+    """Return the full results of each search of a fit with `return_estimator`."""
+    searches = [*nested.outer_results_["estimator"], nested.search_]
+    return [getattr(s, "all_cv_results_", s.cv_results_) for s in searches]

@@ -351,7 +351,7 @@ def test_rare_class_is_named_and_probabilities_are_aligned():
     search = one_warning(
         UserWarning,
         "Class 'a' \\(1 rows\\) is missing",
-        NestedSearchCV(LogisticRegression(), C, cv=3),
+        NestedSearchCV(LogisticRegression(), {"tol": [1e-3, 1e-4]}, cv=3),
         X,
         labels,
     )

@@ -7,6 +7,7 @@ import pytest
 from helpers import (
     Recorder,
     assert_matches_loop,
+    assert_same_results,
     check_grid,
     classification,
     counting,
@@ -171,6 +172,9 @@ def test_ready_search(kind, space, options, n_jobs):
     assert not hasattr(search, "cv_results_")
     theirs = {name for name in vars(search.fit(X, y)) if not name.startswith("_")}
     assert {name for name in vars(nested.search_) if not name.startswith("_")} == theirs
+    assert nested.best_index_ == search.best_index_
+    if hasattr(search, "all_cv_results_"):
+        assert_same_results(nested.search_.all_cv_results_, search.all_cv_results_)
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from helpers import (
     check_grid,
     classification,
     counting,
+    every_round,
     quiet,
     regression,
     shuffled,
@@ -321,12 +322,10 @@ def test_paths_combine(pipeline, kind):
     )
     X = DISTORTIONS["frame"](X)
     with counting(StandardScaler, SelectKBest, SVC) as counts:
-        shared = NestedSearchCV(inner, outer_cv=shuffled(3)).fit(X, y)
+        shared = NestedSearchCV(inner, outer_cv=shuffled(3), return_estimator=True)
+        shared.fit(X, y)
     assert_same_search(shared, clone(shared).set_params(share_work=False).fit(X, y))
-    n_sets = 2 * sum(
-        len(set(r.get("iter", [0])))
-        for r in [*shared.inner_results_, shared.cv_results_]
-    )
+    n_sets = 2 * sum(len(set(r.get("iter", [0]))) for r in every_round(shared))
     assert counts[StandardScaler] == counts[SelectKBest] == n_sets + 4
     assert counts[SVC] <= 4 + n_sets
 

@@ -3,7 +3,7 @@ import re
 import sys
 
 import pytest
-from helpers import classification
+from helpers import classification, every_round
 from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import HalvingGridSearchCV
@@ -62,10 +62,9 @@ def test_total_of_a_halving_search_is_known_from_the_start(capsys):
     inner = HalvingGridSearchCV(
         MODEL, GRID, cv=2, factor=2, min_resources=30, random_state=0
     )
-    search = NestedSearchCV(inner, outer_cv=3, verbose=1).fit(X, y)
-    total = 4 + sum(
-        2 * len(r["params"]) for r in [*search.inner_results_, search.cv_results_]
-    )
+    search = NestedSearchCV(inner, outer_cv=3, verbose=1, return_estimator=True)
+    search.fit(X, y)
+    total = 4 + sum(2 * len(r["params"]) for r in every_round(search))
     counts = counts_in(capsys.readouterr().out)
     assert (counts[0], counts[-1]) == ((0, total), (total, total))
 

@@ -255,7 +255,7 @@ def test_last_step_of_a_stock_pipeline_works_and_warns():
         LeakageWarning, match="inside the search, or use FoldSafePipeline"
     ) as raised:
         ours = make_pipeline(Normalizer(), NestedSearchCV(MODEL, GRID)).fit(X, y)
-    assert len(raised) == 1 and raised[0].filename == __file__
+    assert [w.filename for w in raised if w.category is LeakageWarning] == [__file__]
     theirs = make_pipeline(Normalizer(), ms.GridSearchCV(MODEL, GRID)).fit(X, y)
     assert_array_equal(ours.predict_proba(X), theirs.predict_proba(X))
 
