@@ -43,21 +43,17 @@ def workers(n_repeats):
 
 
 def growth(n_repeats):
-    """Uses 2 x 2 folds, since the baseline would take hours on the full ones."""
     for name in ("ridge", "knn", "text"):
         times = {}
-        for scale in ({}, {"rows": 10}, {"candidates": 10}):
-            work = build(name, **scale)
-            work.outer.n_splits = work.inner.n_splits = 2
-            runs = {
-                "theirs": partial(runners.loop, work),
-                "ours": partial(runners.nested, work),
-            }
-            seconds, results = runners.timed(runs, n_repeats)
-            runners.largest_gap(results["ours"], results["theirs"])
-            times[next(iter(scale), None)] = {
-                way: np.median(s) for way, s in seconds.items()
-            }
+        for grown in (None, "rows", "candidates"):
+            work = build(name, **({grown: 10} if grown else {}))
+            ours, found = runners.timed({0: partial(runners.nested, work)}, n_repeats)
+            # A grown baseline takes minutes, and is timed once.
+            theirs, expected = runners.timed(
+                {0: partial(runners.loop, work)}, 1 if grown else n_repeats
+            )
+            runners.largest_gap(found[0], expected[0])
+            times[grown] = {"ours": np.median(ours[0]), "theirs": np.median(theirs[0])}
         for grown in ("rows", "candidates"):
             ours, theirs = (
                 times[grown][way] / times[None][way] for way in ("ours", "theirs")
