@@ -37,6 +37,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from sknested import FoldSafePipeline, NestedSearchCV
 from sknested._paths import PATHS
+from sknested._paths.shifted_systems import _Tridiagonal
 
 pd = pytest.importorskip("pandas")
 
@@ -424,3 +425,34 @@ def test_neighbour_averages_have_the_same_bits(dtype):
         for share in (True, False)
     )
     np.testing.assert_array_equal(shared, plain)
+
+
+@pytest.mark.parametrize("n_targets", [1, 3, 12])
+@pytest.mark.parametrize(
+    "model, shape",
+    [(Ridge(), (200, 40)), (Ridge(), (90, 300)), (KernelRidge(kernel="rbf"), (90, 9))],
+    ids=["tall", "wide", "kernel"],
+)
+def test_large_well_conditioned_systems(model, shape, n_targets):
+    """These take the tridiagonal solver, which the small drawn data never reach."""
+    X, y = regression(*shape, n_targets=n_targets)
+    weights = np.linspace(0.5, 2, len(X))
+    search = NestedSearchCV(model, {"alpha": [20, 50, 1000]}, cv=shuffled(3))
+    with (
+        counting(type(model)) as counts,
+        counting(_Tridiagonal, method="solve") as used,
+    ):
+        search.fit(X + 1, y, sample_weight=weights)
+    assert counts[type(model)] == 4 and used[_Tridiagonal] == 12
+    plain = clone(search).set_params(share_work=False)
+    assert_same_search(search, plain.fit(X + 1, y, sample_weight=weights))
+
+
+def test_pca_shares_of_variance():
+    model = make_pipeline(PCA(svd_solver="full"), Ridge())
+    search = NestedSearchCV(model, {"pca__n_components": [0.3, 0.6, 0.9, 2]}, cv=3)
+    with counting(PCA, method="fit_transform") as counts:
+        search.fit(*regression())
+    assert counts[PCA] <= 12 + 4
+    plain = clone(search).set_params(share_work=False)
+    assert_same_search(search, plain.fit(*regression()))
