@@ -5,6 +5,7 @@ from importlib.resources import files
 from importlib.util import find_spec
 from pathlib import Path
 
+import numpy as np
 from sklearn.datasets import load_wine
 from sklearn.feature_selection import SelectKBest
 from sklearn.naive_bayes import GaussianNB
@@ -21,12 +22,18 @@ def main(folder):
     X, y = load_wine(return_X_y=True)
     pipe = sknested.make_fold_safe_pipeline(SelectKBest(k=3), GaussianNB())
     search = sknested.NestedSearchCV(
-        pipe, {"selectkbest__k": [1, 2]}, checkpoint=folder, n_jobs=2
+        pipe,
+        {"selectkbest__k": [1, 2]},
+        checkpoint=folder,
+        n_jobs=2,
+        return_estimator=True,
     )
     report = search.fit(X, y).report()
     report.to_html(folder / "report.html")
     assert "<table" in (folder / "report.html").read_text()
-    assert report.feature_stability().frequency.max() == 1
+    winners = [fold.best_estimator_ for fold in search.outer_results_["estimator"]]
+    chosen = np.mean([winner[0].get_support() for winner in winners], axis=0)
+    assert np.array_equal(report.feature_stability().frequency, chosen)
     plain = sknested.NestedSearchCV(GaussianNB()).fit(X, y)
     assert sknested.compare({"all": plain, "few": report})["difference"][0] > 0
     assert sknested.permutation_test(plain, X, y, n_permutations=4).pvalue == 0.2
