@@ -1,6 +1,7 @@
 """Tracing which input features a fitted model uses.
 
-Nothing is guessed: a step that does not say what its outputs are ends the trace.
+A step that does not name its outputs ends the trace. The one inference is that
+another library names an output after its source column.
 """
 
 import copy

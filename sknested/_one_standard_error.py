@@ -52,6 +52,12 @@ def one_standard_error(
     return OneStandardError(tuple(simpler.items()), metric)
 
 
+def _lifts_limit(name: str, value: Any) -> bool:
+    if value is None or (isinstance(value, str) and value == "all"):
+        return True
+    return name.rpartition("__")[2].startswith("max_") and value in (0, -1)
+
+
 @dataclass(frozen=True)
 class OneStandardError:
     """The rule that `one_standard_error` returns."""
@@ -75,9 +81,7 @@ class OneStandardError:
         complexity = []
         for name, side in self.simpler:
             value = params.get(name)
-            if value is None or (isinstance(value, str) and value == "all"):
-                value = np.inf
-            if name.rpartition("__")[2].startswith("max_") and value in (0, -1):
+            if _lifts_limit(name, value):
                 value = np.inf
             if not isinstance(value, Real):
                 raise ValueError(

@@ -57,13 +57,18 @@ def is_library_module(name: str | None) -> bool:
     return package != "__main__" and bool(paths) and all(map(is_library_file, paths))
 
 
+def instructions(code: CodeType) -> Iterator[dis.Instruction]:
+    """Yield the bytecode of some code, and then that of the code nested in it."""
+    yield from (i for i in dis.get_instructions(code) if i.opname != "EXTENDED_ARG")
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from instructions(constant)
+
+
 @lru_cache(maxsize=1024)
 def names_used(code: CodeType, *operations: str) -> tuple[str, ...]:
     """Return the names that some bytecode operations use, nested code included."""
-    names = [i.argval for i in dis.get_instructions(code) if i.opname in operations]
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            names.extend(names_used(constant, *operations))
+    names = (i.argval for i in instructions(code) if i.opname in operations)
     return tuple(dict.fromkeys(names))
 
 

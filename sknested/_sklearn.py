@@ -30,6 +30,8 @@ from sklearn.utils._repr_html.estimator import _VisualBlock
 from sklearn.utils._set_output import _safe_set_output as safe_set_output
 from sklearn.utils.validation import _num_samples as num_samples
 
+from ._references import is_from_sklearn
+
 __all__ = [
     "BaseSearchCV",
     "StrOptions",
@@ -79,7 +81,7 @@ def pca_solver(pca: Any) -> str:
 def is_linear_response(model: Any, method: str) -> bool:
     """Tell whether a method is the stock one of a linear model."""
     kind = type(model)
-    if not kind.__module__.startswith("sklearn."):
+    if not is_from_sklearn(kind):
         return False
     base, core = LinearModel, "_decision_function"
     if isinstance(model, LinearClassifierMixin):

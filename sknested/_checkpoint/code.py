@@ -4,7 +4,6 @@ Installed code counts by its name, its package's version and its source file. Th
 user's own code counts as it is loaded: by its bytecode and every value it names.
 """
 
-import dis
 import hashlib
 import importlib.util
 import sys
@@ -16,7 +15,13 @@ from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from .._references import captured_by, is_library_file, is_library_module, module_of
+from .._references import (
+    captured_by,
+    instructions,
+    is_library_file,
+    is_library_module,
+    module_of,
+)
 
 _METHODS = (FunctionType, property, staticmethod, classmethod)
 
@@ -87,17 +92,10 @@ def _is_users_module(value: Any) -> bool:
     return isinstance(value, ModuleType) and not is_library_module(value.__name__)
 
 
-def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    yield from (i for i in dis.get_instructions(code) if i.opname != "EXTENDED_ARG")
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _instructions(constant)
-
-
 def _names_used_whole(code: CodeType) -> Iterator[str]:
     """Yield the names that are loaded for more than reading an attribute."""
     reads = ("LOAD_ATTR", "LOAD_METHOD")
-    for first, second in pairwise(_instructions(code)):
+    for first, second in pairwise(instructions(code)):
         is_load = first.opname in ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF", *reads)
         if is_load and second.opname not in reads:
             yield first.argval
@@ -105,7 +103,7 @@ def _names_used_whole(code: CodeType) -> Iterator[str]:
 
 def _imports(code: CodeType) -> Iterator[tuple[str, tuple[str, ...], int]]:
     """Yield the module, the names and the level of each import statement."""
-    found = list(_instructions(code))
+    found = list(instructions(code))
     for level, wanted, instruction in zip(found, found[1:], found[2:]):
         if instruction.opname == "IMPORT_NAME":
             yield instruction.argval, wanted.argval or (), level.argval

@@ -51,8 +51,10 @@ def can_unpack(model: Any, route: Route) -> bool:
 
 def _transforms_metadata(pipeline: Any, route: Route) -> bool:
     names = pipeline.transform_input
-    if names is None or names != DEFAULT_TRANSFORM_INPUT:
-        return names is not None
+    if names is None:
+        return False
+    if names != DEFAULT_TRANSFORM_INPUT:
+        return True
     return any(
         keyword in names
         for methods in step_routes(pipeline, "fit", route).values()

@@ -120,8 +120,8 @@ class GuardedSteps(FittedSteps):
 
     def _fit_clones(self, method: str, X: Any, y: Any, params: dict[str, Any]) -> Any:
         """Fit into ``steps_``; return what the last step's `method` returned."""
-        is_chosen = self.transform_input not in (None, DEFAULT_TRANSFORM_INPUT)
-        if is_chosen and self.transform_input and not routing_is_on():
+        names = self.transform_input
+        if names and names != DEFAULT_TRANSFORM_INPUT and not routing_is_on():
             raise ValueError(
                 "transform_input needs metadata routing. Call "
                 "sklearn.set_config(enable_metadata_routing=True)."
