@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.compose import ColumnTransformer, make_column_selector
 from sklearn.model_selection import ParameterGrid
-from sklearn.pipeline import Pipeline
+from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import Tags, TargetTags, get_tags
 
 from ._references import is_from_sklearn, names_used, own_methods
@@ -77,11 +79,30 @@ def is_self_contained(step: Any) -> bool:
     )
 
 
+def _applies_a_ufunc(step: Any) -> bool:
+    """Tell whether a step only calls NumPy ufuncs, which return new arrays."""
+    return (
+        type(step) is FunctionTransformer
+        and isinstance(step.func, np.ufunc)
+        and isinstance(step.inverse_func, np.ufunc | None)
+        and not (step.kw_args or step.inv_kw_args)
+    )
+
+
 def may_overwrite_input(step: Any) -> bool:
     """Tell whether a step could write into the data it is given."""
     if type(step) is Pipeline:
         return any(may_overwrite_input(inner) for _, inner in step.steps)
-    if is_passthrough(step):
+    if type(step) is FeatureUnion:
+        return any(may_overwrite_input(part) for _, part in step.transformer_list)
+    if type(step) is ColumnTransformer:
+        # A function that chooses columns is given the data too.
+        return may_overwrite_input(step.remainder) or any(
+            may_overwrite_input(part)
+            or (callable(columns) and type(columns) is not make_column_selector)
+            for _, part, columns in step.transformers
+        )
+    if isinstance(step, str | None) or _applies_a_ufunc(step):
         return False
     if not is_from_sklearn(type(step)):
         return True

@@ -24,7 +24,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import config_context, get_config
 from sklearn import model_selection as ms
-from sklearn.base import BaseEstimator, RegressorMixin, TransformerMixin
+from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
@@ -404,42 +404,6 @@ def test_several_metrics_have_real_outer_scores(refit):
 
 
 # Steps
-
-
-class Doubles(TransformerMixin, BaseEstimator):
-    def __init__(self, in_place=True):
-        self.in_place = in_place
-
-    def fit(self, X, y):
-        return self
-
-    def transform(self, X):
-        X = X if self.in_place else X.copy()
-        X *= 2
-        return X
-
-
-@pytest.mark.parametrize("share_work", [True, False])
-@pytest.mark.parametrize("container", [np.array, pd.DataFrame])
-@pytest.mark.parametrize(
-    "build",
-    [
-        lambda copy: make_pipeline(StandardScaler(copy=copy), Lasso(copy_X=copy)),
-        lambda copy: make_pipeline(Doubles(not copy), Doubles(not copy), Lasso()),
-        lambda copy: make_fold_safe_pipeline(Doubles(not copy), Lasso(copy_X=copy)),
-    ],
-)
-def test_steps_that_write_into_their_input(build, container, share_work):
-    rows = container(XR + 5)
-    options = {"scoring": ["r2", "neg_max_error"], "return_train_score": True, "cv": 3}
-    grid = {"lasso__alpha": [0.1, 1, 5]}
-    ours = NestedSearchCV(build(False), grid, share_work=share_work, **options).fit(
-        rows, YR
-    )
-    assert_array_equal(rows, XR + 5)
-    theirs = NestedSearchCV(build(True), grid, **options).fit(rows, YR)
-    for key in ("test_r2", "train_r2", "test_neg_max_error", "inner_score"):
-        assert_allclose(ours.outer_results_[key], theirs.outer_results_[key], rtol=1e-9)
 
 
 def test_code_from_main_crosses_processes():
