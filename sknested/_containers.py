@@ -21,7 +21,7 @@ def count_rows(value: Any) -> int | None:
 
 def is_frame(X: Any) -> bool:
     """Tell whether `X` is a pandas or polars data frame."""
-    return hasattr(X, "columns") and hasattr(X, "dtypes")
+    return hasattr(X, "columns") and hasattr(type(X), "dtypes")
 
 
 def is_labelled(value: Any) -> bool:
@@ -36,6 +36,13 @@ def take(value: Any, rows: np.ndarray) -> Any:
     if type(value) is np.ndarray:
         return value[rows]
     return safe_indexing(value, rows)
+
+
+def first_columns(X: Any, n_columns: int | None) -> Any:
+    """Return a table without its later columns, and any other data as it is."""
+    if not n_columns or len(getattr(X, "shape", ())) != 2 or X.shape[1] <= n_columns:
+        return X
+    return X.iloc[:, :n_columns] if is_labelled(X) else X[:, :n_columns]
 
 
 def take_pairwise(X: Any, rows: np.ndarray, columns: np.ndarray) -> Any:

@@ -45,6 +45,14 @@ def is_from_sklearn(code: Any) -> bool:
     return module.startswith("sklearn.") and ".tests." not in module
 
 
+def has_foreign_method(value: Any, method: str) -> bool:
+    """Tell whether a method of an object is neither scikit-learn's nor ours."""
+    owner = next((c for c in type(value).__mro__ if method in vars(c)), None)
+    return owner is not None and not (
+        is_from_sklearn(owner) or module_of(owner).startswith("sknested.")
+    )
+
+
 def is_library_module(name: str | None) -> bool:
     """Tell whether a module is Python's or an installed package's, not the user's."""
     package = (name or "__main__").partition(".")[0]

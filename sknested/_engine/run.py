@@ -123,7 +123,8 @@ class _Walk:
         finally:
             self.sheet.fit_time[branch] += (perf_counter() - start) / len(branch)
         if link.guard is not None and link in self.task.probed:
-            link.guard.check_fitted(link.name, step, node.train.X)
+            output = None if link.is_final else train.X
+            link.guard.check_fitted(link.name, step, node.train.X, output)
         self._continue(branch, node, step, train)
 
     def _fail(self, branch: list[int], error: Exception) -> None:

@@ -31,11 +31,11 @@ class Guard:
                 f"trusted=[{part!r}]."
             )
 
-    def check_fitted(self, name: str, step: Any, X: Any) -> None:
-        """Check that a fitted step treats each row on its own; `X` is its input."""
+    def check_fitted(self, name: str, step: Any, X: Any, output: Any) -> None:
+        """Check that a fitted step treats each row on its own."""
         if self.on_leak == "ignore" or self._trusts(name):
             return
-        for part in find_batch_statistics(name, step, lambda: X, set(self.trusted)):
+        for part in find_batch_statistics(name, step, X, output, set(self.trusted)):
             self._report(
                 f"Step {part!r} learns from the rows it transforms: its output for a "
                 "row changes with the other rows in the batch, so test rows inform "

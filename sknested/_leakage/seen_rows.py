@@ -1,6 +1,5 @@
 """Recognising training rows later, from fingerprints and without keeping them."""
 
-import zlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,66 +7,10 @@ import numpy as np
 from scipy import sparse
 from scipy.stats import hypergeom
 
-from .._containers import columns_of, is_frame
-from .._sklearn import safe_indexing
+from .fingerprints import Sieve, row_hashes, smallest_distinct
 
-_MOST_FINGERPRINTS = 2**15
 _FIRST_COLUMNS = 8
-_ROWS_IN_CACHE = 4096
 _SIGNIFICANCE = 1e-4
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
-
-
-def _mix(bits: np.ndarray) -> np.ndarray:
-    bits ^= bits >> np.uint64(32)
-    bits *= _MIXER
-    return bits
-
-
-def _bits(column: np.ndarray) -> np.ndarray:
-    """Return 64 bits per value that are the same in every process."""
-    if column.dtype.kind in "mM":
-        return column.astype(np.int64).view(np.uint64)
-    if column.dtype.kind not in "biuf":
-        try:
-            column = column.astype(np.float64)
-        except (ValueError, TypeError):
-            texts = (str(value).encode("utf-8", "replace") for value in column)
-            return np.fromiter(
-                (zlib.crc32(text) + (len(text) << 32) for text in texts), np.uint64
-            )
-    # Adding zero makes -0.0 and 0.0 one value.
-    return np.add(column, 0.0, dtype=np.float64).view(np.uint64)
-
-
-def _fingerprints(X: Any, n_columns: int | None) -> tuple[np.ndarray, bool]:
-    """Hash each row's first columns. Also tell if one column alone is unique."""
-    if sparse.issparse(X):
-        projection = np.random.RandomState(0).random_sample(X.shape[1]) + 1
-        return _mix(_mix(_bits(X.tocsr() @ projection))), False
-    if n_columns and len(getattr(X, "shape", ())) == 2 and X.shape[1] > n_columns:
-        first = slice(0, n_columns)
-        X = safe_indexing(X, first, axis=1) if is_frame(X) else X[:, first]
-    columns = columns_of(X)[:n_columns]
-    hashes = np.zeros(len(columns[0]), dtype=np.uint64)
-    is_numeric = all(column.dtype.kind in "biuf" for column in columns)
-    # Texts may read as numbers in one block and not in the next.
-    step = _ROWS_IN_CACHE if is_numeric else len(hashes)
-    for start in range(0, len(hashes), step):
-        block = hashes[start : start + step]
-        for column in columns:
-            block ^= _bits(column[start : start + step])
-            _mix(block)
-    heads = (_bits(column[:200]) for column in columns)
-    return _mix(hashes), any(len(np.unique(h)) == len(h) >= 30 for h in heads)
-
-
-def _distinct(hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the smallest distinct hashes, a fair sample of all, with counts."""
-    if len(hashes) > _MOST_FINGERPRINTS:
-        limit = np.partition(hashes, _MOST_FINGERPRINTS)[_MOST_FINGERPRINTS]
-        hashes = hashes[hashes <= limit]
-    return np.unique(hashes, return_counts=True)
 
 
 @dataclass(frozen=True)
@@ -81,15 +24,18 @@ class SeenRows:
     n_sampled: int
     n_repeated: int
     is_continuous: bool
+    # With a sieve, all of the above is about the rows that pass it.
+    sieve: Sieve | None = None
 
     @classmethod
     def of(cls, X: Any) -> "SeenRows | None":
         """Fingerprint some rows, or return None if they cannot be read."""
         try:
+            sieve = Sieve.of(X)
             # A few columns usually tell rows apart, at a fraction of the cost.
             for n_columns in (_FIRST_COLUMNS, None):
-                hashes, is_continuous = _fingerprints(X, n_columns)
-                kept, counts = _distinct(hashes)
+                hashes, is_continuous = row_hashes(X, n_columns, sieve)
+                kept, counts = smallest_distinct(hashes)
                 n_repeated = int(counts[counts > 1].sum())
                 if n_repeated <= 0.001 * counts.sum() or sparse.issparse(X):
                     break
@@ -98,10 +44,8 @@ class SeenRows:
                     break
         except Exception:
             return None
-        checksum, n_sampled = int(hashes.sum()), int(counts.sum())
-        return cls(
-            kept, n_columns, len(hashes), checksum, n_sampled, n_repeated, is_continuous
-        )
+        totals = len(hashes), int(hashes.sum()), int(counts.sum()), n_repeated
+        return cls(kept, n_columns, *totals, is_continuous, sieve)
 
     def share_in(self, X: Any, *, allow_all: bool) -> float:
         """Return the share of `X` that was seen, or 0 if duplicates explain it.
@@ -109,7 +53,7 @@ class SeenRows:
         With `allow_all`, exactly the rows that were seen count as 0 too.
         """
         try:
-            hashes = _fingerprints(X, self.n_columns)[0]
+            hashes = row_hashes(X, self.n_columns, self.sieve)[0]
         except Exception:
             return 0.0
         if len(hashes) == self.n_rows and int(hashes.sum()) == self.checksum:

@@ -159,7 +159,9 @@ class GuardedSteps(FittedSteps):
                         else:
                             step, X, y = fit_inner(step, X, y, own, values)
                             result = X
-                        guard.check_fitted(name, step, received)
+                        transforms = method == "fit_transform" or not is_last
+                        output = result if transforms else None
+                        guard.check_fitted(name, step, received, output)
                 fitted.append((name, step))
                 if self.verbose:
                     print(

@@ -1,6 +1,6 @@
-"""Workers, growth, memory and the cost of the guards, as ratios within one run.
+"""Workers, growth and memory, as ratios within one run.
 
-python tests/benchmarks/scaling.py {workers,growth,memory,guards} [--repeats 3]
+python tests/benchmarks/scaling.py {workers,growth,memory} [--repeats 3]
 """
 
 import argparse
@@ -9,18 +9,14 @@ from functools import partial
 
 import numpy as np
 import runners
-from scipy import sparse, stats
-from sklearn.datasets import make_classification, make_regression
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.datasets import make_regression
+from sklearn.linear_model import Ridge
 from sklearn.model_selection import KFold
-from sklearn.naive_bayes import MultinomialNB
-from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.preprocessing import StandardScaler
 from workloads import build
 
-from sknested import NestedSearchCV, make_fold_safe_pipeline
+from sknested import NestedSearchCV
 
 
 def workers(n_repeats):
@@ -84,45 +80,8 @@ def memory(n_repeats):
         )
 
 
-def guards(n_repeats):
-    tall = make_regression(100_000, 50, random_state=0)
-    wide = make_classification(500, 10_000, random_state=0)
-    small = make_classification(1000, 20, random_state=0)
-    counts = sparse.random(
-        100_000, 2000, 0.02, "csr", random_state=np.random.default_rng(0)
-    )
-    text = build("text", rows=2)
-    row_wise = FunctionTransformer(lambda X: stats.zscore(X, axis=1))
-    cases = {
-        "scaler, Ridge": ([StandardScaler(), Ridge()], *tall),
-        "probed function, Ridge": ([row_wise, Ridge()], *tall),
-        "probed function, wide": ([row_wise, LogisticRegression()], *wide),
-        "probed function, MLP": (
-            [row_wise, MLPClassifier(max_iter=30, random_state=0)],
-            *small,
-        ),
-        "sparse": ([LogisticRegression()], counts, np.arange(100_000) % 2),
-        "text": ([TfidfVectorizer(), MultinomialNB()], text.X, text.y),
-    }
-    for name, (steps, X, y) in cases.items():
-        runs = {
-            "stock": partial(make_pipeline(*steps).fit, X, y),
-            "off": partial(make_fold_safe_pipeline(*steps, on_leak="ignore").fit, X, y),
-            "guarded": partial(make_fold_safe_pipeline(*steps).fit, X, y),
-        }
-        seconds, _ = runners.timed(runs, 7 * n_repeats)
-        off, stock = (
-            runners.ratio(seconds, "guarded", w) - 1 for w in ("off", "stock")
-        )
-        print(
-            f"{name}: {off:+.1%} over on_leak='ignore', {stock:+.1%} over Pipeline, "
-            f"on a fit of {np.median(seconds['stock']):.2f} s",
-            flush=True,
-        )
-
-
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (workers, growth, memory, guards)}
+    studies = {study.__name__: study for study in (workers, growth, memory)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", choices=studies)
     parser.add_argument("--repeats", type=int, default=3)

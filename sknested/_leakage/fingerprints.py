@@ -1,0 +1,116 @@
+"""Hashing rows, and sampling them by value so that equal rows fare alike."""
+
+import zlib
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from .._containers import columns_of, first_columns, is_frame, is_labelled, take
+from .._sklearn import num_samples
+
+MOST_FINGERPRINTS = 2**13
+_HEAD = 200
+_KEY_COLUMNS = 32
+_ROWS_IN_CACHE = 4096
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+
+def _mix(bits: np.ndarray) -> np.ndarray:
+    bits ^= bits >> np.uint64(32)
+    bits *= _MIXER
+    return bits
+
+
+def _text_bits(column: np.ndarray) -> np.ndarray:
+    texts = list(map(str, column))
+    # Categories repeat, so each is hashed once.
+    encoded = ((text, text.encode("utf-8", "replace")) for text in set(texts))
+    known = {text: zlib.crc32(raw) + (len(raw) << 32) for text, raw in encoded}
+    return np.fromiter(map(known.__getitem__, texts), np.uint64, len(texts))
+
+
+def _bits(column: np.ndarray) -> np.ndarray:
+    """Return 64 bits per value that are the same in every process."""
+    if column.dtype.kind in "mM":
+        return column.astype(np.int64).view(np.uint64)
+    if column.dtype.kind not in "biuf":
+        try:
+            column = column.astype(np.float64)
+        except (ValueError, TypeError):
+            return _text_bits(column)
+    # Adding zero makes -0.0 and 0.0 one value.
+    return np.add(column, 0.0, dtype=np.float64).view(np.uint64)
+
+
+def _share_distinct(column: np.ndarray) -> float:
+    return len(set(_bits(column).tolist())) / len(column)
+
+
+def row_hashes(
+    X: Any, n_columns: int | None, sieve: "Sieve | None"
+) -> tuple[np.ndarray, bool]:
+    """Hash the rows' first columns. Also tell if one column alone is unique."""
+    if sparse.issparse(X):
+        projection = np.random.RandomState(0).random_sample(X.shape[1]) + 1
+        return _mix(_mix(_bits(X.tocsr() @ projection))), False
+    table = first_columns(X, n_columns)
+    table = table if sieve is None else take(table, sieve.rows_of(X))
+    columns = columns_of(table)[:n_columns]
+    hashes = np.zeros(len(columns[0]), dtype=np.uint64)
+    is_numeric = all(column.dtype.kind in "biuf" for column in columns)
+    # Texts may read as numbers in one block and not in the next.
+    step = _ROWS_IN_CACHE if is_numeric else len(hashes)
+    for start in range(0, len(hashes), step):
+        block = hashes[start : start + step]
+        for column in columns:
+            block ^= _bits(column[start : start + step])
+            _mix(block)
+    shares = (_share_distinct(column[:_HEAD]) for column in columns)
+    return _mix(hashes), len(hashes) >= 30 and 1 in shares
+
+
+def smallest_distinct(hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the smallest distinct hashes, a fair sample of all, with counts."""
+    # Radix and merge sorts only: after NumPy's AVX-512 sort, which `unique` and
+    # `partition` use, some Xeons run the next step's Python a quarter slower.
+    leads = (hashes >> np.uint64(48)).astype(np.uint16)
+    order = np.argsort(leads, kind="stable")
+    last_lead = leads[order[min(MOST_FINGERPRINTS, len(order) - 1)]]
+    kept = np.sort(hashes[order[: np.count_nonzero(leads <= last_lead)]], kind="stable")
+    starts = np.flatnonzero(np.r_[True, kept[1:] != kept[:-1]])
+    counts = np.diff(starts, append=len(kept))
+    return kept[starts[:MOST_FINGERPRINTS]], counts[:MOST_FINGERPRINTS]
+
+
+def _column(X: Any, place: int) -> np.ndarray:
+    if not is_frame(X):
+        return np.asarray(X)[:, place]
+    return np.asarray(X.iloc[:, place] if is_labelled(X) else X[:, place])
+
+
+class Sieve(NamedTuple):
+    """Keeps a share of rows by the hash of one column, to spare hashing the rest."""
+
+    column: int
+    limit: int
+
+    @classmethod
+    def of(cls, X: Any) -> "Sieve | None":
+        """Return a sieve for a long table with a column of mostly distinct numbers."""
+        n_rows = num_samples(X)
+        is_table = is_frame(X) or (isinstance(X, np.ndarray) and X.ndim == 2)
+        if not is_table or n_rows <= 2 * MOST_FINGERPRINTS:
+            return None
+        every = slice(None, None, n_rows // _HEAD)
+        spread = X.iloc[every] if is_labelled(X) else X[every]
+        for place in range(min(X.shape[1], _KEY_COLUMNS)):
+            column = _column(spread, place)
+            if column.dtype.kind in "iuf" and _share_distinct(column) > 0.9:
+                return cls(place, 2**64 * MOST_FINGERPRINTS // n_rows)
+        return None
+
+    def rows_of(self, X: Any) -> np.ndarray:
+        """Return the positions of the rows that pass."""
+        hashes = _mix(_bits(_column(X, self.column)))
+        return np.flatnonzero(hashes <= np.uint64(self.limit))

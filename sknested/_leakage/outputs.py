@@ -1,0 +1,55 @@
+"""Comparing what a step returns, in whichever container."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._containers import columns_of, is_frame, is_labelled
+
+
+def as_table(output: Any) -> Any:
+    """Return a two-dimensional array or CSR matrix, with one row for each row."""
+    if sparse.issparse(output):
+        return output.tocsr()
+    if is_frame(output) and not is_labelled(output):
+        columns = columns_of(output)
+        is_numeric = all(column.dtype.kind in "biuf" for column in columns)
+        output = np.column_stack(
+            columns if is_numeric else [c.astype(object) for c in columns]
+        )
+    # One cell per item, since lists may be ragged in one batch and not in another.
+    table = (
+        np.fromiter(output, object) if isinstance(output, list) else np.asarray(output)
+    )
+    return table.reshape(len(table), -1)
+
+
+def differing_columns(first: Any, second: Any) -> np.ndarray:
+    """Tell for each column whether two tables differ by more than rounding."""
+    if sparse.issparse(first):
+        used = np.union1d(first.indices, second.indices)
+        differs = np.zeros(first.shape[1], dtype=bool)
+        differs[used] = differing_columns(
+            *(t[:, used].toarray() for t in (first, second))
+        )
+        return differs
+    if first.dtype.kind not in "biuf" or second.dtype.kind not in "biuf":
+        return np.array([_objects_differ(*pair) for pair in zip(first.T, second.T)])
+    if np.array_equal(first, second):
+        return np.zeros(first.shape[1], dtype=bool)
+    tolerance = 1e-4 if np.float32 in (first.dtype, second.dtype) else 1e-9
+    first, second = first.astype(float), second.astype(float)
+    scale = np.abs(np.where(np.isfinite(first), first, 0)).max(axis=0)
+    same = np.isclose(first, second, rtol=0, atol=tolerance * scale, equal_nan=True)
+    return ~same.all(axis=0)
+
+
+def _objects_differ(first: np.ndarray, second: np.ndarray) -> bool:
+    try:
+        if first.tolist() == second.tolist():
+            return False
+        numbers = np.array([first.tolist(), second.tolist()], dtype=float)
+    except (ValueError, TypeError):
+        return list(map(str, first)) != list(map(str, second))
+    return bool(differing_columns(*numbers.reshape(2, len(first), -1)).any())

@@ -1,0 +1,118 @@
+"""Testing whether one step's output for a row depends on the rows around it."""
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._containers import duplicate, take
+from .._references import has_foreign_method
+from .batches import Batches
+from .outputs import as_table, differing_columns
+from .randomness import may_draw, streams_restored
+
+# Runs that must repeat an output before a difference is held to be no chance.
+_CONFIRMATIONS = 10
+# Copies of a batch over which a random step's difference must keep its sign. By
+# chance, half of them would all agree once in two billion tries.
+_COPIES = 64
+
+# Returns the table that a step makes of some rows.
+Rows = Callable[[np.ndarray], Any]
+
+
+def transformed_rows(step: Any, X: Any, rows: np.ndarray) -> Any:
+    """Transform some rows with a copy of a step, which may refit or keep a state."""
+    return copy.deepcopy(step).transform(duplicate(take(X, rows)))
+
+
+def depends_on_company(step: Any, X: Any, made: Rows | None) -> bool:
+    """Tell whether a fitted step learns from the rows it transforms.
+
+    `made` gives rows of its output for all of `X`. Most steps repeat that output on
+    a few small batches, and are cleared at little cost. Any other step gets a trial,
+    which tells a leak from noise, cross-fitting and rounding.
+    """
+    batches = Batches(X)
+    with streams_restored(step) as rewind:
+
+        def run(rows: np.ndarray) -> Any:
+            table = as_table(transformed_rows(step, X, rows))
+            if table.shape[0] != len(rows):
+                raise ValueError("The step does not return one row for each row.")
+            return table
+
+        def rerun(rows: np.ndarray) -> Any:
+            rewind()
+            return run(rows)
+
+        if _repeats_itself(run, batches, made):
+            return False
+        draws = may_draw(step)
+        sizes = [batches.small]
+        # A step that draws or cross-fits always gets here, so its trial stays short.
+        if not draws:
+            may_cross_fit = has_foreign_method(step, "fit_transform")
+            sizes.append(batches.medium if may_cross_fit else batches.large)
+        return any(_fails_trial(rerun, batches, size, draws) for size in sizes)
+
+
+def _repeats_itself(run: Rows, batches: Batches, made: Rows | None) -> bool:
+    """Tell whether rows come out of the odd batches as they do out of a crowd."""
+    crowd = batches.crowd(batches.sample if made else batches.medium)
+    try:
+        expected = (made or run)(crowd)
+        for rows in batches.odd():
+            table, wanted = run(rows), expected[np.searchsorted(crowd, rows)]
+            if table.shape != wanted.shape or differing_columns(wanted, table).any():
+                return False
+    except Exception:
+        return False
+    return True
+
+
+def _fails_trial(run: Rows, batches: Batches, size: int, draws: bool) -> bool:
+    """Tell whether rows change when nothing does but the other rows."""
+    crowd = np.resize(batches.crowd(size), size)
+    expected = _attempt(run, crowd)
+    if expected is None:
+        return False
+    for rival, places in batches.rivals(size):
+        table = _attempt(run, rival)
+        if table is None:
+            continue
+        if table.shape != expected.shape:
+            return True
+        differs = differing_columns(expected[places], table[places])
+        for rows, first in [(crowd, expected), (rival, table)] * _CONFIRMATIONS:
+            if differs.any():
+                differs &= ~differing_columns(first, run(rows))
+        if differs.any() and draws:
+            # Other rows may only have moved these rows' draws along the stream.
+            tiled = [run(np.tile(r, _COPIES))[:, differs] for r in (crowd, rival)]
+            differs = _keeps_its_sign(tiled, places)
+        if differs.any():
+            return True
+    return False
+
+
+def _attempt(run: Rows, rows: np.ndarray) -> Any:
+    try:
+        return run(rows)
+    except Exception:
+        # Few rows, or copies of one, are more than some steps can take.
+        return None
+
+
+def _keeps_its_sign(outputs: list[Any], places: np.ndarray) -> np.ndarray:
+    """Tell for each shared cell whether it is off the same way in all copies."""
+    tables = [t.toarray() if sparse.issparse(t) else t for t in outputs]
+    try:
+        gaps = tables[0].astype(float) - tables[1].astype(float)
+    except (ValueError, TypeError):
+        return np.zeros(1, dtype=bool)
+    gaps = gaps.reshape(_COPIES, -1, gaps.shape[1])[:, places]
+    n_above, n_below = (gaps > 0).sum(axis=0), (gaps < 0).sum(axis=0)
+    return (n_above + n_below >= _COPIES // 2) & (n_above * n_below == 0)

@@ -1,0 +1,113 @@
+"""Finding the few rows that filling, clipping or lumping would change."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._containers import columns_of, first_columns, is_frame, take
+from .._sklearn import num_samples
+
+_MOST_GAP_ROWS = 12
+_MOST_RARE_ROWS = 3
+_ROWS_SEARCHED = 2000
+_COLUMNS_SEARCHED = 200
+
+
+def _numbers_in(X: Any) -> np.ndarray | None:
+    """Return `X` as an array, if it holds numbers of a single type."""
+    if hasattr(X, "iloc") and is_frame(X):
+        kind, *others = set(X.dtypes)
+        if not others and isinstance(kind, np.dtype):
+            X = X.to_numpy()
+    is_numeric = isinstance(X, np.ndarray) and X.dtype.kind in "biuf"
+    return np.asarray(X).reshape(len(X), -1) if is_numeric else None
+
+
+def _is_gap(column: np.ndarray) -> np.ndarray:
+    if column.dtype.kind in "fmM":
+        return ~np.isfinite(column)
+    if column.dtype.kind == "O":
+        return np.array(
+            [v is None or (isinstance(v, float) and v != v) for v in column]
+        )
+    return np.zeros(len(column), dtype=bool)
+
+
+def _gaps(X: Any) -> np.ndarray:
+    """Return a table that is True where a value is missing or infinite."""
+    if (numbers := _numbers_in(X)) is not None:
+        # One gap spoils the sum of squares, which is far cheaper than a table.
+        values = numbers.ravel(order="K")
+        if values.dtype.kind != "f" or np.isfinite(values @ values):
+            return np.zeros((0, 0), dtype=bool)
+        return ~np.isfinite(numbers)
+    if not hasattr(X, "isna"):
+        return np.column_stack([_is_gap(column) for column in columns_of(X)])
+    table = X if is_frame(X) else X.to_frame()
+    gaps = table.isna().to_numpy(copy=True)
+    is_float = [isinstance(t, np.dtype) and t.kind == "f" for t in table.dtypes]
+    if any(is_float):
+        gaps[:, is_float] |= np.isinf(table.loc[:, is_float].to_numpy())
+    return gaps
+
+
+def gap_rows(X: Any) -> list[int]:
+    """Return rows that between them have a gap in as many columns as can be."""
+    if sparse.issparse(X):
+        entries = X.tocsr()
+        places = np.flatnonzero(~np.isfinite(entries.data))[:_MOST_GAP_ROWS]
+        return (np.searchsorted(entries.indptr, places, side="right") - 1).tolist()
+    gaps = _gaps(X)
+    rows: list[int] = []
+    uncovered = np.flatnonzero(gaps.any(axis=0))
+    while len(uncovered) and len(rows) < _MOST_GAP_ROWS:
+        rows.append(int(gaps[:, uncovered[0]].argmax()))
+        uncovered = uncovered[~gaps[rows[-1], uncovered]]
+    return rows
+
+
+def _extreme_rows(numbers: np.ndarray) -> list[int]:
+    """Return the rows at both ends of the column with the farthest outlier."""
+    table = numbers.astype(float)
+    is_gap = ~np.isfinite(table)
+    if is_gap.any():
+        table[is_gap] = 0
+        means = table.sum(axis=0) / np.maximum((~is_gap).sum(axis=0), 1)
+        table = np.where(is_gap, means, table)
+    distances = np.abs(table - table.mean(axis=0))
+    typical = np.maximum(distances.mean(axis=0), np.finfo(float).tiny)
+    column = table[:, (distances.max(axis=0) / typical).argmax()]
+    return [int(column.argmax()), int(column.argmin())]
+
+
+def _rare_rows(columns: list[np.ndarray]) -> list[int]:
+    """Return a row with the rarest category of each of a few columns."""
+    rows: list[int] = []
+    for column in columns:
+        labels = [value if isinstance(value, str) else None for value in column]
+        counts = Counter(filter(None, labels))
+        if 1 < len(counts) < counts.total():
+            rows.append(labels.index(min(counts, key=counts.__getitem__)))
+        if len(rows) == _MOST_RARE_ROWS:
+            break
+    return rows
+
+
+def unusual_rows(X: Any) -> list[int]:
+    """Return rows with extreme numbers or rare categories, from a part of `X`."""
+    if sparse.issparse(X):
+        return []
+    n_rows = num_samples(X)
+    searched = np.arange(0, n_rows, max(n_rows // _ROWS_SEARCHED, 1))
+    table = take(first_columns(X, _COLUMNS_SEARCHED), searched)
+    numbers, rows = _numbers_in(table), []
+    if numbers is None:
+        columns = columns_of(table)
+        rows = _rare_rows([c for c in columns if c.dtype.kind in "OU"])
+        numeric = [c for c in columns if c.dtype.kind in "biuf"]
+        numbers = np.column_stack(numeric) if numeric else np.empty(0)
+    if numbers.size:
+        rows = _extreme_rows(numbers[:, :_COLUMNS_SEARCHED]) + rows
+    return searched[rows].tolist()

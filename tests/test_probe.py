@@ -1,0 +1,404 @@
+"""The probe finds statistics of the batch, cheaply, and flags nothing else."""
+
+import os
+import random
+import warnings
+
+import numpy as np
+import pytest
+from helpers import classification, quiet
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+from scipy import sparse, stats
+from sklearn import model_selection as ms
+from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import make_column_transformer
+from sklearn.dummy import DummyClassifier
+from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline, make_union
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    MinMaxScaler,
+    StandardScaler,
+    normalize,
+)
+from sklearn.utils import all_estimators
+
+from sknested import (
+    LeakageError,
+    LeakageWarning,
+    NestedSearchCV,
+    make_fold_safe_pipeline,
+)
+
+pd = pytest.importorskip("pandas")
+pl = pytest.importorskip("polars")
+
+NOISE, LABELS = np.random.default_rng(0).normal(size=(100, 1000)), np.arange(100) % 2
+X, y = classification(400)
+FRAME = pd.DataFrame(X).add_prefix("c")
+GAPPY = FRAME.assign(kind=["u", "u", "v", "w"] * 100)
+GAPPY.loc[317, "c4"] = GAPPY.loc[211, "kind"] = np.nan
+TEXTS = [f"word{row % 7} term{row % 3} " + "pad " * (row % 5) for row in range(400)]
+MODEL, ANY_MODEL = LogisticRegression(), DummyClassifier()
+
+
+class Refits(TransformerMixin, BaseEstimator):
+    def __init__(self, inner=None):
+        self.inner = inner
+
+    def fit(self, X, y=None):
+        self.inner_ = clone(self.inner).fit(X)
+        return self
+
+    def transform(self, X):
+        return self.inner_.fit_transform(X)
+
+
+def fill_sentinel(X):
+    return np.where(X == -999, X[X != -999].mean(), X)
+
+
+def lump_rare(column):
+    return column.where(column.map(column.value_counts(normalize=True)) > 0.02, "other")
+
+
+def with_infinity(X):
+    return np.where(X[123, 2] == X, np.inf, X)
+
+
+SKEWED = FRAME.assign(kind=["rare"] * 3 + ["usual"] * 397)
+SKEWED.loc[211, "kind"] = None
+PAIRED = FRAME.assign(subject=np.random.default_rng(0).permutation(400) // 2)
+
+LEAKING = [
+    (lambda X: np.asarray(stats.mstats.winsorize(X, (0.01, 0.01), axis=0)), X),
+    (lambda X: X.assign(kind=lump_rare(X.kind)), SKEWED),
+    (lambda X: X.fillna({"kind": X.kind.mode()[0]}), SKEWED),
+    (lambda X: X.assign(kind=X.kind.astype("category").cat.codes), SKEWED),
+    (lambda X: X - X.groupby("subject").transform("mean"), PAIRED),
+    (lambda X: X.rolling(50).mean(), FRAME),
+    (lambda X: X.clip(max=X[np.isfinite(X)].max()), with_infinity(X)),
+    (
+        lambda X: X.assign(c2=X.c2.replace(np.inf, X.c0.mean())),
+        PAIRED.assign(c2=with_infinity(X)[:, 2].astype(np.float32)),
+    ),
+    (lambda X: stats.zscore(X) if len(X) > 100 else X, X),
+    (stats.zscore, X),
+    (stats.zscore, X.astype(np.float32)),
+    (lambda X: X / X.max(), X),
+    (lambda X: X - np.median(X, axis=0), X),
+    (lambda X: stats.rankdata(X, axis=0), X.tolist()),
+    (lambda X: X.clip(*np.quantile(X, [0.01, 0.99], axis=0)), X),
+    (lambda X: X.mean(axis=0) < X, X),
+    (lambda X: stats.zscore(X) + np.random.normal(size=X.shape), X),
+    (
+        lambda X: np.column_stack(
+            [stats.zscore(X), np.random.default_rng().random(len(X))]
+        ),
+        X,
+    ),
+    (fill_sentinel, np.where(X[123, 2] == X, -999, X)),
+    (
+        lambda X: np.where(np.isnan(X), np.nanmean(X, axis=0), X),
+        GAPPY.iloc[:, :6].to_numpy(),
+    ),
+    (lambda X: X.fillna(X.mean(numeric_only=True)), GAPPY),
+    (lambda X: X.fillna({"c4": X["c4"].median()}), GAPPY),
+    (lambda X: X.fillna({"kind": X["kind"].mode()[0]}), GAPPY),
+    (lambda X: X.ffill(), GAPPY),
+    (lambda X: X.assign(n=X.groupby("kind")["c0"].transform("count")), GAPPY),
+    (lambda X: X - X.groupby(X.index // 2).transform("mean"), FRAME),
+    (lambda X: X.rolling(3, min_periods=1).mean(), FRAME),
+    (lambda X: X.fill_null(strategy="mean"), pl.from_pandas(GAPPY.iloc[:, :6])),
+    (lambda X: X / X.max(), sparse.csr_matrix(np.abs(X))),
+    (lambda texts: [text[: min(map(len, texts))] for text in texts], TEXTS),
+    (lambda texts: TfidfVectorizer().fit_transform(texts), TEXTS),
+    (Refits(StandardScaler()), FRAME),
+    (Refits(CountVectorizer()), TEXTS),
+]
+
+
+@pytest.mark.parametrize("step, data", LEAKING, ids=range(len(LEAKING)))
+def test_batch_statistics_are_refused(step, data):
+    step = step if hasattr(step, "fit") else FunctionTransformer(step)
+    make_pipeline(clone(step), ANY_MODEL).fit(data, y)
+    with pytest.raises(LeakageError, match="learns from the rows it transforms"):
+        make_fold_safe_pipeline(step, ANY_MODEL).fit(data, y)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda step: [make_union(MinMaxScaler(), step), ANY_MODEL],
+        lambda step: [
+            make_column_transformer((step, ["c4"]), remainder="passthrough"),
+            ANY_MODEL,
+        ],
+        lambda step: [
+            make_column_transformer(("drop", ["c0"]), remainder=step),
+            ANY_MODEL,
+        ],
+        lambda step: [make_union(make_pipeline(MinMaxScaler(), step)), ANY_MODEL],
+        lambda step: [make_pipeline(step, ANY_MODEL)],
+        lambda step: [CalibratedClassifierCV(make_pipeline(step, MODEL))],
+        lambda step: [step, ms.GridSearchCV(MODEL, {"C": [1, 2]})],
+        lambda step: [step],
+    ],
+)
+def test_batch_statistics_are_found_at_any_depth(wrap):
+    fill = FunctionTransformer(
+        lambda X: np.where(np.isnan(X), np.nanmean(X, axis=0), X)
+    )
+    with pytest.raises(LeakageError, match="learns from the rows"):
+        make_fold_safe_pipeline(*wrap(fill)).fit(GAPPY.iloc[:, :6], y)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda step: make_column_transformer(
+            ("passthrough", ["c1"]), (step, ["c0", "subject"])
+        ),
+        lambda step: make_union(step),
+        lambda step: make_pipeline(FunctionTransformer(), step),
+    ],
+)
+@pytest.mark.parametrize("in_search", [False, True])
+def test_statistic_of_scattered_groups_is_found_in_composites(wrap, in_search):
+    centre = FunctionTransformer(lambda X: X.groupby("subject").transform("mean"))
+    model = make_fold_safe_pipeline(wrap(centre), ANY_MODEL)
+    if in_search:
+        model = NestedSearchCV(model, {"dummyclassifier__strategy": ["prior"]}, cv=2)
+    with pytest.raises(LeakageError, match="learns from the rows"):
+        model.fit(PAIRED, y)
+
+
+class LeavesOneOut(TransformerMixin, BaseEstimator):
+    def fit(self, X, y=None):
+        self.total_, self.n_rows_ = X.sum(axis=0), len(X)
+        return self
+
+    def fit_transform(self, X, y=None):
+        return X - (self.fit(X).total_ - X) / (self.n_rows_ - 1)
+
+    def transform(self, X):
+        return X - self.total_ / self.n_rows_
+
+
+def test_cross_fitted_step_passes():
+    ours, theirs = (
+        make(LeavesOneOut(), clone(MODEL)).fit(X, y).predict_proba(X)
+        for make in (make_fold_safe_pipeline, make_pipeline)
+    )
+    assert_array_equal(ours, theirs)
+
+
+@pytest.mark.parametrize("n_rows", [1000, 30_000])
+@pytest.mark.parametrize("in_columns", [False, True])
+def test_row_wise_step_is_cleared_on_few_rows(n_rows, in_columns):
+    sizes = []
+    step = FunctionTransformer(lambda X: sizes.append(len(X)) or 2 * X)
+    if in_columns:
+        step = make_column_transformer((MinMaxScaler(), [0]), (step, [1, 2]))
+    data = np.random.default_rng(0).normal(size=(n_rows, 3))
+    make_fold_safe_pipeline(step, ANY_MODEL).fit(data, data[:, 0] > 0)
+    assert sizes[0] == n_rows
+    assert 1 <= len(sizes[1:]) <= 5 and sum(sizes[1:]) < 0.05 * n_rows
+
+
+@given(st.integers(2, 300), st.integers(1, 5), st.sampled_from([0, 0.02, 0.5]))
+def test_verdict_holds_for_any_shape_and_share_of_gaps(n_rows, n_columns, gap_share):
+    rng = np.random.default_rng(n_rows)
+    data = rng.normal(size=(n_rows, n_columns))
+    data[2:][rng.random((n_rows - 2, n_columns)) < gap_share] = np.nan
+
+    def fit(function):
+        pipe = make_fold_safe_pipeline(FunctionTransformer(function), ANY_MODEL)
+        return pipe.fit(data, np.arange(n_rows) % 2)
+
+    fit(lambda X: np.nan_to_num(X) + np.random.default_rng(0).random(X.shape))
+    with pytest.raises(LeakageError):
+        fit(lambda X: np.nan_to_num(X) - np.nan_to_num(X).mean(axis=0))
+
+
+def test_batch_statistic_makes_noise_score():
+    # Rows are sorted by class, so a running total over the test fold gives it away.
+    labels, order = np.sort(LABELS), np.arange(100.0)[:, None] % 10
+    cumulative = FunctionTransformer(lambda X: X.cumsum(axis=0) / X.sum())
+    assert (
+        ms.cross_val_score(make_pipeline(cumulative, MODEL), order, labels).mean() > 0.9
+    )
+    with pytest.raises(LeakageError):
+        make_fold_safe_pipeline(cumulative, MODEL).fit(order, labels)
+
+
+STREAM = np.random.default_rng(0)
+
+
+class Jitters(TransformerMixin, BaseEstimator):
+    def fit(self, X, y=None):
+        self.rng_, self.n_calls_ = np.random.RandomState(0), 0
+        return self
+
+    def transform(self, X):
+        self.n_calls_ += 1
+        return (
+            X
+            + self.rng_.normal(size=X.shape)
+            + STREAM.random()
+            + np.random.rand()
+            + random.random()
+        )
+
+
+def test_probe_changes_no_result_state_or_stream():
+    def run(make):
+        np.random.seed(0)
+        random.seed(0)
+        STREAM.bit_generator.state = np.random.default_rng(0).bit_generator.state
+        noise = FunctionTransformer(lambda X: X + STREAM.normal(size=X.shape))
+        pipe = make(make_pipeline(Jitters(), noise), MODEL).fit(X, y)
+        return (
+            pipe.predict_proba(X),
+            pipe[0][0].n_calls_,
+            STREAM.random(),
+            np.random.rand(),
+            random.random(),
+        )
+
+    for ours, theirs in zip(run(make_fold_safe_pipeline), run(make_pipeline)):
+        assert_array_equal(ours, theirs)
+
+
+def takes_whole_folds_only(X):
+    assert len(X) == 200 and len(np.unique(X, axis=0)) == 200
+    return stats.zscore(X)
+
+
+def hidden_noise(X):
+    draws = np.frombuffer(os.urandom(X.size), np.uint8).reshape(X.shape)
+    return X * (draws > 0)
+
+
+HARMLESS = [
+    (np.abs, X),
+    (normalize, X.astype(np.float32)),
+    (lambda X: stats.zscore(X, axis=1), X),
+    (lambda X: X @ np.ones((6, 50), np.float32) / 3, X.astype(np.float32)),
+    (lambda X: X + np.random.normal(size=X.shape), X),
+    (lambda X: X + np.random.default_rng().normal(size=X.shape), X),
+    (lambda X: X + np.random.RandomState(0).normal(size=X.shape), X),
+    (lambda X: X * (np.random.default_rng().random(X.shape) > 0.02), X),
+    (lambda X: X.fillna({"c4": 0, "kind": "none"}).assign(ratio=X.c0 / X.c1), GAPPY),
+    (lambda X: X.join(FRAME.add_suffix("_again")), FRAME),
+    (lambda X: X.with_columns(pl.col("c0") * 2), pl.from_pandas(GAPPY)),
+    (lambda X: X.sign(), sparse.csr_matrix(X)),
+    (lambda texts: [text.upper() for text in texts], TEXTS),
+    (lambda texts: [text.split() for text in texts], TEXTS),
+    (lambda texts: [{"n": len(text)} for text in texts], TEXTS),
+    (np.random.poisson, np.abs(5 * X)),
+    (lambda X: np.random.default_rng(0).binomial(X, 0.8), np.abs(9 * X).astype(int)),
+    (takes_whole_folds_only, X),
+    (hidden_noise, X),
+    (lambda X: X + np.sin(np.arange(len(X)))[:, None], X),
+    (lambda X: X.reset_index(drop=True).astype({"kind": "category"}), GAPPY),
+]
+
+
+@pytest.mark.parametrize("function, data", HARMLESS, ids=range(len(HARMLESS)))
+def test_row_wise_and_unprobeable_steps_pass(function, data):
+    pipe = make_fold_safe_pipeline(FunctionTransformer(function), ANY_MODEL)
+    results = ms.cross_validate(
+        pipe, data, y, cv=2, return_train_score=True, error_score="raise"
+    )
+    assert np.isfinite(results["train_score"]).all()
+
+
+def example_of(name, kind):
+    """Return a transformer and data that it accepts."""
+    data, arguments = (
+        np.abs(X[:60]),
+        {
+            "ColumnTransformer": {"transformers": [("s", StandardScaler(), [0, 1])]},
+            "FeatureUnion": {"transformer_list": [("s", StandardScaler())]},
+            "SparseCoder": {"dictionary": np.eye(6)},
+            "RandomTreesEmbedding": {"n_estimators": 3},
+            "OneHotEncoder": {"handle_unknown": "ignore"},
+        }.get(name, {}),
+    )
+    if name in ("RFE", "RFECV", "SelectFromModel", "SequentialFeatureSelector"):
+        data, arguments = data[:, :3], {"estimator": MODEL}
+    elif name.startswith(("Stacking", "Voting")):
+        from sklearn.linear_model import Ridge
+
+        arguments = {"estimators": [("m", MODEL if "Classifier" in name else Ridge())]}
+    step = kind(**arguments)
+    quick = {"n_components": 1, "max_iter": 5, "n_clusters": 2}
+    step.set_params(
+        **{k: v for k, v in quick.items() if k in step.get_params(deep=False)}
+    )
+    if name.endswith("Vectorizer") and name != "DictVectorizer":
+        data = TEXTS[:60]
+    elif name in ("DictVectorizer", "FeatureHasher"):
+        data = [{"a": row[0], "b": row[1]} for row in data]
+    elif name in ("OrdinalEncoder", "TargetEncoder"):
+        data = np.arange(60)[:, None] % 3
+    elif name == "KernelCenterer":
+        data = data @ data.T
+    elif name == "IsotonicRegression":
+        step, data = step.set_params(out_of_bounds="clip"), data[:, 0]
+    elif name == "PatchExtractor":
+        step, data = step.set_params(patch_size=(2, 3)), data.reshape(60, 2, 3)
+    return step, data
+
+
+TRANSFORMERS = dict(all_estimators("transformer")) | {
+    "CountVectorizer": CountVectorizer,
+    "TfidfVectorizer": TfidfVectorizer,
+}
+# These transform targets, or no new rows, so no Pipeline can hold them.
+for unusable in ("LabelBinarizer", "LabelEncoder", "MultiLabelBinarizer", "TSNE"):
+    del TRANSFORMERS[unusable]
+
+
+@pytest.mark.parametrize("name", TRANSFORMERS)
+def test_no_stock_transformer_is_flagged(name):
+    step, data = example_of(name, TRANSFORMERS[name])
+    with quiet():
+        warnings.simplefilter("error", LeakageWarning)
+        pipe = make_fold_safe_pipeline(step, ANY_MODEL)
+        if name.startswith(("PLS", "CCA")):
+            # Their fit_transform returns a pair, so they can only come last.
+            pipe = make_fold_safe_pipeline(step)
+            assert len(pipe.fit(data, y[:60]).transform(data)) == 60
+            return
+        results = ms.cross_validate(
+            pipe, data, y[:60], cv=2, return_train_score=True, error_score="raise"
+        )
+    assert np.isfinite(results["test_score"]).all()
+
+
+class DrawsGaps(TransformerMixin, BaseEstimator):
+    def __init__(self):
+        self.pools_ = []
+
+    def fit(self, X, y=None):
+        self.pools_ = [column[np.isfinite(column)] for column in X.T]
+        return self
+
+    def transform(self, X):
+        X, rng = X.copy(), np.random.default_rng(0)
+        for column, pool in zip(X.T, self.pools_):
+            column[np.isnan(column)] = rng.choice(pool, np.isnan(column).sum())
+        return X
+
+
+def test_random_imputer_passes():
+    gappy = np.where(np.random.default_rng(0).random(X.shape) < 0.1, np.nan, X)
+    assert (
+        make_fold_safe_pipeline(DrawsGaps(), MODEL).fit(gappy, y).score(gappy, y) > 0.6
+    )

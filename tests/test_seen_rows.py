@@ -1,0 +1,134 @@
+"""`score` warns of rows that `fit` saw, and not of natural duplicates."""
+
+import pickle
+
+import numpy as np
+import pytest
+from helpers import classification
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+from scipy import sparse
+from sklearn import model_selection as ms
+from sklearn.base import clone
+from sklearn.datasets import load_iris
+from sklearn.dummy import DummyClassifier
+from sklearn.pipeline import make_pipeline
+
+from sknested import (
+    LeakageWarning,
+    make_fold_safe_pipeline,
+)
+from sknested._leakage.fingerprints import MOST_FINGERPRINTS, smallest_distinct
+
+pd = pytest.importorskip("pandas")
+pl = pytest.importorskip("polars")
+
+X, y = classification(400)
+FRAME = pd.DataFrame(X).add_prefix("c")
+GAPPY = FRAME.assign(kind=["u", "u", "v", "w"] * 100)
+GAPPY.loc[317, "c4"] = GAPPY.loc[211, "kind"] = np.nan
+ANY_MODEL = DummyClassifier()
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        X,
+        FRAME,
+        GAPPY,
+        pl.from_pandas(GAPPY),
+        sparse.csr_matrix(X),
+        [f"text {row}" for row in range(400)],
+        np.random.default_rng(0).random((400, 250)) > 0.5,
+    ],
+    ids=range(7),
+)
+def test_score_on_seen_rows_warns(data):
+    pipe = make_fold_safe_pipeline(ANY_MODEL).fit(data[:300], y[:300])
+    pipe.score(data[300:], y[300:])
+    pipe.score(data[:300][::-1], y[:300][::-1])
+    make_pipeline(clone(ANY_MODEL)).fit(data[:300], y[:300]).score(data[250:], y[250:])
+    for rows, share in (
+        (slice(250, 400), "33%"),
+        (slice(0, 50), "100%"),
+        (slice(None), "75%"),
+    ):
+        with pytest.warns(LeakageWarning, match=f"About {share} of the rows"):
+            pipe.score(data[rows], y[rows])
+    pipe.set_params(on_leak="ignore").fit(data, y).score(data[:50], y[:50])
+
+
+@pytest.mark.parametrize("width", [None, 3, 8, 12, 16])
+def test_natural_duplicates_do_not_warn(width):
+    data, labels = load_iris(return_X_y=True)
+    if width:
+        data, labels = np.random.default_rng(width).integers(2, size=(400, width)), y
+    cv = ms.RepeatedKFold(n_splits=4, n_repeats=10, random_state=0)
+    results = ms.cross_validate(
+        make_fold_safe_pipeline(ANY_MODEL),
+        data,
+        labels,
+        cv=cv,
+        return_train_score=True,
+        error_score="raise",
+    )
+    assert len(results["test_score"]) == 40
+
+
+LONG = np.random.default_rng(0).normal(size=(90_000, 3))
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: LONG,
+        lambda: pd.DataFrame({"kind": "u", "sign": LONG[:, 0] > 0, "x": LONG[:, 1]}),
+        lambda: pl.DataFrame({"sign": LONG[:, 0] > 0, "x": LONG[:, 1]}),
+        lambda: np.random.default_rng(0).integers(9, size=(len(LONG), 12)),
+        lambda: sparse.csr_matrix(LONG),
+    ],
+    ids=["array", "pandas", "polars", "no distinct column", "sparse"],
+)
+def test_long_data_leave_a_small_sample_and_no_rows(build):
+    data, labels = build(), LONG[:, 0] > 0
+    pipe = make_fold_safe_pipeline(ANY_MODEL).fit(data[:60_000], labels[:60_000])
+    stored = pickle.dumps(pipe)
+    assert len(stored) < 80_000 and LONG[0, 1].tobytes() not in stored
+    pipe.score(data[60_000:], labels[60_000:])
+    pipe.score(data[:60_000][::-1], labels[:60_000])
+    pipe.score(data[-1:], labels[-1:])
+    with pytest.warns(LeakageWarning, match="About (9|10|11)%"):
+        pickle.loads(stored).score(data[57_000:87_000], labels[57_000:87_000])
+
+
+def test_rows_that_share_only_the_sampled_column_are_not_seen():
+    before, after = LONG[:30_000], LONG[30_000:60_000].copy()
+    after[:, 0] = before[:, 0]
+    labels = before[:, 0] > 0
+    pipe = make_fold_safe_pipeline(ANY_MODEL).fit(before, labels)
+    assert pipe.score(after[:9000], labels[:9000]) > 0.4
+
+
+@pytest.mark.parametrize("n_distinct", [3, 3000, 300_000])
+def test_natural_duplicates_in_long_data_do_not_warn(n_distinct):
+    rng = np.random.default_rng(0)
+    data = rng.normal(size=(n_distinct, 2))[rng.integers(n_distinct, size=60_000)]
+    pipe = make_fold_safe_pipeline(ANY_MODEL)
+    scores = ms.cross_val_score(pipe, data, np.arange(60_000) % 2, error_score="raise")
+    assert_array_equal(scores, 0.5)
+
+
+@given(
+    st.integers(1, 3 * MOST_FINGERPRINTS), st.integers(1, 50_000), st.integers(0, 60)
+)
+def test_sample_of_hashes_is_the_start_of_their_sorted_list(size, n_distinct, shift):
+    rng = np.random.default_rng(size)
+    values = rng.integers(2**64, size=n_distinct, dtype=np.uint64) >> np.uint64(shift)
+    hashes = rng.choice(values, size)
+    kept, counts = smallest_distinct(hashes)
+    expected = np.unique(hashes, return_counts=True)
+    assert_array_equal(kept, expected[0][: len(kept)])
+    assert_array_equal(counts, expected[1][: len(kept)])
+    assert len(kept) <= MOST_FINGERPRINTS
+    assert counts.sum() >= min(size, MOST_FINGERPRINTS)
