@@ -39,10 +39,11 @@ class Batches:
         # A generator of its own, so that no stream of the user's is touched.
         shuffled = np.random.default_rng(0).choice(n_rows, n_drawn, replace=False)
         first, second = np.resize(shuffled, 2)
-        gaps, unusual = gap_rows(X), unusual_rows(X)
+        gaps, (ends, outliers, rare) = gap_rows(X), unusual_rows(X)
         # Rows of one group, which a statistic per group needs, tend to be adjacent.
         neighbours = (first + np.arange(_NEIGHBOURS)) % n_rows
-        anchors = list(dict.fromkeys([*gaps, *unusual, second, *neighbours]))
+        chosen = [*gaps, *ends, *outliers, *rare, second, *neighbours]
+        anchors = list(dict.fromkeys(chosen))
         self._rows = np.concatenate([anchors, shuffled[~np.isin(shuffled, anchors)]])
         self.small = 3 * len(anchors)
         # Shares of the data, so that probing costs a share of fitting.
@@ -50,9 +51,10 @@ class Batches:
         self.large = max(n_drawn, self.medium)
         self.sample = max(len(anchors), min(n_rows // 50, self.medium // 2))
         # Many copies of one row move even a median or a most frequent value.
-        self._visits = [([*gaps, second], host) for host in unusual or neighbours[-1:]]
+        self._visits = [([*gaps, second], host) for host in ends or neighbours[-1:]]
+        self._visits += [(gaps, host) for host in rare if gaps]
         # Among its own copies, a gap has nothing to be filled from.
-        alone = dict.fromkeys([first, *unusual[:1], *gaps])
+        alone = dict.fromkeys([first, *ends[:1], *rare, *gaps])
         self._visits += [([], host) for host in alone]
 
     def crowd(self, size: int) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Finding the few rows that filling, clipping or lumping would change."""
 
 from collections import Counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -11,6 +11,8 @@ from .._sklearn import num_samples
 
 _MOST_GAP_ROWS = 12
 _MOST_RARE_ROWS = 3
+# Wide rows are costly to transform, so fewer are taken.
+_CELLS_OF_OUTLIERS = 1024
 _ROWS_SEARCHED = 2000
 _COLUMNS_SEARCHED = 200
 
@@ -68,9 +70,9 @@ def gap_rows(X: Any) -> list[int]:
     return rows
 
 
-def _extreme_rows(numbers: np.ndarray) -> list[int]:
-    """Return the rows at both ends of the column with the farthest outlier."""
-    table = numbers.astype(float)
+def _extreme_rows(numbers: np.ndarray) -> tuple[list[int], list[int]]:
+    """Return the `ends` and the `outliers` of a table of numbers."""
+    table = numbers[:, :_COLUMNS_SEARCHED].astype(float)
     is_gap = ~np.isfinite(table)
     if is_gap.any():
         table[is_gap] = 0
@@ -78,8 +80,10 @@ def _extreme_rows(numbers: np.ndarray) -> list[int]:
         table = np.where(is_gap, means, table)
     distances = np.abs(table - table.mean(axis=0))
     typical = np.maximum(distances.mean(axis=0), np.finfo(float).tiny)
-    column = table[:, (distances.max(axis=0) / typical).argmax()]
-    return [int(column.argmax()), int(column.argmin())]
+    order = np.argsort(-distances.max(axis=0) / typical, kind="stable")
+    farthest, several = table[:, order[0]], order[: _CELLS_OF_OUTLIERS // len(order)]
+    ends = [int(farthest.argmax()), int(farthest.argmin())]
+    return ends, distances[:, several].argmax(axis=0).tolist()
 
 
 def _rare_rows(columns: list[np.ndarray]) -> list[int]:
@@ -95,19 +99,26 @@ def _rare_rows(columns: list[np.ndarray]) -> list[int]:
     return rows
 
 
-def unusual_rows(X: Any) -> list[int]:
-    """Return rows with extreme numbers or rare categories, from a part of `X`."""
+class Unusual(NamedTuple):
+    """Positions of rows with extreme numbers or rare categories."""
+
+    ends: list[int]  # of the column with the farthest outlier
+    outliers: list[int]  # one for each of several columns
+    rare: list[int]
+
+
+def unusual_rows(X: Any) -> Unusual:
+    """Find unusual rows in an evenly spread part of `X`."""
     if sparse.issparse(X):
-        return []
+        return Unusual([], [], [])
     n_rows = num_samples(X)
     searched = np.arange(0, n_rows, max(n_rows // _ROWS_SEARCHED, 1))
     table = take(first_columns(X, _COLUMNS_SEARCHED), searched)
-    numbers, rows = _numbers_in(table), []
+    numbers, rare = _numbers_in(table), []
     if numbers is None:
         columns = columns_of(table)
-        rows = _rare_rows([c for c in columns if c.dtype.kind in "OU"])
+        rare = _rare_rows([c for c in columns if c.dtype.kind in "OU"])
         numeric = [c for c in columns if c.dtype.kind in "biuf"]
         numbers = np.column_stack(numeric) if numeric else np.empty(0)
-    if numbers.size:
-        rows = _extreme_rows(numbers[:, :_COLUMNS_SEARCHED]) + rows
-    return searched[rows].tolist()
+    extreme = _extreme_rows(numbers) if numbers.size else ([], [])
+    return Unusual(*(searched[rows].tolist() for rows in (*extreme, rare)))

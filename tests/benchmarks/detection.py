@@ -100,7 +100,7 @@ HARMLESS = {
     "z-score by row": lambda X: stats.zscore(X.iloc[:, :3], axis=1),
     "single precision": lambda X: X.iloc[:, :3].to_numpy("f") @ np.ones((3, 40), "f"),
     "fill with a constant": lambda X: X.fillna({"missing": 0, "unknown": "none"}),
-    "drop rows": lambda X: X.dropna(),
+    "new index": lambda X: X.reset_index(drop=True),
     "change types": lambda X: X.astype({"kind": "category", "x1": str}),
     "seeded noise": lambda X: X.x1 + np.random.default_rng(0).normal(size=len(X)),
     "unseeded noise": lambda X: X.x1 + np.random.default_rng().normal(size=len(X)),
