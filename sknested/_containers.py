@@ -35,6 +35,8 @@ def take(value: Any, rows: np.ndarray) -> Any:
         return None
     if type(value) is np.ndarray:
         return value[rows]
+    if is_labelled(value) and isinstance(rows, np.ndarray) and rows.dtype.kind == "i":
+        return value.take(rows)
     return safe_indexing(value, rows)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._sklearn import num_samples
-from .telling_rows import gap_rows, unusual_rows
+from .telling_rows import gap_rows, plain, unusual_rows
 
 _NEIGHBOURS = 6
 # Among this many equal values, another lies over three standard deviations out.
@@ -34,6 +34,7 @@ class Batches:
     """
 
     def __init__(self, X: Any) -> None:
+        X = plain(X)
         n_rows = num_samples(X)
         n_drawn = min(n_rows, _LARGE_CROWD)
         # A generator of its own, so that no stream of the user's is touched.

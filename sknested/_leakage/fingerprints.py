@@ -7,11 +7,12 @@ import numpy as np
 from scipy import sparse
 
 from .._containers import columns_of, first_columns, is_frame, is_labelled, take
-from .._sklearn import num_samples
 
 MOST_FINGERPRINTS = 2**13
 _HEAD = 200
 _KEY_COLUMNS = 32
+# The column may have only a thousand values, of which enough must pass.
+_LEAST_SHARE = 1 / 16
 _ROWS_IN_CACHE = 4096
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
@@ -83,10 +84,10 @@ def smallest_distinct(hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return kept[starts[:MOST_FINGERPRINTS]], counts[:MOST_FINGERPRINTS]
 
 
-def _column(X: Any, place: int) -> np.ndarray:
+def _column(X: Any, place: int, rows: slice = slice(None)) -> np.ndarray:
     if not is_frame(X):
-        return np.asarray(X)[:, place]
-    return np.asarray(X.iloc[:, place] if is_labelled(X) else X[:, place])
+        return np.asarray(X)[rows, place]
+    return np.asarray((X.iloc[:, place].array if is_labelled(X) else X[:, place])[rows])
 
 
 class Sieve(NamedTuple):
@@ -98,16 +99,15 @@ class Sieve(NamedTuple):
     @classmethod
     def of(cls, X: Any) -> "Sieve | None":
         """Return a sieve for a long table with a column of mostly distinct numbers."""
-        n_rows = num_samples(X)
         is_table = is_frame(X) or (isinstance(X, np.ndarray) and X.ndim == 2)
-        if not is_table or n_rows <= 2 * MOST_FINGERPRINTS:
+        if not is_table or (n_rows := len(X)) <= 2 * MOST_FINGERPRINTS:
             return None
         every = slice(None, None, n_rows // _HEAD)
-        spread = X.iloc[every] if is_labelled(X) else X[every]
+        share = max(MOST_FINGERPRINTS / n_rows, _LEAST_SHARE)
         for place in range(min(X.shape[1], _KEY_COLUMNS)):
-            column = _column(spread, place)
+            column = _column(X, place, every)
             if column.dtype.kind in "iuf" and _share_distinct(column) > 0.9:
-                return cls(place, 2**64 * MOST_FINGERPRINTS // n_rows)
+                return cls(place, int(2**64 * share))
         return None
 
     def rows_of(self, X: Any) -> np.ndarray:

@@ -25,7 +25,10 @@ Rows = Callable[[np.ndarray], Any]
 
 def transformed_rows(step: Any, X: Any, rows: np.ndarray) -> Any:
     """Transform some rows with a copy of a step, which may refit or keep a state."""
-    return copy.deepcopy(step).transform(duplicate(take(X, rows)))
+    batch = take(X, rows)
+    # The items of a list are still the caller's.
+    batch = duplicate(batch) if isinstance(batch, list) else batch
+    return copy.deepcopy(step).transform(batch)
 
 
 def depends_on_company(step: Any, X: Any, made: Rows | None) -> bool:

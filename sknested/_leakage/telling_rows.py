@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._containers import columns_of, first_columns, is_frame, take
+from .._containers import columns_of, first_columns, is_frame, is_labelled, take
 from .._sklearn import num_samples
 
 _MOST_GAP_ROWS = 12
@@ -17,14 +17,17 @@ _ROWS_SEARCHED = 2000
 _COLUMNS_SEARCHED = 200
 
 
-def _numbers_in(X: Any) -> np.ndarray | None:
-    """Return `X` as an array, if it holds numbers of a single type."""
-    if hasattr(X, "iloc") and is_frame(X):
-        kind, *others = set(X.dtypes)
-        if not others and isinstance(kind, np.dtype):
-            X = X.to_numpy()
-    is_numeric = isinstance(X, np.ndarray) and X.dtype.kind in "biuf"
-    return np.asarray(X).reshape(len(X), -1) if is_numeric else None
+def plain(X: Any) -> Any:
+    """Return numbers of one type as a 2-D array, which is quickest to search."""
+    if is_labelled(X) and is_frame(X):
+        kinds = set(X.dtypes)
+        if len(kinds) == 1 and all(isinstance(kind, np.dtype) for kind in kinds):
+            X = X.to_numpy() if kinds.pop().kind in "biuf" else X
+    return np.asarray(X).reshape(len(X), -1) if _is_numeric(X) else X
+
+
+def _is_numeric(X: Any) -> bool:
+    return isinstance(X, np.ndarray) and X.dtype.kind in "biuf"
 
 
 def _is_gap(column: np.ndarray) -> np.ndarray:
@@ -39,12 +42,12 @@ def _is_gap(column: np.ndarray) -> np.ndarray:
 
 def _gaps(X: Any) -> np.ndarray:
     """Return a table that is True where a value is missing or infinite."""
-    if (numbers := _numbers_in(X)) is not None:
+    if _is_numeric(X):
         # One gap spoils the sum of squares, which is far cheaper than a table.
-        values = numbers.ravel(order="K")
+        values = X.ravel(order="K")
         if values.dtype.kind != "f" or np.isfinite(values @ values):
             return np.zeros((0, 0), dtype=bool)
-        return ~np.isfinite(numbers)
+        return ~np.isfinite(X)
     if not hasattr(X, "isna"):
         return np.column_stack([_is_gap(column) for column in columns_of(X)])
     table = X if is_frame(X) else X.to_frame()
@@ -114,8 +117,8 @@ def unusual_rows(X: Any) -> Unusual:
     n_rows = num_samples(X)
     searched = np.arange(0, n_rows, max(n_rows // _ROWS_SEARCHED, 1))
     table = take(first_columns(X, _COLUMNS_SEARCHED), searched)
-    numbers, rare = _numbers_in(table), []
-    if numbers is None:
+    numbers, rare = table, []
+    if not _is_numeric(table):
         columns = columns_of(table)
         rare = _rare_rows([c for c in columns if c.dtype.kind in "OU"])
         numeric = [c for c in columns if c.dtype.kind in "biuf"]
