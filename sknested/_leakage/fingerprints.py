@@ -1,12 +1,14 @@
 """Hashing rows, and sampling them by value so that equal rows fare alike."""
 
 import zlib
+from collections.abc import Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from .._containers import columns_of, first_columns, is_frame, is_labelled, take
+from .._containers import columns_of, first_columns, is_frame, is_labelled
 
 MOST_FINGERPRINTS = 2**13
 _HEAD = 200
@@ -48,6 +50,13 @@ def _share_distinct(column: np.ndarray) -> float:
     return len(set(_bits(column).tolist())) / len(column)
 
 
+def _lazy_columns(table: Any) -> Iterator[Any]:
+    """Yield the columns unconverted, as texts are slow to make into arrays."""
+    if is_labelled(table):
+        return (column.array for _, column in table.items())
+    return iter(table.get_columns() if is_frame(table) else np.asarray(table).T)
+
+
 def row_hashes(
     X: Any, n_columns: int | None, sieve: "Sieve | None"
 ) -> tuple[np.ndarray, bool]:
@@ -55,9 +64,11 @@ def row_hashes(
     if sparse.issparse(X):
         projection = np.random.RandomState(0).random_sample(X.shape[1]) + 1
         return _mix(_mix(_bits(X.tocsr() @ projection))), False
-    table = first_columns(X, n_columns)
-    table = table if sieve is None else take(table, sieve.rows_of(X))
-    columns = columns_of(table)[:n_columns]
+    if sieve is None:
+        columns = columns_of(first_columns(X, n_columns))[:n_columns]
+    else:
+        rows = sieve.rows_of(X)
+        columns = [np.asarray(c[rows]) for c in islice(_lazy_columns(X), n_columns)]
     hashes = np.zeros(len(columns[0]), dtype=np.uint64)
     is_numeric = all(column.dtype.kind in "biuf" for column in columns)
     # Texts may read as numbers in one block and not in the next.
@@ -84,12 +95,6 @@ def smallest_distinct(hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return kept[starts[:MOST_FINGERPRINTS]], counts[:MOST_FINGERPRINTS]
 
 
-def _column(X: Any, place: int, rows: slice = slice(None)) -> np.ndarray:
-    if not is_frame(X):
-        return np.asarray(X)[rows, place]
-    return np.asarray((X.iloc[:, place].array if is_labelled(X) else X[:, place])[rows])
-
-
 class Sieve(NamedTuple):
     """Keeps a share of rows by the hash of one column, to spare hashing the rest."""
 
@@ -104,13 +109,14 @@ class Sieve(NamedTuple):
             return None
         every = slice(None, None, n_rows // _HEAD)
         share = max(MOST_FINGERPRINTS / n_rows, _LEAST_SHARE)
-        for place in range(min(X.shape[1], _KEY_COLUMNS)):
-            column = _column(X, place, every)
+        for place, whole in enumerate(islice(_lazy_columns(X), _KEY_COLUMNS)):
+            column = np.asarray(whole[every])
             if column.dtype.kind in "iuf" and _share_distinct(column) > 0.9:
                 return cls(place, int(2**64 * share))
         return None
 
     def rows_of(self, X: Any) -> np.ndarray:
         """Return the positions of the rows that pass."""
-        hashes = _mix(_bits(_column(X, self.column)))
+        key = next(islice(_lazy_columns(X), self.column, None))
+        hashes = _mix(_bits(np.asarray(key)))
         return np.flatnonzero(hashes <= np.uint64(self.limit))
