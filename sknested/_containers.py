@@ -36,7 +36,8 @@ def take(value: Any, rows: np.ndarray) -> Any:
     if type(value) is np.ndarray:
         return value[rows]
     if is_labelled(value) and isinstance(rows, np.ndarray) and rows.dtype.kind == "i":
-        return value.take(rows)
+        # pandas shares the data when all rows are taken in their order.
+        return value.take(rows).copy() if len(rows) == len(value) else value.take(rows)
     return safe_indexing(value, rows)
 
 

@@ -96,9 +96,11 @@ def may_overwrite_input(step: Any) -> bool:
     if type(step) is FeatureUnion:
         return any(may_overwrite_input(part) for _, part in step.transformer_list)
     if type(step) is ColumnTransformer:
-        # A function that chooses columns is given the data too.
+        # A function that chooses columns is given the data too. A slice may return
+        # a polars frame itself, whose columns are then renamed.
         return may_overwrite_input(step.remainder) or any(
             may_overwrite_input(part)
+            or isinstance(columns, slice)
             or (callable(columns) and type(columns) is not make_column_selector)
             for _, part, columns in step.transformers
         )

@@ -4,7 +4,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from helpers import regression
+from helpers import SKLEARN_VERSION, regression
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
 from sklearn.base import BaseEstimator, TransformerMixin, clone
@@ -70,6 +70,7 @@ def first_column_after_doubling(X):
         make_column_transformer(("passthrough", first_column_after_doubling)),
         make_column_transformer(("passthrough", slice(0, 6))),
         make_union(make_pipeline("passthrough", Doubles())),
+        make_pipeline(StandardScaler(copy=False), Doubles()),
         make_union("passthrough", FunctionTransformer(np.negative)),
     ],
 )
@@ -83,7 +84,7 @@ def test_composite_steps_leave_the_callers_data_alone(step, container):
     "step",
     [
         make_column_transformer((StandardScaler(), make_column_selector())),
-        make_column_transformer(("passthrough", slice(0, 6))),
+        make_column_transformer(("passthrough", list(range(6)))),
         make_union("passthrough", StandardScaler()),
         make_union("passthrough"),
         FunctionTransformer(np.log1p, inverse_func=np.expm1),
@@ -105,3 +106,22 @@ def test_steps_that_cannot_write_get_the_data_itself(step, output):
         pipe.fit(rows, YR)
     assert spy.call_args_list[0].args[1] is rows
     assert rows.equals(pd.DataFrame(np.abs(XR)).add_prefix("c"))
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        make_column_transformer(("passthrough", slice(None))),
+        make_column_transformer(("passthrough", [0, 1, 2, 3, 4, 5])),
+        make_column_transformer(("drop", []), remainder="passthrough"),
+        make_union("passthrough"),
+        make_union(FunctionTransformer(feature_names_out="one-to-one")),
+    ],
+)
+@pytest.mark.skipif(SKLEARN_VERSION < (1, 9), reason="cannot read polars column names")
+def test_polars_columns_keep_their_names(step):
+    names = list("abcdef")
+    rows = pytest.importorskip("polars").DataFrame(XR, schema=names)
+    with config_context(transform_output="polars"):
+        make_fold_safe_pipeline(step, Lasso()).fit(rows, YR)
+    assert rows.columns == names

@@ -3,6 +3,7 @@
 import os
 import random
 import warnings
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -33,6 +34,7 @@ from sknested import (
     NestedSearchCV,
     make_fold_safe_pipeline,
 )
+from sknested._leakage.outputs import differing_columns
 
 pd = pytest.importorskip("pandas")
 pl = pytest.importorskip("polars")
@@ -81,6 +83,9 @@ LEAKING = [
     (lambda X: X.assign(kind=X.kind.astype("category").cat.codes), SKEWED),
     (lambda X: X - X.groupby("subject").transform("mean"), PAIRED),
     (lambda X: X.rolling(50).mean(), FRAME),
+    (lambda X: X.ffill(), FRAME.assign(c0=FRAME.c0.mask(FRAME.index % 10 == 0))),
+    (lambda X: X.bfill(), FRAME.assign(c0=FRAME.c0.mask(FRAME.index % 10 == 9))),
+    (lambda X: X.join(X.rank().add_prefix("rank_")), FRAME),
     (lambda X: X.clip(max=X[np.isfinite(X)].max()), with_infinity(X)),
     (
         lambda X: X.assign(c2=X.c2.replace(np.inf, X.c0.mean())),
@@ -223,6 +228,30 @@ def test_verdict_holds_for_any_shape_and_share_of_gaps(n_rows, n_columns, gap_sh
     fit(lambda X: np.nan_to_num(X) + np.random.default_rng(0).random(X.shape))
     with pytest.raises(LeakageError):
         fit(lambda X: np.nan_to_num(X) - np.nan_to_num(X).mean(axis=0))
+
+
+def test_step_that_joins_a_batch_with_itself_gets_few_copies():
+    sizes = []
+
+    def joined(X):
+        X = X.join(X.abs().add_prefix("abs_")).join((X**2).add_prefix("square_"))
+        sizes.append(len(X))
+        return X
+
+    make_fold_safe_pipeline(FunctionTransformer(joined), ANY_MODEL).fit(FRAME, y)
+    assert len(sizes) > 1 and max(sizes[1:]) < len(FRAME)
+
+
+@pytest.mark.parametrize("kind", [sparse.csr_matrix, sparse.csr_array])
+@given(st.integers(0, 10_000))
+def test_sparse_outputs_compare_as_dense_ones_do(kind, seed):
+    rng = np.random.default_rng(seed)
+    first = rng.choice([0, 0, 0, 1, -50, np.nan, np.inf], size=(4, 9))
+    second = first + rng.choice([0, 1e-12, 1e-3], first.shape, p=[0.8, 0.1, 0.1])
+    expected = differing_columns(first, second)
+    assert_array_equal(differing_columns(kind(first), second), expected)
+    with mock.patch.object(kind, "toarray", side_effect=MemoryError):
+        assert_array_equal(differing_columns(kind(first), kind(second)), expected)
 
 
 def test_batch_statistic_makes_noise_score():

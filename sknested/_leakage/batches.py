@@ -1,7 +1,7 @@
 """Putting rows in company so odd that a statistic of the batch must show."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,27 @@ _NEIGHBOURS = 6
 _HOST_COPIES = 11
 _MEDIUM_CROWD = (128, 1024)
 _LARGE_CROWD = 4096
+
+
+class Trial(NamedTuple):
+    """A crowd, and rival batches of its length with the places where rows are shared.
+
+    As length and places agree, seeded noise treats the shared rows alike in both.
+    """
+
+    crowd: np.ndarray
+    rivals: list[tuple[np.ndarray, np.ndarray]]
+
+
+def _trial(crowd: np.ndarray, size: int, plans: list[tuple[Any, Any]]) -> Trial:
+    """Build a rival from each pair of shared rows and rows that fill up the rest."""
+    rivals = []
+    for shared, filling in plans:
+        places = np.flatnonzero(np.isin(crowd, shared))
+        rival = np.resize(filling, size)
+        rival[places] = crowd[places]
+        rivals.append((rival, places))
+    return Trial(np.resize(crowd, size), rivals)
 
 
 class Batches:
@@ -63,22 +84,22 @@ class Batches:
         return np.sort(self._rows[:size], kind="stable")
 
     def odd(self) -> Iterator[np.ndarray]:
-        """Yield the odd batches, each as short as it can be."""
+        """Yield the odd batches, those with the fewest copies of a row first."""
         yield self._rows[: self.sample]
-        for guests, host in self._visits:
-            yield np.array(guests + [host] * (_HOST_COPIES if guests else 2))
+        for guests, host in reversed(self._visits):
+            # Copies on both sides, for steps that look back and those that look ahead.
+            n_after = _HOST_COPIES - 1 if guests else 1
+            yield np.array([host, *guests] + [host] * n_after)
 
-    def rivals(self, size: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yield odd batches of `size` rows, and the places they share with the crowd.
+    def trial(self, size: int) -> Trial:
+        """Return a trial whose rivals are the odd batches, grown to `size` rows."""
+        sample, host = self._rows[: min(self.sample, size // 3)], self._visits[0][1]
+        plans: list[tuple[Any, Any]] = [(sample, sample), (sample, host)]
+        plans += [([*guests, host], host) for guests, host in self._visits]
+        return _trial(self.crowd(size), size, plans)
 
-        As length and places agree, seeded noise treats those rows alike in both.
-        """
-        crowd, sample = self.crowd(size), self._rows[: min(self.sample, size // 3)]
-        host = self._visits[0][1]
-        visits: list[tuple[Any, Any]] = [(sample, sample), (sample, host)]
-        visits += [([*guests, host], host) for guests, host in self._visits]
-        for shared, filling in visits:
-            places = np.flatnonzero(np.isin(crowd, shared))
-            rival = np.resize(filling, size)
-            rival[places] = crowd[places]
-            yield rival, places
+    def trial_without_copies(self, size: int) -> Trial:
+        """Return a trial of up to `size` rows, in which no batch has a row twice."""
+        size = min(size, len(self._rows) // 2)
+        shared, others = self._rows[: max(size // 3, 1)], self._rows[size : 2 * size]
+        return _trial(self.crowd(size), size, [(shared, others)])

@@ -27,22 +27,40 @@ def as_table(output: Any) -> Any:
 
 def differing_columns(first: Any, second: Any) -> np.ndarray:
     """Tell for each column whether two tables differ by more than rounding."""
-    if sparse.issparse(first):
-        used = np.union1d(first.indices, second.indices)
-        differs = np.zeros(first.shape[1], dtype=bool)
-        differs[used] = differing_columns(
-            *(t[:, used].toarray() for t in (first, second))
-        )
-        return differs
+    if sparse.issparse(first) and sparse.issparse(second):
+        return _differing_sparse_columns(first, second)
+    first, second = (t.toarray() if sparse.issparse(t) else t for t in (first, second))
     if first.dtype.kind not in "biuf" or second.dtype.kind not in "biuf":
         return np.array([_objects_differ(*pair) for pair in zip(first.T, second.T)])
     if np.array_equal(first, second):
         return np.zeros(first.shape[1], dtype=bool)
-    tolerance = 1e-4 if np.float32 in (first.dtype, second.dtype) else 1e-9
+    limits = _tolerance(first, second) * _magnitudes(first).max(axis=0)
+    return np.asarray(_apart(first, second, limits).any(axis=0))
+
+
+def _differing_sparse_columns(first: Any, second: Any) -> np.ndarray:
+    differs = np.zeros(first.shape[1], dtype=bool)
+    rows, columns = (first != second).nonzero()
+    if len(rows):
+        scale = np.zeros(first.shape[1])
+        np.maximum.at(scale, first.indices, _magnitudes(first.data))
+        ours, theirs = (np.asarray(t[rows, columns]).ravel() for t in (first, second))
+        limits = _tolerance(first, second) * scale[columns]
+        differs[columns[_apart(ours, theirs, limits)]] = True
+    return differs
+
+
+def _tolerance(first: Any, second: Any) -> float:
+    return 1e-4 if np.float32 in (first.dtype, second.dtype) else 1e-9
+
+
+def _magnitudes(values: np.ndarray) -> np.ndarray:
+    return np.abs(np.where(np.isfinite(values), values, 0), dtype=float)
+
+
+def _apart(first: np.ndarray, second: np.ndarray, limits: np.ndarray) -> np.ndarray:
     first, second = first.astype(float), second.astype(float)
-    scale = np.abs(np.where(np.isfinite(first), first, 0)).max(axis=0)
-    same = np.isclose(first, second, rtol=0, atol=tolerance * scale, equal_nan=True)
-    return ~same.all(axis=0)
+    return ~np.isclose(first, second, rtol=0, atol=limits, equal_nan=True)
 
 
 def _objects_differ(first: np.ndarray, second: np.ndarray) -> bool:

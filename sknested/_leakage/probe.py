@@ -9,7 +9,7 @@ from scipy import sparse
 
 from .._containers import duplicate, take
 from .._references import has_foreign_method
-from .batches import Batches
+from .batches import Batches, Trial
 from .outputs import as_table, differing_columns
 from .randomness import may_draw, streams_restored
 
@@ -23,12 +23,13 @@ _COPIES = 64
 Rows = Callable[[np.ndarray], Any]
 
 
+class _RowsMultiplied(Exception):
+    """A step joins a batch with itself, so copies of a row would exhaust memory."""
+
+
 def transformed_rows(step: Any, X: Any, rows: np.ndarray) -> Any:
     """Transform some rows with a copy of a step, which may refit or keep a state."""
-    batch = take(X, rows)
-    # The items of a list are still the caller's.
-    batch = duplicate(batch) if isinstance(batch, list) else batch
-    return copy.deepcopy(step).transform(batch)
+    return copy.deepcopy(step).transform(duplicate(take(X, rows)))
 
 
 def depends_on_company(step: Any, X: Any, made: Rows | None) -> bool:
@@ -43,46 +44,58 @@ def depends_on_company(step: Any, X: Any, made: Rows | None) -> bool:
 
         def run(rows: np.ndarray) -> Any:
             table = as_table(transformed_rows(step, X, rows))
-            if table.shape[0] != len(rows):
-                raise ValueError("The step does not return one row for each row.")
+            if table.shape[0] > len(rows):
+                raise _RowsMultiplied
+            if table.shape[0] < len(rows):
+                raise ValueError("The step drops rows.")
             return table
 
         def rerun(rows: np.ndarray) -> Any:
             rewind()
             return run(rows)
 
-        if _repeats_itself(run, batches, made):
-            return False
-        draws = may_draw(step)
-        sizes = [batches.small]
-        # A step that draws or cross-fits always gets here, so its trial stays short.
-        if not draws:
-            may_cross_fit = has_foreign_method(step, "fit_transform")
-            sizes.append(batches.medium if may_cross_fit else batches.large)
-        return any(_fails_trial(rerun, batches, size, draws) for size in sizes)
+        try:
+            if _repeats_itself(run, batches, made):
+                return False
+            draws = may_draw(step)
+            trials = map(batches.trial, _trial_sizes(step, batches, draws))
+            return any(_fails(rerun, trial, draws) for trial in trials)
+        except _RowsMultiplied:
+            # Draws are told from leaks by copies of rows, which this step rules out.
+            trials = map(batches.trial_without_copies, (batches.small, batches.medium))
+            return not may_draw(step) and any(_fails(rerun, t, False) for t in trials)
+
+
+def _trial_sizes(step: Any, batches: Batches, draws: bool) -> list[int]:
+    # A step that draws or cross-fits is never cleared early, so its trial is short.
+    if draws:
+        return [batches.small]
+    may_cross_fit = has_foreign_method(step, "fit_transform")
+    return [batches.small, batches.medium if may_cross_fit else batches.large]
 
 
 def _repeats_itself(run: Rows, batches: Batches, made: Rows | None) -> bool:
     """Tell whether rows come out of the odd batches as they do out of a crowd."""
     crowd = batches.crowd(batches.sample if made else batches.medium)
-    try:
-        expected = (made or run)(crowd)
-        for rows in batches.odd():
-            table, wanted = run(rows), expected[np.searchsorted(crowd, rows)]
-            if table.shape != wanted.shape or differing_columns(wanted, table).any():
-                return False
-    except Exception:
+    expected = _attempt(made or run, crowd)
+    if expected is None:
         return False
+    for rows in batches.odd():
+        table, wanted = _attempt(run, rows), expected[np.searchsorted(crowd, rows)]
+        if table is None or table.shape != wanted.shape:
+            return False
+        if differing_columns(wanted, table).any():
+            return False
     return True
 
 
-def _fails_trial(run: Rows, batches: Batches, size: int, draws: bool) -> bool:
+def _fails(run: Rows, trial: Trial, draws: bool) -> bool:
     """Tell whether rows change when nothing does but the other rows."""
-    crowd = np.resize(batches.crowd(size), size)
+    crowd, rivals = trial
     expected = _attempt(run, crowd)
     if expected is None:
         return False
-    for rival, places in batches.rivals(size):
+    for rival, places in rivals:
         table = _attempt(run, rival)
         if table is None:
             continue
@@ -104,6 +117,8 @@ def _fails_trial(run: Rows, batches: Batches, size: int, draws: bool) -> bool:
 def _attempt(run: Rows, rows: np.ndarray) -> Any:
     try:
         return run(rows)
+    except _RowsMultiplied:
+        raise
     except Exception:
         # Few rows, or copies of one, are more than some steps can take.
         return None

@@ -68,7 +68,9 @@ def gap_rows(X: Any) -> list[int]:
     rows: list[int] = []
     uncovered = np.flatnonzero(gaps.any(axis=0))
     while len(uncovered) and len(rows) < _MOST_GAP_ROWS:
-        rows.append(int(gaps[:, uncovered[0]].argmax()))
+        # The middle gap, as the first may have nothing before it to be filled from.
+        places = np.flatnonzero(gaps[:, uncovered[0]])
+        rows.append(int(places[len(places) // 2]))
         uncovered = uncovered[~gaps[rows[-1], uncovered]]
     return rows
 
