@@ -10,13 +10,14 @@ os.environ["MPLBACKEND"] = "agg"
 
 settings.register_profile(
     "quick",
-    max_examples=25,
+    max_examples=12,
     deadline=None,
     derandomize=True,
     database=None,
     phases=[Phase.explicit, Phase.generate],  # shrinking a search takes minutes
     suppress_health_check=list(HealthCheck),
 )
+settings.register_profile("full", settings.get_profile("quick"), max_examples=25)
 settings.register_profile(
     "thorough", settings.get_profile("quick"), max_examples=600, derandomize=False
 )
