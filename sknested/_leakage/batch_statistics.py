@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,6 +44,7 @@ def _runs_foreign_code(step: Any) -> bool:
 
 
 def _quietly_transformed(step: Any, feed: Feed) -> Feed:
+    @cache
     def transformed() -> Any:
         X = feed()
         batches = Batches(X)
@@ -53,6 +55,7 @@ def _quietly_transformed(step: Any, feed: Feed) -> Feed:
 
 
 def _selected(feed: Feed, columns: Any) -> Feed:
+    @cache
     def selected() -> Any:
         X = feed()
         X = X if hasattr(X, "shape") else np.asarray(X, dtype=object)

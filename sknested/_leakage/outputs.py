@@ -64,10 +64,11 @@ def _apart(first: np.ndarray, second: np.ndarray, limits: np.ndarray) -> np.ndar
 
 
 def _objects_differ(first: np.ndarray, second: np.ndarray) -> bool:
+    ours, theirs = first.tolist(), second.tolist()
     try:
-        if first.tolist() == second.tolist():
+        if ours == theirs:
             return False
-        numbers = np.array([first.tolist(), second.tolist()], dtype=float)
+        numbers = np.array([ours, theirs], dtype=float)
     except (ValueError, TypeError):
         return list(map(str, first)) != list(map(str, second))
     return bool(differing_columns(*numbers.reshape(2, len(first), -1)).any())

@@ -44,8 +44,16 @@ class SeenRows:
                     break
         except Exception:
             return None
-        totals = len(hashes), int(hashes.sum()), int(counts.sum()), n_repeated
-        return cls(kept, n_columns, *totals, is_continuous, sieve)
+        return cls(
+            fingerprints=kept,
+            n_columns=n_columns,
+            n_rows=len(hashes),
+            checksum=int(hashes.sum()),
+            n_sampled=int(counts.sum()),
+            n_repeated=n_repeated,
+            is_continuous=is_continuous,
+            sieve=sieve,
+        )
 
     def share_in(self, X: Any, *, allow_all: bool) -> float:
         """Return the share of `X` that was seen, or 0 if duplicates explain it.

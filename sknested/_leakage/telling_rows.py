@@ -20,10 +20,14 @@ _COLUMNS_SEARCHED = 200
 def plain(X: Any) -> Any:
     """Return numbers of one type as a 2-D array, which is quickest to search."""
     if is_labelled(X) and is_frame(X):
-        kinds = set(X.dtypes)
-        if len(kinds) == 1 and all(isinstance(kind, np.dtype) for kind in kinds):
-            X = X.to_numpy() if kinds.pop().kind in "biuf" else X
+        dtypes = list(set(X.dtypes))
+        if len(dtypes) == 1 and _is_numpy_type(dtypes[0], "biuf"):
+            X = X.to_numpy()
     return np.asarray(X).reshape(len(X), -1) if _is_numeric(X) else X
+
+
+def _is_numpy_type(dtype: Any, kinds: str) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in kinds
 
 
 def _is_numeric(X: Any) -> bool:
@@ -52,7 +56,7 @@ def _gaps(X: Any) -> np.ndarray:
         return np.column_stack([_is_gap(column) for column in columns_of(X)])
     table = X if is_frame(X) else X.to_frame()
     gaps = table.isna().to_numpy(copy=True)
-    is_float = [isinstance(t, np.dtype) and t.kind == "f" for t in table.dtypes]
+    is_float = [_is_numpy_type(dtype, "f") for dtype in table.dtypes]
     if any(is_float):
         gaps[:, is_float] |= np.isinf(table.loc[:, is_float].to_numpy())
     return gaps
