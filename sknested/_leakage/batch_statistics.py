@@ -64,6 +64,14 @@ def _selected(feed: Feed, columns: Any) -> Feed:
     return selected
 
 
+def _by_position(step: ColumnTransformer, columns: Any) -> Any:
+    """Turn a list of column names into positions, which pandas finds sooner."""
+    if not isinstance(columns, list) or not hasattr(step, "feature_names_in_"):
+        return columns
+    positions = {name: place for place, name in enumerate(step.feature_names_in_)}
+    return [positions.get(column, column) for column in columns]
+
+
 def _sliced(made: Rows | None, columns: slice) -> Rows | None:
     return made and (lambda rows: made(rows)[:, columns])
 
@@ -81,7 +89,8 @@ def _parts_of(whole: _Part) -> Iterator[_Part]:
     elif isinstance(step, ColumnTransformer):
         for inner, part, columns in step.transformers_:
             own = _sliced(made, step.output_indices_[inner])
-            yield _Part(f"{name}__{inner}", part, _selected(given, columns), own)
+            selected = _selected(given, _by_position(step, columns))
+            yield _Part(f"{name}__{inner}", part, selected, own)
     elif isinstance(step, FrozenEstimator):
         yield whole._replace(step=step.estimator)
     else:

@@ -11,7 +11,7 @@ from .telling_rows import gap_rows, plain, unusual_rows
 _NEIGHBOURS = 6
 # Among this many equal values, another lies over three standard deviations out.
 _HOST_COPIES = 11
-_MEDIUM_CROWD = (128, 1024)
+_LEAST_MEDIUM, _MOST_MEDIUM = 128, 1024
 _LARGE_CROWD = 4096
 
 
@@ -60,16 +60,18 @@ class Batches:
         n_drawn = min(n_rows, _LARGE_CROWD)
         # A generator of its own, so that no stream of the user's is touched.
         shuffled = np.random.default_rng(0).choice(n_rows, n_drawn, replace=False)
-        first, second = np.resize(shuffled, 2)
+        first, second = shuffled[0], shuffled[1 % n_rows]
         gaps, (ends, outliers, rare) = gap_rows(X), unusual_rows(X)
         # Rows of one group, which a statistic per group needs, tend to be adjacent.
         neighbours = (first + np.arange(_NEIGHBOURS)) % n_rows
         chosen = [*gaps, *ends, *outliers, *rare, second, *neighbours]
         anchors = list(dict.fromkeys(chosen))
-        self._rows = np.concatenate([anchors, shuffled[~np.isin(shuffled, anchors)]])
+        is_free = np.ones(n_rows, dtype=bool)
+        is_free[anchors] = False
+        self._rows = np.concatenate([anchors, shuffled[is_free[shuffled]]])
         self.small = 3 * len(anchors)
         # Shares of the data, so that probing costs a share of fitting.
-        self.medium = int(np.clip(n_rows // 20, *_MEDIUM_CROWD))
+        self.medium = min(max(n_rows // 20, _LEAST_MEDIUM), _MOST_MEDIUM)
         self.large = max(n_drawn, self.medium)
         self.sample = max(len(anchors), min(n_rows // 50, self.medium // 2))
         # Many copies of one row move even a median or a most frequent value.

@@ -53,7 +53,10 @@ def _share_distinct(column: np.ndarray) -> float:
 def _lazy_columns(table: Any) -> Iterator[Any]:
     """Yield the columns unconverted, as texts are slow to make into arrays."""
     if is_labelled(table):
-        return (column.array for _, column in table.items())
+        return (
+            column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
+            for _, column in table.items()
+        )
     return iter(table.get_columns() if is_frame(table) else np.asarray(table).T)
 
 
@@ -70,9 +73,10 @@ def row_hashes(
         rows = sieve.rows_of(X)
         columns = [np.asarray(c[rows]) for c in islice(_lazy_columns(X), n_columns)]
     hashes = np.zeros(len(columns[0]), dtype=np.uint64)
-    is_numeric = all(column.dtype.kind in "biuf" for column in columns)
-    # Texts may read as numbers in one block and not in the next.
-    step = _ROWS_IN_CACHE if is_numeric else len(hashes)
+    # Blocks keep rows in the cache while their columns are read. Texts are not cut
+    # up, as they may read as numbers in one block and not in the next.
+    is_strided = all(c.dtype.kind in "biuf" and not c.flags.forc for c in columns)
+    step = _ROWS_IN_CACHE if is_strided else max(len(hashes), 1)
     for start in range(0, len(hashes), step):
         block = hashes[start : start + step]
         for column in columns:

@@ -81,7 +81,8 @@ def gap_rows(X: Any) -> list[int]:
 
 def _extreme_rows(numbers: np.ndarray) -> tuple[list[int], list[int]]:
     """Return the `ends` and the `outliers` of a table of numbers."""
-    table = numbers[:, :_COLUMNS_SEARCHED].astype(float)
+    # NumPy reduces a narrow table much faster if its columns are contiguous.
+    table = numbers[:, :_COLUMNS_SEARCHED].astype(float, order="F")
     is_gap = ~np.isfinite(table)
     if is_gap.any():
         table[is_gap] = 0
