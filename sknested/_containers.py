@@ -1,6 +1,7 @@
 """Slicing and copying data without changing its container."""
 
 import copy
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,12 @@ def is_labelled(value: Any) -> bool:
     return hasattr(value, "iloc") and hasattr(value, "index")
 
 
+def row_indexable(X: Any) -> Any:
+    """Return CSR for a sparse format without row access, and other data as it is."""
+    is_closed = sparse.issparse(X) and X.format in ("coo", "dia", "bsr")
+    return X.tocsr() if is_closed else X
+
+
 def take(value: Any, rows: np.ndarray) -> Any:
     """Return a copy of some rows, chosen by position."""
     if value is None:
@@ -39,6 +46,17 @@ def take(value: Any, rows: np.ndarray) -> Any:
         # pandas shares the data when all rows are taken in their order.
         return value.take(rows).copy() if len(rows) == len(value) else value.take(rows)
     return safe_indexing(value, rows)
+
+
+def take_each(value: Any, batches: list[np.ndarray]) -> Iterator[Any]:
+    """Yield several batches of rows, each free to be overwritten."""
+    # pandas is several times quicker to slice than to take.
+    pooled, start = take(value, np.concatenate(batches)), 0
+    for rows in batches:
+        part, start = slice(start, start + len(rows)), start + len(rows)
+        yield duplicate(
+            pooled.iloc[part] if is_labelled(pooled) else safe_indexing(pooled, part)
+        )
 
 
 def first_columns(X: Any, n_columns: int | None) -> Any:

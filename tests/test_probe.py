@@ -182,6 +182,48 @@ def test_statistic_of_scattered_groups_is_found_in_composites(wrap, in_search):
         model.fit(PAIRED, y)
 
 
+@pytest.mark.parametrize("form", ["coo", "bsr", "csc", "lil"])
+@pytest.mark.parametrize("wrap", [list, lambda steps: [make_pipeline(*steps)]])
+def test_any_sparse_format_is_probed(form, wrap):
+    def fit(function):
+        # Stacking sparse matrices gives COO, which has no access to rows.
+        stack = FunctionTransformer(lambda X: sparse.coo_matrix(X).asformat(form))
+        steps = wrap([stack, FunctionTransformer(function)])
+        make_fold_safe_pipeline(*steps, ANY_MODEL).fit(X, y)
+
+    fit(abs)
+    with pytest.raises(LeakageError, match="functiontransformer-2"):
+        fit(lambda X: X / X.tocsr().max())
+
+
+class LearnsOnFirstUse(TransformerMixin, BaseEstimator):
+    def fit(self, X, y=None):
+        self.means_ = []
+        return self
+
+    def transform(self, X):
+        self.means_ = self.means_ or [X.mean(axis=0)]
+        return X - self.means_[0]
+
+
+def test_step_that_would_first_learn_from_test_rows_is_refused():
+    pipe = make_fold_safe_pipeline(LearnsOnFirstUse())
+    pipe.fit_transform(X)
+    with pytest.raises(LeakageError, match="learns from the rows"):
+        pipe.fit(X)
+
+
+@pytest.mark.parametrize(
+    "columns", [["c4", "c1"], [4, 1], [False, True] + [False] * 2 + [True, False]]
+)
+def test_part_is_probed_on_its_own_columns(columns):
+    seen = []
+    spy = FunctionTransformer(lambda X: seen.append(list(X.columns)) or X)
+    step = make_column_transformer((spy, columns))
+    make_fold_safe_pipeline(step, ANY_MODEL).fit(FRAME, y)
+    assert len(seen) > 1 and all(names == seen[0] for names in seen)
+
+
 class LeavesOneOut(TransformerMixin, BaseEstimator):
     def fit(self, X, y=None):
         self.total_, self.n_rows_ = X.sum(axis=0), len(X)

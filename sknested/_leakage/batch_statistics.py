@@ -11,7 +11,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from .._containers import count_rows, take
+from .._containers import count_rows, is_labelled, row_indexable, take
 from .._estimators import is_passthrough, is_sampler
 from .._references import has_foreign_method
 from .._sklearn import safe_indexing
@@ -46,7 +46,7 @@ def _runs_foreign_code(step: Any) -> bool:
 def _quietly_transformed(step: Any, feed: Feed) -> Feed:
     @cache
     def transformed() -> Any:
-        X = feed()
+        X = row_indexable(feed())
         batches = Batches(X)
         with streams_restored(step):
             return transformed_rows(step, X, batches.crowd(batches.medium))
@@ -57,19 +57,16 @@ def _quietly_transformed(step: Any, feed: Feed) -> Feed:
 def _selected(feed: Feed, columns: Any) -> Feed:
     @cache
     def selected() -> Any:
-        X = feed()
+        X, key = feed(), columns
         X = X if hasattr(X, "shape") else np.asarray(X, dtype=object)
-        return safe_indexing(X, columns, axis=1)
+        if is_labelled(X) and isinstance(key, list):
+            # pandas finds columns much sooner by position than by name.
+            names = X.columns.tolist()
+            places = {name: i for i, name in enumerate(names) if isinstance(name, str)}
+            key = [places.get(column, column) for column in key]
+        return safe_indexing(X, key, axis=1)
 
     return selected
-
-
-def _by_position(step: ColumnTransformer, columns: Any) -> Any:
-    """Turn a list of column names into positions, which pandas finds sooner."""
-    if not isinstance(columns, list) or not hasattr(step, "feature_names_in_"):
-        return columns
-    positions = {name: place for place, name in enumerate(step.feature_names_in_)}
-    return [positions.get(column, column) for column in columns]
 
 
 def _sliced(made: Rows | None, columns: slice) -> Rows | None:
@@ -89,8 +86,7 @@ def _parts_of(whole: _Part) -> Iterator[_Part]:
     elif isinstance(step, ColumnTransformer):
         for inner, part, columns in step.transformers_:
             own = _sliced(made, step.output_indices_[inner])
-            selected = _selected(given, _by_position(step, columns))
-            yield _Part(f"{name}__{inner}", part, selected, own)
+            yield _Part(f"{name}__{inner}", part, _selected(given, columns), own)
     elif isinstance(step, FrozenEstimator):
         yield whole._replace(step=step.estimator)
     else:
@@ -109,7 +105,7 @@ def find_batch_statistics(
     """
 
     def made(rows: np.ndarray) -> Any:
-        return as_table(take(output, rows))
+        return as_table(take(row_indexable(output), rows))
 
     is_aligned = output is not None and count_rows(output) == count_rows(X)
     whole = _Part(name, step, lambda: X, made if is_aligned else None)
@@ -128,7 +124,7 @@ def _leaking_parts(whole: _Part, trusted: set[str]) -> Iterator[str]:
     try:
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("ignore")
-            leaks = depends_on_company(step, given(), made)
+            leaks = depends_on_company(step, row_indexable(given()), made)
     except Exception:
         # A guard must not break a fit that would have worked.
         return

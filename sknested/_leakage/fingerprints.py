@@ -94,9 +94,9 @@ def smallest_distinct(hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     order = np.argsort(leads, kind="stable")
     last_lead = leads[order[min(MOST_FINGERPRINTS, len(order) - 1)]]
     kept = np.sort(hashes[order[: np.count_nonzero(leads <= last_lead)]], kind="stable")
-    starts = np.flatnonzero(np.r_[True, kept[1:] != kept[:-1]])
-    counts = np.diff(starts, append=len(kept))
-    return kept[starts[:MOST_FINGERPRINTS]], counts[:MOST_FINGERPRINTS]
+    is_edge = np.concatenate([[True], kept[1:] != kept[:-1], [True]])
+    edges = np.flatnonzero(is_edge)[: MOST_FINGERPRINTS + 1]
+    return kept[edges[:-1]], edges[1:] - edges[:-1]
 
 
 class Sieve(NamedTuple):

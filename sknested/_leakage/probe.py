@@ -2,12 +2,13 @@
 
 import copy
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from .._containers import duplicate, take
+from .._containers import duplicate, take, take_each
 from .._references import has_foreign_method
 from .batches import Batches, Trial
 from .outputs import as_table, differing_columns
@@ -32,6 +33,20 @@ def transformed_rows(step: Any, X: Any, rows: np.ndarray) -> Any:
     return copy.deepcopy(step).transform(duplicate(take(X, rows)))
 
 
+def _aligned(output: Any, n_rows: int) -> Any:
+    """Return an output as a table, if it has one row for each that was passed."""
+    table = as_table(output)
+    if table.shape[0] > n_rows:
+        raise _RowsMultiplied
+    if table.shape[0] < n_rows:
+        raise ValueError("The step drops rows.")
+    return table
+
+
+def _table_of(step: Any, X: Any, rows: np.ndarray) -> Any:
+    return _aligned(transformed_rows(step, X, rows), len(rows))
+
+
 def depends_on_company(step: Any, X: Any, made: Rows | None) -> bool:
     """Tell whether a fitted step learns from the rows it transforms.
 
@@ -42,20 +57,12 @@ def depends_on_company(step: Any, X: Any, made: Rows | None) -> bool:
     batches = Batches(X)
     with streams_restored(step) as rewind:
 
-        def run(rows: np.ndarray) -> Any:
-            table = as_table(transformed_rows(step, X, rows))
-            if table.shape[0] > len(rows):
-                raise _RowsMultiplied
-            if table.shape[0] < len(rows):
-                raise ValueError("The step drops rows.")
-            return table
-
         def rerun(rows: np.ndarray) -> Any:
             rewind()
-            return run(rows)
+            return _table_of(step, X, rows)
 
         try:
-            if _repeats_itself(run, batches, made):
+            if _repeats_itself(step, X, batches, made):
                 return False
             draws = may_draw(step)
             trials = map(batches.trial, _trial_sizes(step, batches, draws))
@@ -74,17 +81,23 @@ def _trial_sizes(step: Any, batches: Batches, draws: bool) -> list[int]:
     return [batches.small, batches.medium if may_cross_fit else batches.large]
 
 
-def _repeats_itself(run: Rows, batches: Batches, made: Rows | None) -> bool:
+def _repeats_itself(step: Any, X: Any, batches: Batches, made: Rows | None) -> bool:
     """Tell whether rows come out of the odd batches as they do out of a crowd."""
     crowd = batches.crowd(batches.sample if made else batches.medium)
-    expected = _attempt(made or run, crowd)
+    expected = _attempt(made or partial(_table_of, step, X), crowd)
     if expected is None:
         return False
-    for rows in batches.odd():
-        table, wanted = _attempt(run, rows), expected[np.searchsorted(crowd, rows)]
-        if table is None or table.shape != wanted.shape:
+    # One copy will do: state that builds up in it only leads to a trial.
+    twin, odd = copy.deepcopy(step), list(batches.odd())
+    for rows, batch in zip(odd, take_each(X, odd)):
+        try:
+            table = _aligned(twin.transform(batch), len(rows))
+        except _RowsMultiplied:
+            raise
+        except Exception:
             return False
-        if differing_columns(wanted, table).any():
+        wanted = expected[np.searchsorted(crowd, rows)]
+        if table.shape != wanted.shape or differing_columns(wanted, table).any():
             return False
     return True
 
