@@ -59,6 +59,17 @@ def take_each(value: Any, batches: list[np.ndarray]) -> Iterator[Any]:
         )
 
 
+def take_columns(X: Any, columns: Any) -> Any:
+    """Return the columns that a ``ColumnTransformer`` would select."""
+    if is_labelled(X) and isinstance(columns, list):
+        # pandas finds columns much sooner by position than by name.
+        names = X.columns.tolist()
+        places = {name: i for i, name in enumerate(names) if isinstance(name, str)}
+        columns = [places.get(column, column) for column in columns]
+    table = X if hasattr(X, "shape") else np.asarray(X, dtype=object)
+    return safe_indexing(table, columns, axis=1)
+
+
 def first_columns(X: Any, n_columns: int | None) -> Any:
     """Return a table without its later columns, and any other data as it is."""
     if not n_columns or len(getattr(X, "shape", ())) != 2 or X.shape[1] <= n_columns:

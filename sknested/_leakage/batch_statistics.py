@@ -11,10 +11,9 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from .._containers import count_rows, is_labelled, row_indexable, take
+from .._containers import count_rows, row_indexable, take, take_columns
 from .._estimators import is_passthrough, is_sampler
 from .._references import has_foreign_method
-from .._sklearn import safe_indexing
 from .batches import Batches
 from .outputs import as_table
 from .parts import held_estimators, trusted_within
@@ -55,18 +54,7 @@ def _quietly_transformed(step: Any, feed: Feed) -> Feed:
 
 
 def _selected(feed: Feed, columns: Any) -> Feed:
-    @cache
-    def selected() -> Any:
-        X, key = feed(), columns
-        X = X if hasattr(X, "shape") else np.asarray(X, dtype=object)
-        if is_labelled(X) and isinstance(key, list):
-            # pandas finds columns much sooner by position than by name.
-            names = X.columns.tolist()
-            places = {name: i for i, name in enumerate(names) if isinstance(name, str)}
-            key = [places.get(column, column) for column in key]
-        return safe_indexing(X, key, axis=1)
-
-    return selected
+    return cache(lambda: take_columns(feed(), columns))
 
 
 def _sliced(made: Rows | None, columns: slice) -> Rows | None:
