@@ -9,6 +9,10 @@ from scipy import sparse
 
 from ._sklearn import num_samples, safe_indexing
 
+_ATOMS = (str, bytes, int, float, np.number, type(None))
+_OBJECT = np.dtype(object)
+_CONTAINERS = (list, dict, set, bytearray, np.ndarray)
+
 
 def count_rows(value: Any) -> int | None:
     """Return the number of rows of a value, or None if it is not row-shaped."""
@@ -41,11 +45,13 @@ def take(value: Any, rows: np.ndarray) -> Any:
     if value is None:
         return None
     if type(value) is np.ndarray:
-        return value[rows]
-    if is_labelled(value) and isinstance(rows, np.ndarray) and rows.dtype.kind == "i":
+        taken = value[rows]
+    elif is_labelled(value) and isinstance(rows, np.ndarray) and rows.dtype.kind == "i":
         # pandas shares the data when all rows are taken in their order.
-        return value.take(rows).copy() if len(rows) == len(value) else value.take(rows)
-    return safe_indexing(value, rows)
+        taken = value.take(rows).copy() if len(rows) == len(value) else value.take(rows)
+    else:
+        taken = safe_indexing(value, rows)
+    return _with_own_cells(taken)
 
 
 def take_each(value: Any, batches: list[np.ndarray]) -> Iterator[Any]:
@@ -54,9 +60,10 @@ def take_each(value: Any, batches: list[np.ndarray]) -> Iterator[Any]:
     pooled, start = take(value, np.concatenate(batches)), 0
     for rows in batches:
         part, start = slice(start, start + len(rows)), start + len(rows)
-        yield duplicate(
-            pooled.iloc[part] if is_labelled(pooled) else safe_indexing(pooled, part)
-        )
+        if is_labelled(pooled):
+            yield pooled.iloc[part].copy()
+        else:
+            yield duplicate(safe_indexing(pooled, part))
 
 
 def take_columns(X: Any, columns: Any) -> Any:
@@ -95,14 +102,46 @@ def take_pairwise(X: Any, rows: np.ndarray, columns: np.ndarray) -> Any:
 
 
 def duplicate(value: Any) -> Any:
-    """Return a copy that an estimator is free to overwrite."""
+    """Return a copy that an estimator is free to overwrite, down to its cells."""
     if isinstance(value, np.ndarray):
-        return value.copy(order="K")
-    if isinstance(value, list) and all(isinstance(item, str) for item in value):
-        return list(value)
-    if isinstance(value, list) or is_frame(value) or hasattr(value, "iloc"):
+        return _with_own_cells(value.copy(order="K"))
+    if isinstance(value, list):
+        is_flat = all(issubclass(kind, _ATOMS) for kind in set(map(type, value)))
+        # Item by item, so that two rows that are one object become two.
+        return list(value if is_flat else map(_duplicate_item, value))
+    if hasattr(value, "iloc"):
+        return _with_own_cells(copy.deepcopy(value))
+    if hasattr(value, "shape") and hasattr(value, "clone"):  # polars, PyTorch
+        return value.clone()
+    if is_frame(value):
         return copy.deepcopy(value)
     return value.copy() if sparse.issparse(value) else value
+
+
+def _duplicate_item(item: Any) -> Any:
+    return duplicate(item) if type(item) in (list, np.ndarray) else copy.deepcopy(item)
+
+
+def _with_own_cells(copied: Any) -> Any:
+    """Copy the lists and arrays in a table's cells, which its copies still share."""
+    if isinstance(copied, np.ndarray) and copied.dtype == _OBJECT:
+        if (cells := _duplicate_cells(np.asarray(copied).ravel())) is not None:
+            copied.flat[:] = cells
+    elif is_labelled(copied):
+        dtypes = copied.dtypes.tolist() if is_frame(copied) else [copied.dtype]
+        for place in (i for i, dtype in enumerate(dtypes) if dtype == _OBJECT):
+            column = np.s_[:, place] if is_frame(copied) else np.s_[:]
+            if (cells := _duplicate_cells(copied.iloc[column].to_numpy())) is not None:
+                copied.iloc[column] = cells
+    return copied
+
+
+def _duplicate_cells(cells: np.ndarray) -> np.ndarray | None:
+    """Return some cells with their containers copied, or None if there are none."""
+    if not any(issubclass(kind, _CONTAINERS) for kind in set(map(type, cells))):
+        return None
+    copies = (_duplicate_item(c) if isinstance(c, _CONTAINERS) else c for c in cells)
+    return np.fromiter(copies, object)
 
 
 def duplicate_values(keywords: dict[str, Any]) -> dict[str, Any]:
@@ -111,12 +150,15 @@ def duplicate_values(keywords: dict[str, Any]) -> dict[str, Any]:
 
 
 def columns_of(X: Any) -> list[np.ndarray]:
-    """Return dense data as one array per column; a list of texts is one column."""
+    """Return dense data as one array per column; texts or ragged rows are one."""
     if hasattr(X, "iloc") and is_frame(X):
         return [column.to_numpy() for _, column in X.items()]
     if is_frame(X):
         return [X[name].to_numpy() for name in X.columns]
     if isinstance(X, list | tuple) and len(X) and isinstance(X[0], str):
         return [np.array(X, dtype=object)]
-    table = np.asarray(X)
+    try:
+        table = np.asarray(X)
+    except ValueError:
+        return [np.fromiter(X, object)]
     return list(table.reshape(len(table), -1).T)

@@ -6,7 +6,7 @@ import os
 import site
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache, lru_cache, partial
 from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -15,6 +15,7 @@ import numpy as np
 
 _ATOMS = (type(None), bool, int, float, complex, str, bytes, np.generic, np.ndarray)
 _MOST_ITEMS = 200
+_WRAPPED = ("__wrapped__", "pyfunc")
 
 
 @cache
@@ -126,20 +127,29 @@ def referents(value: Any) -> list[Any]:
         return [value.func, value.args, value.keywords]
     if isinstance(value, type | ModuleType):
         return []
-    if is_library_module(module_of(type(value))) and not hasattr(value, "fit"):
-        return []
-    return list(getattr(value, "__dict__", {}).values())
+    attributes = getattr(value, "__dict__", {})
+    if not is_library_module(module_of(type(value))):
+        code = own_methods(type(value)) if callable(value) else []
+        return [*attributes.values(), *code]
+    if hasattr(value, "fit"):
+        return list(attributes.values())
+    # Wrappers of functions, such as lru_cache and numpy.vectorize.
+    return [attributes[name] for name in _WRAPPED if name in attributes]
 
 
 def own_methods(kind: type) -> list[FunctionType]:
     """Return the methods of a class and its bases that are not scikit-learn's."""
     owners = [c for c in kind.__mro__ if not is_from_sklearn(c)]
-    members = [m for c in owners for m in vars(c).values()]
+    members = [
+        m.__func__ if isinstance(m, staticmethod | classmethod) else m
+        for c in owners
+        for m in vars(c).values()
+    ]
     unwrapped = [inspect.unwrap(m) for m in members if isinstance(m, FunctionType)]
     return [method for method in unwrapped if isinstance(method, FunctionType)]
 
 
-def reachable(root: Any) -> Iterator[Any]:
+def reachable(root: Any, held_by: Callable[[Any], list] = referents) -> Iterator[Any]:
     """Yield every object that can be reached from `root`, once each."""
     seen: dict[int, Any] = {}
     pending = [root]
@@ -149,4 +159,4 @@ def reachable(root: Any) -> Iterator[Any]:
             continue
         seen[id(value)] = value
         yield value
-        pending.extend(reversed(referents(value)))
+        pending.extend(reversed(held_by(value)))

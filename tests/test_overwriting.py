@@ -125,3 +125,57 @@ def test_polars_columns_keep_their_names(step):
     with config_context(transform_output="polars"):
         make_fold_safe_pipeline(step, Lasso()).fit(rows, YR)
     assert rows.columns == names
+
+
+def doubles_its_cells(X):
+    cells = X["cells"] if isinstance(X, pd.DataFrame) else X
+    for cell in cells:
+        cell[:] = [2 * value for value in cell]
+    return np.array(list(cells))
+
+
+@pytest.mark.parametrize("cell", [np.array, list])
+@pytest.mark.parametrize(
+    "container",
+    [
+        list,
+        pd.Series,
+        lambda cells: np.fromiter(cells, object),
+        lambda cells: pd.DataFrame({"other": 1, "cells": cells}),
+    ],
+)
+def test_arrays_and_lists_in_cells_are_protected(container, cell):
+    rows = container([cell(row) for row in XR])
+    steps = FunctionTransformer(doubles_its_cells), Lasso()
+    pipe = make_fold_safe_pipeline(*steps).fit(rows, YR)
+    assert_allclose(pipe[-1].coef_, Lasso().fit(2 * XR, YR).coef_)
+    grid = {"lasso__alpha": [0.1, 1]}
+    ours = NestedSearchCV(make_pipeline(*steps), grid, cv=2, outer_cv=2).fit(rows, YR)
+    theirs = NestedSearchCV(make_pipeline(Lasso()), grid, cv=2, outer_cv=2)
+    assert_allclose(ours.nested_score_, theirs.fit(2 * XR, YR).nested_score_)
+    assert_array_equal(doubles_its_cells(rows), 2 * XR)
+
+
+class DoublesTargets(Doubles):
+    def fit(self, X, y):
+        y *= 2
+        return self
+
+
+def test_callers_targets_are_left_alone():
+    targets = YR.copy()
+    pipe = make_fold_safe_pipeline(DoublesTargets(), Lasso()).fit(XR, targets)
+    assert_array_equal(targets, YR)
+    assert_allclose(pipe[-1].coef_, Lasso().fit(2 * XR, 2 * YR).coef_)
+
+
+class KeepsHalf(BaseEstimator):
+    def fit_resample(self, X, y):
+        return X[::2], y[::2]
+
+
+def test_output_for_all_rows_after_a_sampler_is_made_from_a_copy():
+    rows = XR.copy()
+    pipe = make_fold_safe_pipeline(Doubles(), KeepsHalf(), FunctionTransformer())
+    assert_array_equal(pipe.fit_transform(rows, YR), 2 * XR)
+    assert_array_equal(rows, XR)

@@ -75,6 +75,13 @@ def with_infinity(X):
 SKEWED = FRAME.assign(kind=["rare"] * 3 + ["usual"] * 397)
 SKEWED.loc[211, "kind"] = None
 PAIRED = FRAME.assign(subject=np.random.default_rng(0).permutation(400) // 2)
+BY_SUBJECT = PAIRED.set_index("subject", append=True)
+
+
+def relative_lengths(rows):
+    lengths = np.array([[len(row)] for row in rows])
+    return lengths / lengths.max()
+
 
 LEAKING = [
     (lambda X: np.asarray(stats.mstats.winsorize(X, (0.01, 0.01), axis=0)), X),
@@ -122,6 +129,12 @@ LEAKING = [
     (lambda X: X / X.max(), sparse.csr_matrix(np.abs(X))),
     (lambda texts: [text[: min(map(len, texts))] for text in texts], TEXTS),
     (lambda texts: TfidfVectorizer().fit_transform(texts), TEXTS),
+    (relative_lengths, [text.split() for text in TEXTS]),
+    (relative_lengths, [np.ones(1 + row % 7) for row in range(400)]),
+    (relative_lengths, pd.Categorical(TEXTS)),
+    (lambda X: X - X.groupby(level="subject").transform("mean"), BY_SUBJECT),
+    (lambda X: X.assign(n=X.groupby(level="subject").c0.transform("size")), BY_SUBJECT),
+    (lambda X: X.assign(age=X.index - X.index.min()), FRAME),
     (Refits(StandardScaler()), FRAME),
     (Refits(CountVectorizer()), TEXTS),
 ]
@@ -345,6 +358,49 @@ def test_probe_changes_no_result_state_or_stream():
         assert_array_equal(ours, theirs)
 
 
+class Helper:
+    @staticmethod
+    def draw(shape):
+        return STREAM.normal(size=shape)
+
+    def fill(self, X):
+        X = X.copy()
+        X[np.isnan(X)] = self.draw(np.isnan(X).sum())
+        return X
+
+
+class CallableHelper(Helper):
+    def __call__(self, X):
+        return self.fill(X)
+
+
+class FillsAtRandom(Helper, TransformerMixin, BaseEstimator):
+    def fit(self, X, y=None):
+        return self
+
+    def transform(self, X):
+        return self.fill(X)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        FillsAtRandom(),
+        FunctionTransformer(CallableHelper()),
+        FunctionTransformer(Helper().fill),
+        FunctionTransformer(lambda X: Helper().fill(X)),
+        FunctionTransformer(np.vectorize(lambda x: x + STREAM.normal())),
+    ],
+)
+def test_draws_are_found_in_helpers(step):
+    def run(make):
+        STREAM.bit_generator.state = np.random.default_rng(0).bit_generator.state
+        make(step, ANY_MODEL).fit(np.where(X > 1, np.nan, X), y)
+        return STREAM.random()
+
+    assert run(make_fold_safe_pipeline) == run(make_pipeline)
+
+
 def takes_whole_folds_only(X):
     assert len(X) == 200 and len(np.unique(X, axis=0)) == 200
     return stats.zscore(X)
@@ -355,7 +411,18 @@ def hidden_noise(X):
     return X * (draws > 0)
 
 
+def word_counts(X):
+    return X.text.str.split().explode().groupby(level=0).size()
+
+
+NOTES = pd.DataFrame({"text": TEXTS}, index=[f"id{row}" for row in range(400)])
+
 HARMLESS = [
+    (lambda X: X.assign(n=word_counts(X)), NOTES),
+    (lambda X: X.join(word_counts(X).rename("n")), NOTES),
+    (lambda X: X.assign(n=word_counts(X) + NOTES.text.str.len()[X.index]), NOTES),
+    (lambda X: [len(X.loc[label, "text"]) for label in X.index], NOTES),
+    (lambda rows: [len(row) for row in rows], [text.split() for text in TEXTS]),
     (np.abs, X),
     (normalize, X.astype(np.float32)),
     (lambda X: stats.zscore(X, axis=1), X),

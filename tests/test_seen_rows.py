@@ -19,7 +19,11 @@ from sknested import (
     LeakageWarning,
     make_fold_safe_pipeline,
 )
-from sknested._leakage.fingerprints import MOST_FINGERPRINTS, smallest_distinct
+from sknested._leakage.fingerprints import (
+    MOST_FINGERPRINTS,
+    row_hashes,
+    smallest_distinct,
+)
 
 pd = pytest.importorskip("pandas")
 pl = pytest.importorskip("polars")
@@ -41,8 +45,14 @@ ANY_MODEL = DummyClassifier()
         sparse.csr_matrix(X),
         [f"text {row}" for row in range(400)],
         np.random.default_rng(0).random((400, 250)) > 0.5,
+        [[str(row)] * (1 + row % 3) for row in range(400)],
+        pd.Series([np.r_[np.zeros(600), row, np.zeros(600)] for row in range(400)]),
+        # Columns whose odd value only the training rows hold.
+        FRAME.assign(c0=pd.array([None, *(X[1:, 0] > 0)], "boolean")),
+        FRAME.assign(c0=["N/A"] + ["0150"] * 399),
+        FRAME.assign(c0=["note"] + [None] * 399),
     ],
-    ids=range(7),
+    ids=range(12),
 )
 def test_score_on_seen_rows_warns(data):
     pipe = make_fold_safe_pipeline(ANY_MODEL).fit(data[:300], y[:300])
@@ -108,6 +118,36 @@ def test_rows_that_share_only_the_sampled_column_are_not_seen():
     labels = before[:, 0] > 0
     pipe = make_fold_safe_pipeline(ANY_MODEL).fit(before, labels)
     assert pipe.score(after[:9000], labels[:9000]) > 0.4
+
+
+@pytest.mark.parametrize("container", [np.array, pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize("n_rows", [300, 20_000])
+def test_later_records_of_the_same_subjects_are_not_seen(container, n_rows):
+    facts, before, after = np.random.default_rng(0).normal(size=(3, n_rows, 10))
+    labels = facts[:, 0] > 0
+    pipe = make_fold_safe_pipeline(ANY_MODEL)
+    pipe.fit(container(np.c_[facts, before]), labels)
+    pipe.score(container(np.c_[facts, after][:200]), labels[:200])
+    with pytest.warns(LeakageWarning, match="About 100%"):
+        pipe.score(container(np.c_[facts, before][:200]), labels[:200])
+
+
+CELLS = st.one_of(
+    st.sampled_from([None, np.nan, pd.NA, True, -0.0, "1", "nan", (1, "a")]),
+    st.integers(-5, 5),
+    st.floats(allow_nan=False),
+    st.text(max_size=3),
+    st.lists(st.integers(), max_size=2),
+)
+
+
+@given(st.lists(CELLS, min_size=1, max_size=8))
+def test_hash_of_a_row_does_not_depend_on_the_others(cells):
+    def hashes(cells):
+        return row_hashes(np.fromiter(cells, object), None, None)[0].tolist()
+
+    assert hashes(cells) == [hashes([cell])[0] for cell in cells]
+    assert hashes([None, pd.NA, True, "a"])[:3] == hashes([np.nan, np.nan, 1.0])
 
 
 @pytest.mark.parametrize("n_distinct", [3, 3000, 300_000])

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._sklearn import num_samples
-from .telling_rows import gap_rows, plain, unusual_rows
+from .telling_rows import telling_rows
 
 _NEIGHBOURS = 6
 # Among this many equal values, another lies over three standard deviations out.
@@ -55,13 +55,12 @@ class Batches:
     """
 
     def __init__(self, X: Any) -> None:
-        X = plain(X)
         n_rows = num_samples(X)
         n_drawn = min(n_rows, _LARGE_CROWD)
         # A generator of its own, so that no stream of the user's is touched.
         shuffled = np.random.default_rng(0).choice(n_rows, n_drawn, replace=False)
         first, second = shuffled[0], shuffled[1 % n_rows]
-        gaps, (ends, outliers, rare) = gap_rows(X), unusual_rows(X)
+        gaps, (ends, outliers, rare) = telling_rows(X)
         # Rows of one group, which a statistic per group needs, tend to be adjacent.
         neighbours = (first + np.arange(_NEIGHBOURS)) % n_rows
         chosen = [*gaps, *ends, *outliers, *rare, second, *neighbours]

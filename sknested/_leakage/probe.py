@@ -1,14 +1,14 @@
 """Testing whether one step's output for a row depends on the rows around it."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from .._containers import duplicate, take, take_each
+from .._containers import duplicate, is_labelled, take, take_each
 from .._references import has_foreign_method
 from .batches import Batches, Trial
 from .outputs import as_table, differing_columns
@@ -43,7 +43,9 @@ def _aligned(output: Any, n_rows: int) -> Any:
     return table
 
 
-def _table_of(step: Any, X: Any, rows: np.ndarray) -> Any:
+def _table_of(step: Any, X: Any, rows: np.ndarray, relabel: bool = False) -> Any:
+    if relabel:
+        X, rows = take(X, rows).reset_index(drop=True), np.arange(len(rows))
     return _aligned(transformed_rows(step, X, rows), len(rows))
 
 
@@ -57,20 +59,31 @@ def depends_on_company(step: Any, X: Any, made: Rows | None) -> bool:
     batches = Batches(X)
     with streams_restored(step) as rewind:
 
-        def rerun(rows: np.ndarray) -> Any:
-            rewind()
-            return _table_of(step, X, rows)
+        def fails(trials: Iterable[Trial], draws: bool, relabel: bool = False) -> bool:
+            def run(rows: np.ndarray) -> Any:
+                rewind()
+                return _table_of(step, X, rows, relabel)
+
+            return any(_fails(run, trial, draws) for trial in trials)
+
+        def fails_without_copies() -> bool:
+            # Draws are told from leaks by copies of rows.
+            sizes = [] if may_draw(step) else [batches.small, batches.large]
+            return fails(map(batches.trial_without_copies, sizes), False)
 
         try:
             if _repeats_itself(step, X, batches, made):
                 return False
             draws = may_draw(step)
-            trials = map(batches.trial, _trial_sizes(step, batches, draws))
-            return any(_fails(rerun, trial, draws) for trial in trials)
+            trials = [batches.trial(n) for n in _trial_sizes(step, batches, draws)]
+            if not fails(trials, draws):
+                return False
+            if not (is_labelled(X) and X.index.is_unique):
+                return True
+            # Copies of a row share its label, which code may rightly take for a key.
+            return fails(trials, draws, relabel=True) or fails_without_copies()
         except _RowsMultiplied:
-            # Draws are told from leaks by copies of rows, which this step rules out.
-            trials = map(batches.trial_without_copies, (batches.small, batches.medium))
-            return not may_draw(step) and any(_fails(rerun, t, False) for t in trials)
+            return fails_without_copies()
 
 
 def _trial_sizes(step: Any, batches: Batches, draws: bool) -> list[int]:

@@ -9,7 +9,7 @@ from scipy.stats import hypergeom
 
 from .fingerprints import Sieve, row_hashes, smallest_distinct
 
-_FIRST_COLUMNS = 8
+_FEW_COLUMNS = 8
 _SIGNIFICANCE = 1e-4
 
 
@@ -33,14 +33,14 @@ class SeenRows:
         try:
             sieve = Sieve.of(X)
             # A few columns usually tell rows apart, at a fraction of the cost.
-            for n_columns in (_FIRST_COLUMNS, None):
+            for n_columns in (_FEW_COLUMNS, None):
                 hashes, is_continuous = row_hashes(X, n_columns, sieve)
                 kept, counts = smallest_distinct(hashes)
                 n_repeated = int(counts[counts > 1].sum())
                 if n_repeated <= 0.001 * counts.sum() or sparse.issparse(X):
                     break
                 row_shape = np.shape(X[:1] if isinstance(X, list) else X)[1:]
-                if row_shape <= (_FIRST_COLUMNS,):
+                if row_shape <= (_FEW_COLUMNS,):
                     break
         except Exception:
             return None

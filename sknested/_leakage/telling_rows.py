@@ -17,7 +17,7 @@ _ROWS_SEARCHED = 2000
 _COLUMNS_SEARCHED = 200
 
 
-def plain(X: Any) -> Any:
+def _plain(X: Any) -> Any:
     """Return numbers of one type as a 2-D array, which is quickest to search."""
     if is_labelled(X) and is_frame(X):
         dtypes = list(set(X.dtypes))
@@ -62,7 +62,7 @@ def _gaps(X: Any) -> np.ndarray:
     return gaps
 
 
-def gap_rows(X: Any) -> list[int]:
+def _gap_rows(X: Any) -> list[int]:
     """Return rows that between them have a gap in as many columns as can be."""
     if sparse.issparse(X):
         entries = X.tocsr()
@@ -117,7 +117,7 @@ class Unusual(NamedTuple):
     rare: list[int]
 
 
-def unusual_rows(X: Any) -> Unusual:
+def _unusual_rows(X: Any) -> Unusual:
     """Find unusual rows in an evenly spread part of `X`."""
     if sparse.issparse(X):
         return Unusual([], [], [])
@@ -132,3 +132,13 @@ def unusual_rows(X: Any) -> Unusual:
         numbers = np.column_stack(numeric) if numeric else np.empty(0)
     extreme = _extreme_rows(numbers) if numbers.size else ([], [])
     return Unusual(*(searched[rows].tolist() for rows in (*extreme, rare)))
+
+
+def telling_rows(X: Any) -> tuple[list[int], Unusual]:
+    """Return rows with gaps and unusual rows, or none if the cells cannot be read."""
+    try:
+        X = _plain(X)
+        return _gap_rows(X), _unusual_rows(X)
+    except (ValueError, TypeError, AttributeError):
+        # Ordinary rows still show most statistics.
+        return [], Unusual([], [], [])

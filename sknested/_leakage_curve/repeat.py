@@ -110,7 +110,7 @@ def _score(
     """Return the test score and the new-data score of one fit."""
     X, y, params = data.batch(train)
     pool, pool_y, _ = data.batch(np.concatenate([train, test]))
-    X_test, X_new, is_resampled = take(data.X, test), take(data.X, new), False
+    X_test, X_new, is_resampled = data.batch(test).X, data.batch(new).X, False
     for step in steps[:-1]:
         if is_sampler(step):
             _, X, y = fit_inner_step(step, X, y, {}, {})

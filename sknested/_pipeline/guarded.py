@@ -153,7 +153,8 @@ class GuardedSteps(FittedSteps):
                             guard.check_late_search(name, step, is_last=is_last)
                         own, received = routes.get(name, {}), X
                         values = self._values_for(own, params, fitted)
-                        X = duplicate(X) if may_overwrite_input(step) else X
+                        if may_overwrite_input(step):
+                            X, y = duplicate(X), duplicate(y)
                         if is_last and not is_sampler(step):
                             result = _fit_last_step(step, method, X, y, own, values)
                         else:
@@ -247,6 +248,8 @@ def result_after_fit(fitted: Steps, method: str, X: Any) -> Any:
     """Return what a fitting `method` owes its caller, from steps already fitted."""
     if method == "fit":
         return None
+    if any(may_overwrite_input(step) for _, step in fitted):
+        X = duplicate(X)
     return getattr(without_samplers(fitted), method.removeprefix("fit_"))(X)
 
 
