@@ -19,7 +19,7 @@ def count_rows(value: Any) -> int | None:
     if value is None or isinstance(value, str | bytes | dict):
         return None
     try:
-        return num_samples(value)
+        return len(value) if is_labelled(value) else num_samples(value)
     except TypeError:
         return None
 
@@ -149,16 +149,21 @@ def duplicate_values(keywords: dict[str, Any]) -> dict[str, Any]:
     return {name: duplicate(value) for name, value in keywords.items()}
 
 
+def as_matrix(X: Any) -> np.ndarray:
+    """Return dense data as a 2-D array; a text or a ragged row is one cell."""
+    if isinstance(X, list | tuple) and len(X) and isinstance(X[0], str):
+        return np.fromiter(X, object)[:, None]
+    try:
+        table = np.asarray(X)
+    except ValueError:
+        table = np.fromiter(X, object)
+    return table.reshape(len(table), -1)
+
+
 def columns_of(X: Any) -> list[np.ndarray]:
-    """Return dense data as one array per column; texts or ragged rows are one."""
+    """Return dense data as one array per column."""
     if hasattr(X, "iloc") and is_frame(X):
         return [column.to_numpy() for _, column in X.items()]
     if is_frame(X):
         return [X[name].to_numpy() for name in X.columns]
-    if isinstance(X, list | tuple) and len(X) and isinstance(X[0], str):
-        return [np.array(X, dtype=object)]
-    try:
-        table = np.asarray(X)
-    except ValueError:
-        return [np.fromiter(X, object)]
-    return list(table.reshape(len(table), -1).T)
+    return list(as_matrix(X).T)

@@ -4,7 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
-from helpers import classification
+from guard_data import ANY_MODEL, FRAME, GAPPY, X, y
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
@@ -12,27 +12,17 @@ from scipy import sparse
 from sklearn import model_selection as ms
 from sklearn.base import clone
 from sklearn.datasets import load_iris
-from sklearn.dummy import DummyClassifier
 from sklearn.pipeline import make_pipeline
 
 from sknested import (
     LeakageWarning,
     make_fold_safe_pipeline,
 )
-from sknested._leakage.fingerprints import (
-    MOST_FINGERPRINTS,
-    row_hashes,
-    smallest_distinct,
-)
+from sknested._leakage.cell_bits import cell_bits
+from sknested._leakage.fingerprints import MOST_FINGERPRINTS, smallest_distinct
 
 pd = pytest.importorskip("pandas")
 pl = pytest.importorskip("polars")
-
-X, y = classification(400)
-FRAME = pd.DataFrame(X).add_prefix("c")
-GAPPY = FRAME.assign(kind=["u", "u", "v", "w"] * 100)
-GAPPY.loc[317, "c4"] = GAPPY.loc[211, "kind"] = np.nan
-ANY_MODEL = DummyClassifier()
 
 
 @pytest.mark.parametrize(
@@ -51,8 +41,9 @@ ANY_MODEL = DummyClassifier()
         FRAME.assign(c0=pd.array([None, *(X[1:, 0] > 0)], "boolean")),
         FRAME.assign(c0=["N/A"] + ["0150"] * 399),
         FRAME.assign(c0=["note"] + [None] * 399),
+        FRAME.set_axis(range(6, 0, -1), axis=1),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_score_on_seen_rows_warns(data):
     pipe = make_fold_safe_pipeline(ANY_MODEL).fit(data[:300], y[:300])
@@ -142,9 +133,9 @@ CELLS = st.one_of(
 
 
 @given(st.lists(CELLS, min_size=1, max_size=8))
-def test_hash_of_a_row_does_not_depend_on_the_others(cells):
+def test_hash_of_a_cell_does_not_depend_on_the_others(cells):
     def hashes(cells):
-        return row_hashes(np.fromiter(cells, object), None, None)[0].tolist()
+        return cell_bits(np.fromiter(cells, object)).tolist()
 
     assert hashes(cells) == [hashes([cell])[0] for cell in cells]
     assert hashes([None, pd.NA, True, "a"])[:3] == hashes([np.nan, np.nan, 1.0])

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._sklearn import num_samples
 from .telling_rows import telling_rows
 
 _NEIGHBOURS = 6
@@ -13,6 +12,9 @@ _NEIGHBOURS = 6
 _HOST_COPIES = 11
 _LEAST_MEDIUM, _MOST_MEDIUM = 128, 1024
 _LARGE_CROWD = 4096
+# Drawn once from a generator of their own, so that no stream of the user's is touched.
+_STRATA = np.random.default_rng(0).permutation(_LARGE_CROWD)
+_OFFSETS = np.random.default_rng(1).random(_LARGE_CROWD)
 
 
 class Trial(NamedTuple):
@@ -36,6 +38,14 @@ def _trial(crowd: np.ndarray, size: int, plans: list[tuple[Any, Any]]) -> Trial:
     return Trial(np.resize(crowd, size), rivals)
 
 
+def _random_rows(n_rows: int) -> np.ndarray:
+    """Return all rows, or one from each stratum, in a fixed random order."""
+    if n_rows <= _LARGE_CROWD:
+        return _STRATA[n_rows > _STRATA]
+    starts, ends = (edge * n_rows // _LARGE_CROWD for edge in (_STRATA, _STRATA + 1))
+    return starts + ((ends - starts) * _OFFSETS).astype(int)
+
+
 class Batches:
     """The batches with which a step is probed, as positions of rows in `X`.
 
@@ -55,10 +65,8 @@ class Batches:
     """
 
     def __init__(self, X: Any) -> None:
-        n_rows = num_samples(X)
-        n_drawn = min(n_rows, _LARGE_CROWD)
-        # A generator of its own, so that no stream of the user's is touched.
-        shuffled = np.random.default_rng(0).choice(n_rows, n_drawn, replace=False)
+        n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
+        shuffled = _random_rows(n_rows)
         first, second = shuffled[0], shuffled[1 % n_rows]
         gaps, (ends, outliers, rare) = telling_rows(X)
         # Rows of one group, which a statistic per group needs, tend to be adjacent.
@@ -71,7 +79,7 @@ class Batches:
         self.small = 3 * len(anchors)
         # Shares of the data, so that probing costs a share of fitting.
         self.medium = min(max(n_rows // 20, _LEAST_MEDIUM), _MOST_MEDIUM)
-        self.large = max(n_drawn, self.medium)
+        self.large = max(len(shuffled), self.medium)
         self.sample = max(len(anchors), min(n_rows // 50, self.medium // 2))
         # Many copies of one row move even a median or a most frequent value.
         self._visits = [([*gaps, second], host) for host in ends or neighbours[-1:]]

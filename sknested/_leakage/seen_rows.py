@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from scipy.stats import hypergeom
 
-from .fingerprints import Sieve, row_hashes, smallest_distinct
+from .fingerprints import Cells, Sieve, row_hashes, smallest_distinct
 
 _FEW_COLUMNS = 8
 _SIGNIFICANCE = 1e-4
@@ -31,16 +30,15 @@ class SeenRows:
     def of(cls, X: Any) -> "SeenRows | None":
         """Fingerprint some rows, or return None if they cannot be read."""
         try:
-            sieve = Sieve.of(X)
+            cells = Cells(X)
+            sieve = Sieve.of(cells)
             # A few columns usually tell rows apart, at a fraction of the cost.
             for n_columns in (_FEW_COLUMNS, None):
-                hashes, is_continuous = row_hashes(X, n_columns, sieve)
+                hashes, is_continuous = row_hashes(cells, n_columns, sieve)
                 kept, counts = smallest_distinct(hashes)
                 n_repeated = int(counts[counts > 1].sum())
-                if n_repeated <= 0.001 * counts.sum() or sparse.issparse(X):
-                    break
-                row_shape = np.shape(X[:1] if isinstance(X, list) else X)[1:]
-                if row_shape <= (_FEW_COLUMNS,):
+                is_whole = cells.n_columns <= _FEW_COLUMNS
+                if is_whole or n_repeated <= 0.001 * counts.sum():
                     break
         except Exception:
             return None
@@ -61,7 +59,7 @@ class SeenRows:
         With `allow_all`, exactly the rows that were seen count as 0 too.
         """
         try:
-            hashes = row_hashes(X, self.n_columns, self.sieve)[0]
+            hashes = row_hashes(Cells(X), self.n_columns, self.sieve)[0]
         except Exception:
             return 0.0
         if len(hashes) == self.n_rows and int(hashes.sum()) == self.checksum:

@@ -20,7 +20,7 @@ _COLUMNS_SEARCHED = 200
 def _plain(X: Any) -> Any:
     """Return numbers of one type as a 2-D array, which is quickest to search."""
     if is_labelled(X) and is_frame(X):
-        dtypes = list(set(X.dtypes))
+        dtypes = list(set(X.dtypes.tolist()))
         if len(dtypes) == 1 and _is_numpy_type(dtypes[0], "biuf"):
             X = X.to_numpy()
     return np.asarray(X).reshape(len(X), -1) if _is_numeric(X) else X
