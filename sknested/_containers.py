@@ -41,23 +41,21 @@ def row_indexable(X: Any) -> Any:
 
 
 def take(value: Any, rows: np.ndarray) -> Any:
-    """Return a copy of some rows, chosen by position."""
+    """Return a copy of some rows, chosen by position. Objects in cells are shared."""
     if value is None:
         return None
     if type(value) is np.ndarray:
-        taken = value[rows]
-    elif is_labelled(value) and isinstance(rows, np.ndarray) and rows.dtype.kind == "i":
+        return value[rows]
+    if is_labelled(value) and isinstance(rows, np.ndarray) and rows.dtype.kind == "i":
         # pandas shares the data when all rows are taken in their order.
-        taken = value.take(rows).copy() if len(rows) == len(value) else value.take(rows)
-    else:
-        taken = safe_indexing(value, rows)
-    return _with_own_cells(taken)
+        return value.take(rows).copy() if len(rows) == len(value) else value.take(rows)
+    return safe_indexing(value, rows)
 
 
 def take_each(value: Any, batches: list[np.ndarray]) -> Iterator[Any]:
     """Yield several batches of rows, each free to be overwritten."""
     # pandas is several times quicker to slice than to take.
-    pooled, start = take(value, np.concatenate(batches)), 0
+    pooled, start = with_own_cells(take(value, np.concatenate(batches))), 0
     for rows in batches:
         part, start = slice(start, start + len(rows)), start + len(rows)
         if is_labelled(pooled):
@@ -104,13 +102,13 @@ def take_pairwise(X: Any, rows: np.ndarray, columns: np.ndarray) -> Any:
 def duplicate(value: Any) -> Any:
     """Return a copy that an estimator is free to overwrite, down to its cells."""
     if isinstance(value, np.ndarray):
-        return _with_own_cells(value.copy(order="K"))
+        return with_own_cells(value.copy(order="K"))
     if isinstance(value, list):
         is_flat = all(issubclass(kind, _ATOMS) for kind in set(map(type, value)))
         # Item by item, so that two rows that are one object become two.
         return list(value if is_flat else map(_duplicate_item, value))
     if hasattr(value, "iloc"):
-        return _with_own_cells(copy.deepcopy(value))
+        return with_own_cells(copy.deepcopy(value))
     if hasattr(value, "shape") and hasattr(value, "clone"):  # polars, PyTorch
         return value.clone()
     if is_frame(value):
@@ -119,11 +117,19 @@ def duplicate(value: Any) -> Any:
 
 
 def _duplicate_item(item: Any) -> Any:
-    return duplicate(item) if type(item) in (list, np.ndarray) else copy.deepcopy(item)
+    # The common kinds first, for which deepcopy is several times slower.
+    if type(item) in (list, np.ndarray):
+        return duplicate(item)
+    if type(item) is dict:
+        return dict(zip(item, duplicate(list(item.values()))))
+    try:
+        return copy.deepcopy(item)
+    except TypeError:  # such as an open file
+        return item
 
 
-def _with_own_cells(copied: Any) -> Any:
-    """Copy the lists and arrays in a table's cells, which its copies still share."""
+def with_own_cells(copied: Any) -> Any:
+    """Give a fresh copy of a table its own lists and arrays, where cells hold any."""
     if isinstance(copied, np.ndarray) and copied.dtype == _OBJECT:
         if (cells := _duplicate_cells(np.asarray(copied).ravel())) is not None:
             copied.flat[:] = cells

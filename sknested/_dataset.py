@@ -7,7 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import indexable
 
-from ._containers import count_rows, duplicate, is_labelled, take, take_pairwise
+from ._containers import (
+    count_rows,
+    duplicate,
+    is_labelled,
+    take,
+    take_pairwise,
+    with_own_cells,
+)
 from ._exceptions import warn
 
 
@@ -71,8 +78,13 @@ class Dataset:
         _warn_of_reordered_index(X, {"y": y} | {n: params[n] for n in sorted(per_row)})
         return cls(X, y, params, per_row, n_rows)
 
-    def batch(self, rows: np.ndarray, columns: np.ndarray | None = None) -> Batch:
-        """Copy some rows. `columns` are the training rows of a precomputed kernel."""
+    def batch(
+        self, rows: np.ndarray, columns: np.ndarray | None = None, *, deep: bool = True
+    ) -> Batch:
+        """Copy some rows. `columns` are the training rows of a precomputed kernel.
+
+        Unless `deep`, the lists and arrays in a table's cells stay the caller's.
+        """
         X = (
             take(self.X, rows)
             if columns is None
@@ -81,6 +93,8 @@ class Dataset:
         if isinstance(X, list):
             # Its items, which may be lists or dicts, are still the caller's.
             X = duplicate(X)
+        elif deep:
+            X = with_own_cells(X)
         return Batch(X, take(self.y, rows), self.params_of(rows))
 
     def params_of(self, rows: np.ndarray) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import os
 import site
 import sys
 import sysconfig
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cache, lru_cache, partial
 from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -128,10 +128,7 @@ def referents(value: Any) -> list[Any]:
     if isinstance(value, type | ModuleType):
         return []
     attributes = getattr(value, "__dict__", {})
-    if not is_library_module(module_of(type(value))):
-        code = own_methods(type(value)) if callable(value) else []
-        return [*attributes.values(), *code]
-    if hasattr(value, "fit"):
+    if not is_library_module(module_of(type(value))) or hasattr(value, "fit"):
         return list(attributes.values())
     # Wrappers of functions, such as lru_cache and numpy.vectorize.
     return [attributes[name] for name in _WRAPPED if name in attributes]
@@ -140,23 +137,38 @@ def referents(value: Any) -> list[Any]:
 def own_methods(kind: type) -> list[FunctionType]:
     """Return the methods of a class and its bases that are not scikit-learn's."""
     owners = [c for c in kind.__mro__ if not is_from_sklearn(c)]
-    members = [
-        m.__func__ if isinstance(m, staticmethod | classmethod) else m
-        for c in owners
-        for m in vars(c).values()
-    ]
+    members = [m for c in owners for m in vars(c).values()]
     unwrapped = [inspect.unwrap(m) for m in members if isinstance(m, FunctionType)]
     return [method for method in unwrapped if isinstance(method, FunctionType)]
 
 
-def reachable(root: Any, held_by: Callable[[Any], list] = referents) -> Iterator[Any]:
-    """Yield every object that can be reached from `root`, once each."""
+def _users_members(value: Any) -> Iterator[tuple[str, Any]]:
+    """Yield what the user's classes define for a class or one of its instances."""
+    for owner in (value if isinstance(value, type) else type(value)).__mro__:
+        if not is_library_module(module_of(owner)):
+            for name, member in vars(owner).items():
+                is_wrapped = isinstance(member, staticmethod | classmethod)
+                yield name, member.__func__ if is_wrapped else member
+
+
+def reachable(root: Any) -> Iterator[Any]:
+    """Yield every object that can be reached from `root`, once each.
+
+    A member of one of the user's classes counts once some reached code names it.
+    """
     seen: dict[int, Any] = {}
-    pending = [root]
+    pending, named = [root], {"__call__"}
+    members: list[tuple[str, Any]] = []
     while pending:
         value = pending.pop()
-        if isinstance(value, _ATOMS) or id(value) in seen:
-            continue
-        seen[id(value)] = value
-        yield value
-        pending.extend(reversed(held_by(value)))
+        if not (isinstance(value, _ATOMS) or id(value) in seen):
+            seen[id(value)] = value
+            yield value
+            pending.extend(reversed(referents(value)))
+            if isinstance(value, FunctionType):
+                named.update(names_used(value.__code__, "LOAD_ATTR", "LOAD_METHOD"))
+            else:
+                members.extend(_users_members(value))
+        if not pending:
+            pending = [member for name, member in members if name in named]
+            members = [entry for entry in members if entry[0] not in named]

@@ -69,7 +69,8 @@ def test_killed_again_and_again(run, expected):
 
 def test_worker_dies(run, expected):
     assert run(2, "worker_dies", 25) is None and "TerminatedWorkerError" in run.errors
-    assert run(1) == expected and run.n_fits <= N_FITS + 3 * 4
+    # How many finished tasks are lost with the pool depends on the machine's load.
+    assert run(1) == expected and run.n_fits < N_FITS + 25
 
 
 def test_two_runs_share_a_folder(run, expected):

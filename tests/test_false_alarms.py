@@ -22,6 +22,7 @@ from sklearn.preprocessing import (
 from sklearn.utils import all_estimators
 
 from sknested import (
+    LeakageError,
     LeakageWarning,
     make_fold_safe_pipeline,
 )
@@ -131,6 +132,25 @@ def test_draws_are_found_in_helpers(step):
     assert run(make_fold_safe_pipeline) == run(make_pipeline)
 
 
+FITTED = StandardScaler().fit(X)
+
+
+class Scales:
+    def __call__(self, X):
+        return 2 * X
+
+    @staticmethod
+    def as_fitted(X):
+        return FITTED.transform(X)
+
+
+def test_fitted_state_counts_only_in_methods_that_are_used():
+    make_fold_safe_pipeline(FunctionTransformer(Scales()), ANY_MODEL).fit(X, y)
+    used = FunctionTransformer(lambda X: Scales.as_fitted(X))
+    with pytest.raises(LeakageError, match="a fitted StandardScaler"):
+        make_fold_safe_pipeline(used, ANY_MODEL).fit(X, y)
+
+
 def takes_whole_folds_only(X):
     assert len(X) == 200 and len(np.unique(X, axis=0)) == 200
     return stats.zscore(X)
@@ -149,6 +169,10 @@ NOTES = pd.DataFrame({"text": TEXTS}, index=[f"id{row}" for row in range(400)])
 
 HARMLESS = [
     (lambda X: X.assign(n=word_counts(X)), NOTES),
+    (
+        lambda X: X.assign(n=word_counts(X)),
+        NOTES.set_axis(pd.date_range("2020", periods=400)),
+    ),
     (lambda X: X.join(word_counts(X).rename("n")), NOTES),
     (lambda X: X.assign(n=word_counts(X) + NOTES.text.str.len()[X.index]), NOTES),
     (lambda X: [len(X.loc[label, "text"]) for label in X.index], NOTES),

@@ -134,6 +134,7 @@ def doubles_its_cells(X):
     return np.array(list(cells))
 
 
+@pytest.mark.parametrize("share_work", [True, False])
 @pytest.mark.parametrize("cell", [np.array, list])
 @pytest.mark.parametrize(
     "container",
@@ -144,16 +145,24 @@ def doubles_its_cells(X):
         lambda cells: pd.DataFrame({"other": 1, "cells": cells}),
     ],
 )
-def test_arrays_and_lists_in_cells_are_protected(container, cell):
+def test_arrays_and_lists_in_cells_are_protected(container, cell, share_work):
     rows = container([cell(row) for row in XR])
     steps = FunctionTransformer(doubles_its_cells), Lasso()
     pipe = make_fold_safe_pipeline(*steps).fit(rows, YR)
     assert_allclose(pipe[-1].coef_, Lasso().fit(2 * XR, YR).coef_)
     grid = {"lasso__alpha": [0.1, 1]}
-    ours = NestedSearchCV(make_pipeline(*steps), grid, cv=2, outer_cv=2).fit(rows, YR)
+    ours = NestedSearchCV(make_pipeline(*steps), grid, cv=2, outer_cv=2)
+    ours.set_params(share_work=share_work, return_train_score=True).fit(rows, YR)
     theirs = NestedSearchCV(make_pipeline(Lasso()), grid, cv=2, outer_cv=2)
     assert_allclose(ours.nested_score_, theirs.fit(2 * XR, YR).nested_score_)
     assert_array_equal(doubles_its_cells(rows), 2 * XR)
+
+
+def test_cells_that_cannot_be_copied_are_passed_on():
+    rows = pd.Series([{"keys": dict.fromkeys(range(n)).keys()} for n in range(30)])
+    sizes = FunctionTransformer(lambda X: [[len(cell["keys"])] for cell in X])
+    search = NestedSearchCV(make_pipeline(sizes, Lasso()), {"lasso__alpha": [1e-3]})
+    assert search.fit(rows, np.arange(30.0)).nested_score_ > 0.99
 
 
 class DoublesTargets(Doubles):

@@ -64,6 +64,23 @@ PAIRED = FRAME.assign(subject=np.random.default_rng(0).permutation(400) // 2)
 BY_SUBJECT = PAIRED.set_index("subject", append=True)
 
 
+HOURLY = FRAME.set_axis(pd.date_range("2020", periods=400, freq="h"))
+
+
+class Tools:
+    @staticmethod
+    def is_high(X):
+        return np.where(X.median() < X, "high", "low")
+
+    @staticmethod
+    def peek(X):
+        return X.sample(5)
+
+
+def noise_like(X):
+    return np.random.normal(scale=0.01, size=X.shape)
+
+
 def relative_lengths(rows):
     lengths = np.array([[len(row)] for row in rows])
     return lengths / lengths.max()
@@ -121,6 +138,9 @@ LEAKING = [
     (lambda X: X - X.groupby(level="subject").transform("mean"), BY_SUBJECT),
     (lambda X: X.assign(n=X.groupby(level="subject").c0.transform("size")), BY_SUBJECT),
     (lambda X: X.assign(age=X.index - X.index.min()), FRAME),
+    (lambda X: (X / X.max()).assign(hour=X.index.hour), HOURLY),
+    (lambda X: (X - X.mean() + noise_like(X)).assign(hour=X.index.hour), HOURLY),
+    (lambda X: Tools.is_high(X), FRAME),
     (Refits(StandardScaler()), FRAME),
     (Refits(CountVectorizer()), TEXTS),
 ]

@@ -1,6 +1,7 @@
 """`score` warns of rows that `fit` saw, and not of natural duplicates."""
 
 import pickle
+from decimal import Decimal
 
 import numpy as np
 import pytest
@@ -123,8 +124,17 @@ def test_later_records_of_the_same_subjects_are_not_seen(container, n_rows):
         pipe.score(container(np.c_[facts, before][:200]), labels[:200])
 
 
+def test_rows_are_seen_beside_a_column_added_later():
+    wide = pd.DataFrame(np.random.default_rng(0).random((400, 20)))
+    pipe = make_fold_safe_pipeline(ANY_MODEL).fit(wide, y)
+    with pytest.warns(LeakageWarning, match="About 100%"):
+        pipe.score(wide[:100].join(pd.Series(y, name=20)), y[:100])
+
+
 CELLS = st.one_of(
-    st.sampled_from([None, np.nan, pd.NA, True, -0.0, "1", "nan", (1, "a")]),
+    st.sampled_from(
+        [None, np.nan, pd.NA, Decimal("0.1"), True, -0.0, "1", "nan", (1, "a")]
+    ),
     st.integers(-5, 5),
     st.floats(allow_nan=False),
     st.text(max_size=3),

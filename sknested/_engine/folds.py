@@ -150,7 +150,7 @@ class FoldTask:
 
     def _fit(self, estimator: Any, study: Study, rows: Any, columns: Any) -> Any:
         if rows is not None:
-            train = study.data.batch(rows, columns)
+            train = study.data.batch(rows, columns, deep=self._overwrites())
         elif self._overwrites():
             train = study.data.protected(study.data.whole())
         else:

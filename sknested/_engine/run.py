@@ -81,10 +81,10 @@ class _Walk:
     def start(self, members: list[int]) -> None:
         rows = self.task.train.positions()
         columns = rows if self.task.candidates[members[0]].is_pairwise else None
-        train = self.study.data.batch(rows, columns)
-        batches = [
-            self.study.data.batch(t.positions(), columns) for t in self.task.tests
-        ]
+        # Whatever may write into these rows gets a deep copy of its own.
+        batch = partial(self.study.data.batch, columns=columns, deep=False)
+        train = batch(rows)
+        batches = [batch(test.positions()) for test in self.task.tests]
         batches += [train] * self.judge.train_scores
         parts = [Part(b.X, b.X, Truth(b.y, b.params)) for b in batches]
         self._descend(members, _Node(train, parts, []))

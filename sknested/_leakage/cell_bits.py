@@ -2,12 +2,13 @@
 
 import struct
 import zlib
+from decimal import Decimal
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-_NUMBERS = (Real, np.bool_)
+_NUMBERS = (Real, Decimal, np.bool_)
 
 
 def _is_null(cell: Any) -> bool:

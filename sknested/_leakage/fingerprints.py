@@ -1,5 +1,6 @@
 """Hashing rows, and sampling them by value so that equal rows fare alike."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,13 +64,11 @@ class Cells:
 
 
 def row_hashes(
-    cells: Cells, n_columns: int | None, sieve: "Sieve | None"
+    cells: Cells, places: Sequence[int] | None, sieve: "Sieve | None"
 ) -> tuple[np.ndarray, bool]:
     """Hash the rows by some or all columns. Also tell if one of them is unique."""
     rows = sieve.rows_of(cells) if sieve else slice(None)
-    n_read = min(n_columns or cells.n_columns, cells.n_columns)
-    # Columns from all over the row, as records often begin with fixed facts.
-    columns = [cells.read(i * cells.n_columns // n_read, rows) for i in range(n_read)]
+    columns = [cells.read(place, rows) for place in places or range(cells.n_columns)]
     hashes = np.zeros(len(columns[0]), dtype=np.uint64)
     # Blocks keep the rows of an array in the cache while its columns are read.
     step = max(len(hashes), 1) if columns[0].flags.forc else _ROWS_IN_CACHE

@@ -84,7 +84,7 @@ def _describe_code(kind: type) -> str | None:
     if not owners:
         return None
     held = [m for c in owners for m in vars(c).values() if _has_learnt(m)]
-    fitted = next(filter(_has_learnt, reachable([held, own_methods(kind)])), None)
+    fitted = next(filter(_has_learnt, reachable([held, kind, own_methods(kind)])), None)
     return None if fitted is None else f"a fitted {type(fitted).__name__}"
 
 

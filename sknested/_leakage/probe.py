@@ -1,7 +1,7 @@
 """Testing whether one step's output for a row depends on the rows around it."""
 
 import copy
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -43,10 +43,16 @@ def _aligned(output: Any, n_rows: int) -> Any:
     return table
 
 
-def _table_of(step: Any, X: Any, rows: np.ndarray, relabel: bool = False) -> Any:
-    if relabel:
-        X, rows = take(X, rows).reset_index(drop=True), np.arange(len(rows))
+def _table_of(step: Any, X: Any, rows: np.ndarray) -> Any:
     return _aligned(transformed_rows(step, X, rows), len(rows))
+
+
+def _relabelled(X: Any, rows: np.ndarray, crowd: np.ndarray) -> Any:
+    """Return some rows under the labels of a crowd, or numbered if those repeat."""
+    batch, labels = take(X, rows), X.index[crowd]
+    if not labels.is_unique:
+        return batch.reset_index(drop=True)
+    return batch.set_axis(labels[np.arange(len(rows)) % len(labels)])
 
 
 def depends_on_company(step: Any, X: Any, made: Rows | None) -> bool:
@@ -59,31 +65,35 @@ def depends_on_company(step: Any, X: Any, made: Rows | None) -> bool:
     batches = Batches(X)
     with streams_restored(step) as rewind:
 
-        def fails(trials: Iterable[Trial], draws: bool, relabel: bool = False) -> bool:
-            def run(rows: np.ndarray) -> Any:
-                rewind()
-                return _table_of(step, X, rows, relabel)
+        def run(rows: np.ndarray, source: Any = X) -> Any:
+            rewind()
+            return _table_of(step, source, rows)
 
-            return any(_fails(run, trial, draws) for trial in trials)
+        def is_confirmed(trial: Trial) -> bool:
+            # Copies of a row share its label, which code may rightly take for a key.
+            def rerun(rows: np.ndarray) -> Any:
+                return run(np.arange(len(rows)), _relabelled(X, rows, trial.crowd))
 
-        def fails_without_copies() -> bool:
-            # Draws are told from leaks by copies of rows.
-            sizes = [] if may_draw(step) else [batches.small, batches.large]
-            return fails(map(batches.trial_without_copies, sizes), False)
+            if not (is_labelled(X) and X.index.is_unique):
+                return True
+            return _attempt(rerun, trial.crowd) is None or _fails(rerun, trial, draws)
 
         try:
             if _repeats_itself(step, X, batches, made):
                 return False
-            draws = may_draw(step)
-            trials = [batches.trial(n) for n in _trial_sizes(step, batches, draws)]
-            if not fails(trials, draws):
-                return False
-            if not (is_labelled(X) and X.index.is_unique):
-                return True
-            # Copies of a row share its label, which code may rightly take for a key.
-            return fails(trials, draws, relabel=True) or fails_without_copies()
+            draws, is_suspect = may_draw(step), False
+            for trial in map(batches.trial, _trial_sizes(step, batches, draws)):
+                if _fails(run, trial, draws):
+                    if is_confirmed(trial):
+                        return True
+                    is_suspect = True
         except _RowsMultiplied:
-            return fails_without_copies()
+            is_suspect = True
+        # Draws are told from leaks by copies of rows, which such a step rules out.
+        if not is_suspect or may_draw(step):
+            return False
+        trials = map(batches.trial_without_copies, (batches.small, batches.large))
+        return any(_fails(run, trial, False) for trial in trials)
 
 
 def _trial_sizes(step: Any, batches: Batches, draws: bool) -> list[int]:

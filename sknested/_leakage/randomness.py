@@ -8,15 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._references import (
-    is_from_sklearn,
-    is_library_module,
-    module_of,
-    names_used,
-    own_methods,
-    reachable,
-    referents,
-)
+from .._references import is_from_sklearn, names_used, own_methods, reachable
 
 _GENERATORS = (np.random.RandomState, np.random.Generator, random.Random)
 _RANDOM_NAMES = {
@@ -29,22 +21,10 @@ _RANDOM_NAMES = {
 }
 
 
-def _members(kind: type) -> list[Any]:
-    return [] if is_from_sklearn(kind) else [*own_methods(kind), *vars(kind).values()]
-
-
-def _held_or_defined(value: Any) -> list[Any]:
-    """Return what a value holds, and the members of its class if that is the user's."""
-    kind = value if isinstance(value, type) else type(value)
-    members = [] if is_library_module(module_of(kind)) else _members(kind)
-    return [*referents(value), *members]
-
-
 def _reached_by(step: Any) -> Iterator[Any]:
-    # The step's own code counts even if it comes from an installed package.
-    is_installed = is_library_module(module_of(type(step)))
-    members = _members(type(step)) if is_installed else []
-    return reachable([step, *members], _held_or_defined)
+    kind = type(step)
+    attributes = {} if is_from_sklearn(kind) else dict(vars(kind))
+    return reachable([step, own_methods(kind), attributes])
 
 
 def may_draw(step: Any) -> bool:

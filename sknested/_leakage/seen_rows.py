@@ -1,5 +1,6 @@
 """Recognising training rows later, from fingerprints and without keeping them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,12 +13,19 @@ _FEW_COLUMNS = 8
 _SIGNIFICANCE = 1e-4
 
 
+def _choices_of_columns(width: int) -> list[Sequence[int]]:
+    """Return a few columns, which usually tell rows apart at less cost, then all."""
+    if width <= _FEW_COLUMNS:
+        return [range(width)]
+    # From all over the row, as records often begin with facts that never change.
+    return [[i * width // _FEW_COLUMNS for i in range(_FEW_COLUMNS)], range(width)]
+
+
 @dataclass(frozen=True)
 class SeenRows:
     """A bounded sample of row fingerprints, and how often rows repeat among them."""
 
     fingerprints: np.ndarray
-    n_columns: int | None
     n_rows: int
     checksum: int
     n_sampled: int
@@ -25,6 +33,8 @@ class SeenRows:
     is_continuous: bool
     # With a sieve, all of the above is about the rows that pass it.
     sieve: Sieve | None = None
+    # Positions of the columns that were hashed; None stands for all.
+    places: Sequence[int] | None = None
 
     @classmethod
     def of(cls, X: Any) -> "SeenRows | None":
@@ -32,25 +42,23 @@ class SeenRows:
         try:
             cells = Cells(X)
             sieve = Sieve.of(cells)
-            # A few columns usually tell rows apart, at a fraction of the cost.
-            for n_columns in (_FEW_COLUMNS, None):
-                hashes, is_continuous = row_hashes(cells, n_columns, sieve)
+            for places in _choices_of_columns(cells.n_columns):
+                hashes, is_continuous = row_hashes(cells, places, sieve)
                 kept, counts = smallest_distinct(hashes)
                 n_repeated = int(counts[counts > 1].sum())
-                is_whole = cells.n_columns <= _FEW_COLUMNS
-                if is_whole or n_repeated <= 0.001 * counts.sum():
+                if n_repeated <= 0.001 * counts.sum():
                     break
         except Exception:
             return None
         return cls(
             fingerprints=kept,
-            n_columns=n_columns,
             n_rows=len(hashes),
             checksum=int(hashes.sum()),
             n_sampled=int(counts.sum()),
             n_repeated=n_repeated,
             is_continuous=is_continuous,
             sieve=sieve,
+            places=places,
         )
 
     def share_in(self, X: Any, *, allow_all: bool) -> float:
@@ -59,7 +67,7 @@ class SeenRows:
         With `allow_all`, exactly the rows that were seen count as 0 too.
         """
         try:
-            hashes = row_hashes(Cells(X), self.n_columns, self.sieve)[0]
+            hashes = row_hashes(Cells(X), self.places, self.sieve)[0]
         except Exception:
             return 0.0
         if len(hashes) == self.n_rows and int(hashes.sum()) == self.checksum:
