@@ -75,9 +75,9 @@ def take_columns(X: Any, columns: Any) -> Any:
     return safe_indexing(table, columns, axis=1)
 
 
-def first_columns(X: Any, n_columns: int | None) -> Any:
+def first_columns(X: Any, n_columns: int) -> Any:
     """Return a table without its later columns, and any other data as it is."""
-    if not n_columns or len(getattr(X, "shape", ())) != 2 or X.shape[1] <= n_columns:
+    if len(getattr(X, "shape", ())) != 2 or X.shape[1] <= n_columns:
         return X
     return X.iloc[:, :n_columns] if is_labelled(X) else X[:, :n_columns]
 

@@ -142,13 +142,17 @@ def own_methods(kind: type) -> list[FunctionType]:
     return [method for method in unwrapped if isinstance(method, FunctionType)]
 
 
+def users_classes(kind: type) -> list[type]:
+    """Return those of a class and its bases that the user wrote."""
+    return [c for c in kind.__mro__ if not is_library_module(module_of(c))]
+
+
 def _users_members(value: Any) -> Iterator[tuple[str, Any]]:
     """Yield what the user's classes define for a class or one of its instances."""
-    for owner in (value if isinstance(value, type) else type(value)).__mro__:
-        if not is_library_module(module_of(owner)):
-            for name, member in vars(owner).items():
-                is_wrapped = isinstance(member, staticmethod | classmethod)
-                yield name, member.__func__ if is_wrapped else member
+    for owner in users_classes(value if isinstance(value, type) else type(value)):
+        for name, member in vars(owner).items():
+            is_wrapped = isinstance(member, staticmethod | classmethod)
+            yield name, member.__func__ if is_wrapped else member
 
 
 def reachable(root: Any) -> Iterator[Any]:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._containers import count_rows
 from .telling_rows import telling_rows
 
 _NEIGHBOURS = 6
@@ -65,7 +66,7 @@ class Batches:
     """
 
     def __init__(self, X: Any) -> None:
-        n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
+        n_rows = count_rows(X) or 0
         shuffled = _random_rows(n_rows)
         first, second = shuffled[0], shuffled[1 % n_rows]
         gaps, (ends, outliers, rare) = telling_rows(X)

@@ -11,23 +11,20 @@ import numpy as np
 _NUMBERS = (Real, Decimal, np.bool_)
 
 
-def _is_null(cell: Any) -> bool:
-    return cell is None or type(cell).__name__ == "NAType"
-
-
 def _number_bits(numbers: np.ndarray) -> np.ndarray:
     # Adding zero makes -0.0 and 0.0 one value.
     return np.add(numbers, 0.0, dtype=np.float64).view(np.uint64)
 
 
 def _object_bits(cell: Any) -> int:
+    if cell is None or type(cell).__name__ == "NAType":
+        cell = np.nan
+    if isinstance(cell, _NUMBERS):
+        return int.from_bytes(struct.pack("<d", float(cell) + 0.0), "little")
     if isinstance(cell, np.ndarray) and cell.dtype.kind in "biuf":
         raw = cell.tobytes()
-    elif isinstance(cell, str) or not (isinstance(cell, _NUMBERS) or _is_null(cell)):
-        raw = str(cell).encode("utf-8", "replace")
     else:
-        number = np.nan if _is_null(cell) else float(cell) + 0.0
-        return int.from_bytes(struct.pack("<d", number), "little")
+        raw = str(cell).encode("utf-8", "replace")
     return zlib.crc32(raw) + (len(raw) << 32)
 
 

@@ -8,13 +8,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from .._estimators import SCALARS, is_estimator
-from .._references import (
-    is_library_module,
-    module_of,
-    own_methods,
-    reachable,
-    referents,
-)
+from .._references import own_methods, reachable, referents, users_classes
 from .parts import named_parts, trusted_within
 
 _SHAPE_ONLY = ("n_features_in_", "feature_names_in_")
@@ -80,7 +74,7 @@ def _describe(value: Any) -> str | None:
 
 def _describe_code(kind: type) -> str | None:
     """Say what fitted state a user's class holds, or names in its methods."""
-    owners = [c for c in kind.__mro__ if not is_library_module(module_of(c))]
+    owners = users_classes(kind)
     if not owners:
         return None
     held = [m for c in owners for m in vars(c).values() if _has_learnt(m)]

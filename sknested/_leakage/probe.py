@@ -112,15 +112,16 @@ def _repeats_itself(step: Any, X: Any, batches: Batches, made: Rows | None) -> b
         return False
     # One copy will do: state that builds up in it only leads to a trial.
     twin, odd = copy.deepcopy(step), list(batches.odd())
+
+    def run(batch: Any, rows: np.ndarray) -> Any:
+        return _aligned(twin.transform(batch), len(rows))
+
     for rows, batch in zip(odd, take_each(X, odd)):
-        try:
-            table = _aligned(twin.transform(batch), len(rows))
-        except _RowsMultiplied:
-            raise
-        except Exception:
-            return False
+        table = _attempt(partial(run, batch), rows)
         wanted = expected[np.searchsorted(crowd, rows)]
-        if table.shape != wanted.shape or differing_columns(wanted, table).any():
+        if table is None or table.shape != wanted.shape:
+            return False
+        if differing_columns(wanted, table).any():
             return False
     return True
 

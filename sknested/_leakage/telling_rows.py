@@ -6,7 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._containers import columns_of, first_columns, is_frame, is_labelled, take
+from .._containers import (
+    as_matrix,
+    columns_of,
+    first_columns,
+    is_frame,
+    is_labelled,
+    take,
+)
 from .._sklearn import num_samples
 
 _MOST_GAP_ROWS = 12
@@ -23,7 +30,7 @@ def _plain(X: Any) -> Any:
         dtypes = list(set(X.dtypes.tolist()))
         if len(dtypes) == 1 and _is_numpy_type(dtypes[0], "biuf"):
             X = X.to_numpy()
-    return np.asarray(X).reshape(len(X), -1) if _is_numeric(X) else X
+    return as_matrix(X) if _is_numeric(X) else X
 
 
 def _is_numpy_type(dtype: Any, kinds: str) -> bool:
