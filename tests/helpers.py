@@ -166,3 +166,8 @@ def every_round(nested):
     """Return the full results of each search of a fit with `return_estimator`."""
     searches = [*nested.outer_results_["estimator"], nested.search_]
     return [getattr(s, "all_cv_results_", s.cv_results_) for s in searches]
+
+
+def own_score(model, X, y):
+    """A scorer that needs the fitted model. Stored pickles refer to it by name."""
+    return model.score(X, y)

@@ -17,7 +17,7 @@ from sklearn.naive_bayes import BernoulliNB
 import sknested
 from sknested import NestedSearchCV, make_fold_safe_pipeline, one_standard_error
 
-DATA = Path(__file__).parent / "data"
+DATA = Path(__file__).parents[1] / "data"
 ENDING = f"_sklearn_{sklearn.__version__}.pickle.gz"
 
 
@@ -41,7 +41,9 @@ def answers(models, X, y):
     return numbers
 
 
-@pytest.mark.parametrize("path", sorted(DATA.glob(f"*{ENDING}")), ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "path", sorted(DATA.glob(f"fitted_*{ENDING}")), ids=lambda p: p.name
+)
 def test_old_pickle_answers_and_fits_again(path):
     models, X, y, expected = pickle.loads(gzip.decompress(path.read_bytes()))
     for found, stored in zip(answers(models, X, y), expected, strict=True):

@@ -1,0 +1,121 @@
+"""A checkpoint of an earlier release resumes without one inner fit.
+
+This pins the keys. Run this file to store a checkpoint for the installed sknested,
+scikit-learn and Python.
+"""
+
+import gzip
+import json
+import shutil
+import sys
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import pytest
+import scipy
+import sklearn
+from helpers import counting, shuffled
+from numpy.testing import assert_allclose
+from sklearn.ensemble import GradientBoostingRegressor
+from sklearn.experimental import enable_halving_search_cv  # noqa: F401
+from sklearn.linear_model import Lasso, Ridge
+from sklearn.model_selection import HalvingGridSearchCV, KFold, RandomizedSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import sknested
+from sknested import NestedSearchCV, make_fold_safe_pipeline
+
+DATA = Path(__file__).parents[1] / "data"
+VERSIONS = f"sklearn_{sklearn.__version__}_python_3.{sys.version_info.minor}"
+STORED = DATA / f"resume_0.1.0_{VERSIONS}.sqlite3.gz"
+ALPHAS = [0.01, 0.1, 1.0]
+
+rng = np.random.RandomState(0)
+X = rng.randint(-50, 50, size=(48, 4)) / 8
+y = X[:, 0] + rng.randint(-20, 20, size=48) / 8
+WEIGHTS, GROUPS = 1.0 + np.arange(48) % 3, np.arange(48) // 4
+
+
+def cases():
+    """Return, by name, a search, its metadata, and the fits of winners it needs."""
+    scaled = make_fold_safe_pipeline(StandardScaler(), Lasso())
+    randomized = RandomizedSearchCV(
+        Lasso(), {"alpha": [*ALPHAS, 2, 3]}, n_iter=2, cv=KFold(2, shuffle=True)
+    )
+    halving = HalvingGridSearchCV(Lasso(), {"alpha": ALPHAS}, cv=2, random_state=0)
+    return {
+        "pipeline": (NestedSearchCV(scaled, {"lasso__alpha": ALPHAS}, cv=3), {}, 4),
+        "shared fit": (
+            NestedSearchCV(
+                make_pipeline(StandardScaler(), Ridge()),
+                {"ridge__alpha": ALPHAS},
+                cv=shuffled(),
+                scoring=["r2", "neg_mean_absolute_error"],
+                return_train_score=True,
+            ),
+            {},
+            4,
+        ),
+        "boosting": (
+            NestedSearchCV(
+                GradientBoostingRegressor(random_state=0),
+                {"n_estimators": [2, 4]},
+                cv=2,
+            ),
+            {},
+            3,
+        ),
+        "unshared": (
+            NestedSearchCV(Lasso(), {"alpha": ALPHAS}, cv=2, share_work=False),
+            {"sample_weight": WEIGHTS, "groups": GROUPS},
+            3,
+        ),
+        "unseeded": (NestedSearchCV(randomized), {}, 3),
+        "halving": (NestedSearchCV(halving), {}, 3),
+        "untuned": (NestedSearchCV(scaled, cv=3), {}, 1),
+    }
+
+
+@contextmanager
+def fixed_library_versions():
+    """Keys hold these versions, which differ from one test run to the next."""
+    with (
+        mock.patch.object(np, "__version__", "2.0.0"),
+        mock.patch.object(scipy, "__version__", "1.15.0"),
+    ):
+        yield
+
+
+@pytest.mark.skipif(not STORED.exists(), reason="stored for other versions")
+@pytest.mark.parametrize("name", cases())
+def test_resumes_with_no_inner_fit(name, tmp_path, capsys):
+    (tmp_path / "sknested.sqlite3").write_bytes(gzip.decompress(STORED.read_bytes()))
+    search, params, n_refits = cases()[name]
+    search.set_params(checkpoint=tmp_path, verbose=1)
+    models = Lasso, Ridge, GradientBoostingRegressor
+    with fixed_library_versions(), counting(*models) as fits:
+        search.fit(X, y, **params)
+    assert fits.total() == n_refits
+    # A shared fit calls no `fit`, but would be announced.
+    assert "Planned" not in capsys.readouterr().out
+    expected = json.loads(STORED.with_suffix("").with_suffix(".json").read_text())
+    assert_allclose(search.nested_score_, expected[name])
+
+
+if __name__ == "__main__":
+    target = DATA / f"resume_{sknested.__version__}_{VERSIONS}.sqlite3"
+    with tempfile.TemporaryDirectory() as folder, fixed_library_versions():
+        scores = {
+            name: search.set_params(checkpoint=folder).fit(X, y, **params).nested_score_
+            for name, (search, params, _) in cases().items()
+        }
+        with (
+            Path(folder, "sknested.sqlite3").open("rb") as source,
+            gzip.open(f"{target}.gz", "xb") as copy,
+        ):
+            shutil.copyfileobj(source, copy)
+    target.with_suffix(".json").write_text(json.dumps(scores, indent=1) + "\n")
