@@ -1,20 +1,20 @@
 """Fast, honest nested cross-validation for scikit-learn."""
 
+from . import _pickle_compat
 from ._exceptions import LeakageError, LeakageWarning
-from ._group_kfold import RepeatedStratifiedGroupKFold
-from ._leakage_curve import leakage_curve
-from ._one_standard_error import one_standard_error
-from ._permutation import permutation_test
-from ._pipeline import FoldSafePipeline, make_fold_safe_pipeline
-from ._plot import (
-    ComparisonDisplay,
-    FeatureStabilityDisplay,
-    LeakageCurveDisplay,
-    NestedScoreDisplay,
-    SelectionDisplay,
-)
-from ._report import NestedReport, compare
+from ._inspection.compare import compare
+from ._inspection.report import NestedReport
+from ._model_selection.group_kfold import RepeatedStratifiedGroupKFold
+from ._model_selection.refit import one_standard_error
+from ._pipeline.fold_safe import FoldSafePipeline, make_fold_safe_pipeline
+from ._plot.comparison import ComparisonDisplay
+from ._plot.feature_stability import FeatureStabilityDisplay
+from ._plot.leakage_curve import LeakageCurveDisplay
+from ._plot.nested_score import NestedScoreDisplay
+from ._plot.selection import SelectionDisplay
 from ._search import NestedSearchCV
+from ._tools.leakage_curve import leakage_curve
+from ._tools.permutation import permutation_test
 from ._version import __version__
 
 __all__ = [
@@ -36,3 +36,5 @@ __all__ = [
     "one_standard_error",
     "permutation_test",
 ]
+
+_pickle_compat.register_old_names()

@@ -10,7 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from ._estimators import (
+from ._utils.estimators import (
     is_pairwise,
     is_search,
     kinds_of_candidate,
@@ -18,7 +18,7 @@ from ._estimators import (
     representative,
     tags_of,
 )
-from ._sklearn import ShowsWrappedEstimator, safe_set_output, store_output_setting
+from ._utils.fixes import ShowsWrappedEstimator, safe_set_output, store_output_setting
 
 
 class FromSearch:

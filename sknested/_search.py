@@ -12,15 +12,22 @@ from sklearn.utils.metadata_routing import MetadataRouter, process_routing
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from ._dataset import Dataset
 from ._delegation import DelegatesToSearch, model_offers
-from ._engine import Notes, Outcome, Settings, run_searches
-from ._estimators import is_search, may_overwrite_input, representative, unfitted_copy
-from ._leakage import warn_if_late_pipeline_step, warn_if_standardised
-from ._report import NestedReport, Record
-from ._results import outer_results, record_of
-from ._routing import accept_groups, follow, mapping, routing_is_on
-from ._sklearn import (
+from ._engine.design import Settings
+from ._engine.nested import Outcome, run_searches
+from ._inspection.report import NestedReport
+from ._leakage.caller import warn_if_late_pipeline_step
+from ._leakage.standardised import warn_if_standardised
+from ._results.build import outer_results, record_of
+from ._results.result import NestedCVResult
+from ._utils.data import Dataset
+from ._utils.estimators import (
+    is_search,
+    may_overwrite_input,
+    representative,
+    unfitted_copy,
+)
+from ._utils.fixes import (
     SEARCH_CONSTRAINTS,
     CallbackSupport,
     callback_progress,
@@ -28,6 +35,13 @@ from ._sklearn import (
     output_setting,
     safe_set_output,
 )
+from ._utils.metadata_routing import (
+    accept_groups,
+    mapping,
+    routing_is_on,
+    select_params,
+)
+from ._utils.warning_log import WarningLog
 
 
 class NestedSearchCV(CallbackSupport, DelegatesToSearch):
@@ -181,7 +195,7 @@ class NestedSearchCV(CallbackSupport, DelegatesToSearch):
         "share_work": ["boolean"],
         "checkpoint": [str, os.PathLike, None],
     }
-    _record: Record
+    _record: NestedCVResult
 
     def __init__(
         self,
@@ -271,7 +285,7 @@ class NestedSearchCV(CallbackSupport, DelegatesToSearch):
             return model.transform(batch.X)
         # transform would leak the targets of a step that cross-fits, as
         # TargetEncoder does.
-        keywords = follow(design.fit_route, batch.params)
+        keywords = select_params(design.fit_route, batch.params)
         return model.fit_transform(batch.X, batch.y, **keywords)
 
     def report(self) -> NestedReport:
@@ -344,7 +358,7 @@ class NestedSearchCV(CallbackSupport, DelegatesToSearch):
             params = {
                 name: value for name, value in params.items() if value is not None
             }
-        data, notes = Dataset.checked(X, y, params), Notes()
+        data, notes = Dataset.checked(X, y, params), WarningLog()
         with notes.collecting_leaks():
             if not warn_if_late_pipeline_step(self):
                 warn_if_standardised(data.X)

@@ -9,20 +9,23 @@ import sknested
 PACKAGE = Path(sknested.__file__).parent
 TOP_DOWN = [
     "__init__",
-    "_permutation",
-    "_leakage_curve",
+    "_tools",
     "_search",
     "_delegation",
-    "_results",
-    "_report",
+    "_inspection",
     "_plot",
     "_pipeline",
+    "_results",
     "_engine",
     "_checkpoint",
-    "_paths",
     "_leakage",
-    "_stats",
-    "_metrics",
+    "_diagnostics",
+    "_composites",
+    "_shared_fits",
+    "_statistics",
+    "_model_selection",
+    "_scoring",
+    "_utils",
 ]
 
 
@@ -58,4 +61,4 @@ def test_private_names_are_imported_in_one_file():
         for alias in node.names
         if "._" in f"{node.module}.{alias.name}"
     }
-    assert importers == {("_sklearn",)}
+    assert importers == {("_utils", "fixes")}

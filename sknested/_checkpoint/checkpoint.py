@@ -12,11 +12,11 @@ import numpy as np
 import scipy
 import sklearn
 
-from .._dataset import Dataset
-from .._routing import Route
-from .._rows import Rows, Split
+from .._model_selection.indices import PackedIndices, Split
+from .._utils.data import Dataset
+from .._utils.metadata_routing import ParamMapping
 from .codec import decode, encode
-from .keys import Keyer, UnkeyableError
+from .hashing import Hasher, UnhashableError
 from .store import Store
 
 # Keys leave out our own version and source, so that an upgrade keeps stored work.
@@ -53,7 +53,7 @@ class Checkpoint:
     """
 
     def __init__(self, folder: Any, data: Dataset, warn: Callable[[str], None]) -> None:
-        self._keyer, self._warn, self._data = Keyer(), warn, data
+        self._keyer, self._warn, self._data = Hasher(), warn, data
         self._has_warned = False
         self._store = Store(Path(folder).expanduser())
 
@@ -66,10 +66,10 @@ class Checkpoint:
     def _digest(self, value: Any, what: str) -> bytes:
         try:
             return self._keyer.remembered(value)
-        except (UnkeyableError, RecursionError) as error:
+        except (UnhashableError, RecursionError) as error:
             held = (
                 error
-                if isinstance(error, UnkeyableError)
+                if isinstance(error, UnhashableError)
                 else "objects nested too deeply"
             )
             raise ValueError(
@@ -95,18 +95,25 @@ class Checkpoint:
         return self._data_digest + self._keyer.digest(setting)
 
     def cell_key(
-        self, scoring: tuple, split: Split, model: Any, route: Route, use_paths: bool
+        self,
+        scoring: tuple,
+        split: Split,
+        model: Any,
+        route: ParamMapping,
+        use_paths: bool,
     ) -> bytes:
         """Key the scores of one candidate on one split."""
         kind = b"shared" if use_paths else b"plain"
         return self._key(kind, scoring, split, model, route)
 
-    def fold_key(self, scoring: tuple, split: Any, search: Any, route: Route) -> bytes:
+    def fold_key(
+        self, scoring: tuple, split: Any, search: Any, route: ParamMapping
+    ) -> bytes:
         """Key an outer fold of a search that runs through its own ``fit``."""
         return self._key(b"fold", scoring, split, search, route)
 
     def _key(
-        self, kind: bytes, scoring: tuple, split: Split, model: Any, route: Route
+        self, kind: bytes, scoring: tuple, split: Split, model: Any, route: ParamMapping
     ) -> bytes:
         parts = [
             self._context,
@@ -169,4 +176,6 @@ class Checkpoint:
             return splits
         plain = [[tuple(rows) for rows in split] for split in splits]
         stored = self._first_draw(plain, ("splits", subject), within)
-        return [Split(Rows(*train), Rows(*test)) for train, test in stored]
+        return [
+            Split(PackedIndices(*train), PackedIndices(*test)) for train, test in stored
+        ]

@@ -6,17 +6,17 @@ from typing import Any
 
 from sklearn.pipeline import Pipeline
 
-from .._estimators import (
+from .._leakage.checker import LeakChecker
+from .._shared_fits.registry import PATHS
+from .._utils.estimators import (
     SCALARS,
-    configure,
+    clone_with_params,
     is_self_contained,
     may_overwrite_input,
-    variant,
+    shallow_copy_with,
 )
-from .._leakage import Guard
-from .._paths import PATHS
-from .._routing import Route, routing_is_on
-from .._sklearn import PIPELINE_CONSTRAINTS, has_callbacks, validate_parameters
+from .._utils.fixes import PIPELINE_CONSTRAINTS, has_callbacks, validate_parameters
+from .._utils.metadata_routing import ParamMapping, routing_is_on
 from .candidates import Candidate, Link
 from .unpacking import (
     can_unpack,
@@ -52,7 +52,11 @@ class CandidateBook:
     """Builds each distinct candidate, and each distinct step, once per fit."""
 
     def __init__(
-        self, estimator: Any, fit_route: Route, default_route: Route, share_work: bool
+        self,
+        estimator: Any,
+        fit_route: ParamMapping,
+        default_route: ParamMapping,
+        share_work: bool,
     ) -> None:
         self.estimator = estimator
         self.fit_route = fit_route
@@ -98,7 +102,7 @@ class CandidateBook:
         links = [
             self._link(
                 link.name,
-                variant(link.step, **changes[link.name]),
+                shallow_copy_with(link.step, **changes[link.name]),
                 link.routes,
                 settings,
                 is_final=link.is_final,
@@ -112,7 +116,7 @@ class CandidateBook:
 
     def _configure(self, params: Mapping[str, Any]) -> Any:
         try:
-            return configure(self.estimator, params)
+            return clone_with_params(self.estimator, params)
         except ValueError as error:
             known = list(self.estimator.get_params())
             for name in params.keys() - set(known):
@@ -159,11 +163,11 @@ class CandidateBook:
         self,
         name: str,
         step: Any,
-        routes: dict[str, Route],
+        routes: dict[str, ParamMapping],
         settings: tuple,
         *,
         is_final: bool,
-        guard: Guard | None = None,
+        guard: LeakChecker | None = None,
     ) -> Link:
         settings = tuple(s for s in settings if not name or _concerns(s[0], name))
         key = name, is_final, settings

@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 
 from sklearn.base import clone
 
-from .._estimators import configure, is_pairwise, variant
-from .._leakage import Guard
-from .._routing import Route
+from .._leakage.checker import LeakChecker
+from .._utils.estimators import clone_with_params, is_pairwise, shallow_copy_with
+from .._utils.metadata_routing import ParamMapping
 from .unpacking import refill
 
 T = TypeVar("T")
@@ -24,16 +24,20 @@ class Link:
 
     name: str
     step: Any
-    routes: dict[str, Route]
+    routes: dict[str, ParamMapping]
     is_final: bool
-    guard: Guard | None
+    guard: LeakChecker | None
     family: int | None
     is_lean: bool
     overwrites: bool
 
     def fresh(self) -> Any:
         """Return an unfitted copy of the step."""
-        return variant(self.step) if self.is_lean else clone(self.step, safe=False)
+        return (
+            shallow_copy_with(self.step)
+            if self.is_lean
+            else clone(self.step, safe=False)
+        )
 
 
 @dataclass(eq=False)
@@ -47,7 +51,7 @@ class Candidate:
     estimator: Any
     params: Mapping[str, Any]
     links: tuple[Link, ...]
-    default_route: Route | None
+    default_route: ParamMapping | None
 
     def __post_init__(self) -> None:
         self.is_pairwise = is_pairwise(self.links[0].step)
@@ -55,7 +59,7 @@ class Candidate:
     @cached_property
     def model(self) -> Any:
         """The whole, unfitted model."""
-        return configure(self.estimator, self.params)
+        return clone_with_params(self.estimator, self.params)
 
     @property
     def is_unpacked(self) -> bool:

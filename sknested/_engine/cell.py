@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._containers import duplicate, duplicate_values
-from .._estimators import is_sampler
 from .._exceptions import LeakageError, LeakageWarning
-from .._metrics import Metric, Truth
-from .._metrics.scorers import NotANumberError, as_number
-from .._references import is_from_sklearn
-from .._routing import Route, follow
+from .._scoring.evaluation_set import EvaluationSet
+from .._scoring.scorers import NamedScorer, NotANumberError, as_number
+from .._utils.estimators import is_sampler
+from .._utils.indexing import copy_data, copy_values
+from .._utils.introspection import is_from_sklearn
+from .._utils.metadata_routing import ParamMapping, select_params
 from .candidates import Link
 from .lean import linear_response, scaled
 from .study import Judge
@@ -43,7 +43,7 @@ class Part(NamedTuple):
 
     raw: Any
     X: Any
-    truth: Truth
+    truth: EvaluationSet
 
 
 @dataclass
@@ -57,7 +57,7 @@ class Cell:
     final: Any
     whole: Callable[[], Any]
     part: Part
-    default_route: Route | None
+    default_route: ParamMapping | None
     overwrites: bool
     shortcuts: bool
     in_pipeline: bool
@@ -93,18 +93,18 @@ class Cell:
     def _input(self) -> Any:
         if isinstance(self.part.X, Exception):
             raise self.part.X
-        return duplicate(self.part.X) if self.overwrites else self.part.X
+        return copy_data(self.part.X) if self.overwrites else self.part.X
 
-    def _score(self, metric: Metric) -> Any:
+    def _score(self, metric: NamedScorer) -> Any:
         truth = self.part.truth
         if self.shortcuts and metric.is_default and self.default_route is not None:
             stock = metric.spelled_out(self.final, self.default_route)
             # A scorer asks more of a model than `score` does, such as `classes_`.
             if stock is None or not is_from_sklearn(type(self.final)):
                 has_y = self.in_pipeline or truth.y is not None
-                data = (self._input(), duplicate(truth.y))[: 1 + has_y]
-                keywords = follow(self.default_route, truth.params)
-                return self.final.score(*data, **duplicate_values(keywords))
+                data = (self._input(), copy_data(truth.y))[: 1 + has_y]
+                keywords = select_params(self.default_route, truth.params)
+                return self.final.score(*data, **copy_values(keywords))
             metric = stock
         method = metric.method_of(self.final) if self.shortcuts else None
         if method is None:
@@ -124,7 +124,7 @@ def transformed(part: Part, step: Any, link: Link) -> Part:
     try:
         X: Any = scaled(step, part.X) if link.is_lean else None
         if X is None:
-            X = step.transform(duplicate(part.X) if link.overwrites else part.X)
+            X = step.transform(copy_data(part.X) if link.overwrites else part.X)
     except Exception as error:
         X = error
     return part._replace(X=X)

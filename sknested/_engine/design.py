@@ -9,9 +9,19 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from .._checkpoint import Checkpoint
-from .._dataset import Dataset
-from .._estimators import (
+from .._checkpoint.checkpoint import Checkpoint
+from .._leakage.validation_sets import warn_if_validating_on_training_rows
+from .._model_selection.indices import Split
+from .._model_selection.split import CVLevel, has_class_labels
+from .._model_selection.split_checks import (
+    check_groups,
+    check_rows,
+    check_time_order,
+    describe_missing_classes,
+)
+from .._scoring.scorers import Scorers
+from .._utils.data import Dataset
+from .._utils.estimators import (
     is_pairwise,
     is_search,
     kinds_of_candidate,
@@ -20,19 +30,9 @@ from .._estimators import (
     searched_estimator,
     tags_of,
 )
-from .._leakage import warn_if_validating_on_training_rows
-from .._metrics import Scoring
-from .._routing import Route, requested_by, routing_is_on
-from .._rows import Split
-from .._sklearn import can_drive, validate_parameters
-from .._split_checks import (
-    check_groups,
-    check_rows,
-    check_time_order,
-    describe_missing_classes,
-)
-from .._splits import Level, has_class_labels
-from .notes import Notes
+from .._utils.fixes import can_drive, validate_parameters
+from .._utils.metadata_routing import ParamMapping, requested_by, routing_is_on
+from .._utils.warning_log import WarningLog
 from .study import Judge, Study
 
 
@@ -70,7 +70,7 @@ class Design:
         data: Dataset,
         settings: Settings,
         checkpoint: Checkpoint | None,
-        notes: Notes,
+        notes: WarningLog,
     ) -> None:
         self.data, self.settings = data, settings
         self.checkpoint, self.notes = checkpoint, notes
@@ -104,14 +104,14 @@ class Design:
         is_readable = not isinstance(cv, str) and (
             cv is None or isinstance(cv, Integral | Iterable) or hasattr(cv, "split")
         )
-        resolve = partial(Level.resolve, data=data, stratify=self.is_stratified)
+        resolve = partial(CVLevel.resolve, data=data, stratify=self.is_stratified)
         self.inner = resolve("inner", "cv", cv) if is_readable else None
         self.outer_splits: list[Split] = []
         if self.settings.is_nested:
             if outer_cv is None and self.inner is None:
                 outer_cv = _cv_of_final_search(search)
             if outer_cv is None and self.inner is not None:
-                self.outer = Level("outer", "cv (or in an outer_cv)", self.inner.cv)
+                self.outer = CVLevel("outer", "cv (or in an outer_cv)", self.inner.cv)
             else:
                 self.outer = resolve("outer", "outer_cv", outer_cv)
             self.outer_splits = self._draw(self.outer, None)
@@ -125,7 +125,7 @@ class Design:
         """The split that each search runs within; None for the one on all rows."""
         return [*self.outer_splits, None]
 
-    def _draw(self, level: Level, within: Split | None) -> list[Split]:
+    def _draw(self, level: CVLevel, within: Split | None) -> list[Split]:
         rows = None if within is None else within.train.positions()
         draw = partial(level.draw, self.data, rows, self.is_pairwise)
         if self.checkpoint is None or level.is_fixed:
@@ -151,13 +151,13 @@ class Design:
         own_scoring = getattr(search, "scoring", None) if is_search(search) else None
         inner = outer = None
         if self.is_driven:
-            scoring = Scoring.resolve(own_scoring, self.estimator)
+            scoring = Scorers.resolve(own_scoring, self.estimator)
             scoring.route(params)
             inner = Judge(scoring, search.error_score, search.return_train_score)
         if settings.is_nested:
             if inner is None or settings.scoring is not None:
                 chosen = own_scoring if settings.scoring is None else settings.scoring
-                scoring = Scoring.resolve(chosen, self.estimator)
+                scoring = Scorers.resolve(chosen, self.estimator)
                 scoring.route(params)
             outer = Judge(scoring, settings.error_score, settings.return_train_score)
         by_step = [name for name in params if name.endswith("__sample_weight")]
@@ -171,7 +171,7 @@ class Design:
         return Study(self.data, inner, outer, settings.share_work)
 
     @property
-    def fit_route(self) -> Route:
+    def fit_route(self) -> ParamMapping:
         """The metadata for the ``fit`` of the estimator that is searched."""
         params = self.data.params
         if routing_is_on():

@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._containers import take
-from .._rows import Split
-from .._sklearn import HALVING_SEARCHES, result_attributes
+from .._model_selection.indices import Split
+from .._utils.fixes import HALVING_SEARCHES, result_attributes
+from .._utils.indexing import take_rows
+from .._utils.parallel import Workers
+from .._utils.progress import Progress
 from .book import CandidateBook
 from .candidates import Candidate, Link
 from .design import Design
@@ -20,11 +22,9 @@ from .failures import (
 )
 from .folds import FoldResult, FoldTask
 from .plan import Need, PlannedTask, count_model_fits, plan
-from .progress import Progress
 from .run import ScoreResult
 from .sheet import Sheet
 from .tuning import Round, Tuning
-from .workers import Workers
 
 # Enough tasks to even out the workers' loads.
 _TASKS_PER_WORKER = 12
@@ -117,7 +117,7 @@ class DrivenSearches:
             n_rows, y = design.data.n_rows, design.data.y if needs_y else None
             if split is not None:
                 n_rows = split.train.size
-                y = take(y, split.train.positions())
+                y = take_rows(y, split.train.positions())
             tunings.append(Tuning(design.search, self.judge, splits, n_rows, y, seed))
         return tunings
 

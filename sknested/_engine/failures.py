@@ -7,12 +7,12 @@ import numpy as np
 from sklearn.exceptions import FitFailedWarning, UndefinedMetricWarning
 from sklearn.metrics import r2_score, roc_auc_score
 
-from .._estimators import last_step
-from .._metrics import Metric
+from .._scoring.scorers import NamedScorer
+from .._utils.estimators import last_step
+from .._utils.warning_log import WarningLog
 from .cell import Failure
 from .design import Design
 from .folds import FoldResult
-from .notes import Notes
 from .sheet import TEST, TRAIN
 from .tuning import Tuning, deciding_metric
 
@@ -47,7 +47,7 @@ def refuse_undefined_metric(design: Design) -> None:
     assert judge is not None
     names = [metric.name for metric in judge.scoring.metrics]
     deciding = deciding_metric(refit, names)
-    metric: Metric | None = next(
+    metric: NamedScorer | None = next(
         m for m in judge.scoring.metrics if m.name in (None, deciding)
     )
     if metric is not None and metric.is_default:
@@ -104,7 +104,7 @@ def check_finite(tuning: Tuning, where: str) -> None:
 
 
 def warn_of_inner_failures(
-    tunings: list[Tuning], winners: list[int], notes: Notes
+    tunings: list[Tuning], winners: list[int], notes: WarningLog
 ) -> None:
     """Issue one warning for all failed fits, and one for all failed scores."""
     sheets = [round_.sheet for tuning in tunings for round_ in tuning.rounds]

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from .._containers import duplicate
-from .._dataset import Batch
-from .._estimators import configure, is_search, may_overwrite_input
-from .._features import selected_features
-from .._metrics import Truth
-from .._routing import Route, follow
-from .._rows import Split
+from .._diagnostics.used_features import selected_features
+from .._model_selection.indices import Split
+from .._scoring.evaluation_set import EvaluationSet
+from .._utils.data import DataSubset
+from .._utils.estimators import clone_with_params, is_search, may_overwrite_input
+from .._utils.indexing import copy_data
+from .._utils.metadata_routing import ParamMapping, select_params
 from .candidates import Candidate
 from .cell import Cell, Part, transformed
 from .study import Study
@@ -102,7 +102,7 @@ class FoldTask:
 
     estimator: Any
     split: Split | None
-    fit_route: Route
+    fit_route: ParamMapping
     is_pairwise: bool
     keep_fitted: bool
     candidate: Candidate | None = None
@@ -156,7 +156,7 @@ class FoldTask:
         else:
             train = study.data.whole()
         data = (train.X,) if train.y is None else (train.X, train.y)
-        estimator.fit(*data, **follow(self.fit_route, train.params))
+        estimator.fit(*data, **select_params(self.fit_route, train.params))
         return estimator
 
     def _overwrites(self) -> bool:
@@ -171,13 +171,13 @@ class FoldTask:
         if getattr(search, "refit", True) or not hasattr(search, "estimator"):
             return search
         route = {k: name for k, name in self.fit_route.items() if k != "groups"}
-        winner = configure(search.estimator, search.best_params_)
+        winner = clone_with_params(search.estimator, search.best_params_)
         return FoldTask(winner, None, route, False, True)._fit(
             winner, study, rows, columns
         )
 
-    def _cell(self, model: Any, study: Study, batch: Batch) -> Cell:
-        part = Part(batch.X, duplicate(batch.X), Truth(batch.y, batch.params))
+    def _cell(self, model: Any, study: Study, batch: DataSubset) -> Cell:
+        part = Part(batch.X, copy_data(batch.X), EvaluationSet(batch.y, batch.params))
         if self.candidate is None:
             return Cell(model, lambda: model, part, None, True, study.share_work, False)
         *steps, final = self.candidate.disassemble(model)

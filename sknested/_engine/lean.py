@@ -10,7 +10,7 @@ import numpy as np
 from sklearn import get_config
 from sklearn.preprocessing import StandardScaler
 
-from .._sklearn import is_linear_response, output_setting
+from .._utils.fixes import is_linear_response, output_setting
 
 
 def _is_plain_input(model: Any, X: Any) -> bool:

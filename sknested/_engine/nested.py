@@ -3,18 +3,18 @@
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
-from .._checkpoint import Checkpoint
-from .._dataset import Dataset
-from .._estimators import is_nested_search
-from .._sklearn import can_drive
+from .._checkpoint.checkpoint import Checkpoint
+from .._utils.data import Dataset
+from .._utils.estimators import is_nested_search
+from .._utils.fixes import can_drive
+from .._utils.parallel import Workers
+from .._utils.progress import Progress
+from .._utils.warning_log import WarningLog
 from .design import Design, Settings
 from .driven import DrivenSearches
 from .failures import warn_of_outer_failures
 from .folds import FoldResult
-from .notes import Notes
 from .own_fit import run_own_fits
-from .progress import Progress
-from .workers import Workers
 
 
 class Outcome(NamedTuple):
@@ -26,7 +26,11 @@ class Outcome(NamedTuple):
 
 
 def run_searches(
-    search: Any, data: Dataset, settings: Settings, notes: Notes, folder: Any = None
+    search: Any,
+    data: Dataset,
+    settings: Settings,
+    notes: WarningLog,
+    folder: Any = None,
 ) -> Outcome:
     """Fit an unfitted search in every outer fold and on all rows.
 
@@ -66,4 +70,6 @@ def fit_search(search: Any, X: Any, y: Any, params: dict[str, Any]) -> Any:
     settings = Settings()
     if can_drive(search):
         settings = Settings(verbose=search.verbose, pre_dispatch=search.pre_dispatch)
-    return run_searches(search, Dataset.checked(X, y, params), settings, Notes()).search
+    return run_searches(
+        search, Dataset.checked(X, y, params), settings, WarningLog()
+    ).search

@@ -9,17 +9,17 @@ from typing import Any
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
-from .._checkpoint import is_plain
-from .._estimators import is_search, listed_values, parameter_spaces
-from .._routing import Route, requested_by, routing_is_on
-from .._rows import Split
-from .._splits import takes_keyword
+from .._checkpoint.codec import is_plain
+from .._model_selection.indices import Split
+from .._model_selection.split import takes_keyword
+from .._utils.estimators import is_search, listed_values, parameter_spaces
+from .._utils.metadata_routing import ParamMapping, requested_by, routing_is_on
+from .._utils.parallel import Workers
+from .._utils.progress import Progress
 from .design import Design
 from .folds import FoldResult, FoldTask
-from .progress import Progress
 from .sheet import TEST, TRAIN
 from .tuning import Tuning
-from .workers import Workers
 
 
 def run_own_fits(
@@ -76,7 +76,7 @@ def _task(design: Design, split: Split | None) -> FoldTask:
     )
 
 
-def _fit_route(search: Any, design: Design) -> Route:
+def _fit_route(search: Any, design: Design) -> ParamMapping:
     params = design.data.params
     names_groups = "groups" in inspect.signature(search.fit).parameters
     if routing_is_on():

@@ -4,8 +4,8 @@ from collections.abc import Hashable, Sequence
 from math import ceil
 from typing import NamedTuple
 
-from .._paths import PATHS
-from .._rows import Split
+from .._model_selection.indices import Split
+from .._shared_fits.registry import PATHS
 from .candidates import Candidate, Link, group_by, unit_of
 from .run import ScoreTask
 

@@ -6,18 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from .._metrics import Metric, Scoring, Truth
-from .._paths import EPS, Responses
-from .._routing import Route
+from .._scoring.evaluation_set import EvaluationSet
+from .._scoring.scorers import NamedScorer, Scorers
+from .._shared_fits.base import EPS, Predictions
+from .._utils.metadata_routing import ParamMapping
 
 # A path's score is used only if it is this close, relative to max(1, |score|).
 TOLERANCE = 1e-9
 
-Reading = tuple[Metric, str]
+Reading = tuple[NamedScorer, str]
 
 
 def readings_of(
-    scoring: Scoring, model: Any, default_route: Route | None
+    scoring: Scorers, model: Any, default_route: ParamMapping | None
 ) -> list[Reading] | None:
     """Pair each metric with the response it reads; None if one needs a model."""
     readings = []
@@ -32,7 +33,11 @@ def readings_of(
 
 
 def score_responses(
-    responses: Responses, query: int, reading: Reading, model: Any, truth: Truth
+    responses: Predictions,
+    query: int,
+    reading: Reading,
+    model: Any,
+    truth: EvaluationSet,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each member's score on one query, and a bound on its error."""
     metric, method = reading
@@ -58,7 +63,7 @@ def _slack(
     stack: np.ndarray,
     error: np.ndarray,
     classes: np.ndarray | None,
-    truth: Truth,
+    truth: EvaluationSet,
 ) -> np.ndarray:
     """Push every response towards the truth by `error`, then away from it.
 

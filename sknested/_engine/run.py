@@ -11,13 +11,19 @@ import numpy as np
 from scipy import sparse
 from sklearn import config_context, get_config
 
-from .._containers import duplicate
-from .._dataset import Batch
-from .._metrics import Truth
-from .._paths import PATHS, Declined, Fitted, Job, Responses
-from .._routing import follow
-from .._rows import Rows
-from .._steps import fit_inner_step
+from .._model_selection.indices import PackedIndices
+from .._scoring.evaluation_set import EvaluationSet
+from .._shared_fits.base import (
+    CandidateGroup,
+    CannotShare,
+    FittedCandidate,
+    Predictions,
+)
+from .._shared_fits.registry import PATHS
+from .._utils.data import DataSubset
+from .._utils.indexing import copy_data
+from .._utils.metadata_routing import select_params
+from .._utils.steps import fit_inner_step
 from .candidates import Candidate, Link, group_by, unit_of
 from .cell import NEVER_A_SCORE, Cell, Failure, Part, transformed
 from .lean import is_stock_scaler, scaled
@@ -40,8 +46,8 @@ class ScoreTask:
     `probed` are the links whose guard is to look at them once they are fitted.
     """
 
-    train: Rows
-    tests: tuple[Rows, ...]
+    train: PackedIndices
+    tests: tuple[PackedIndices, ...]
     candidates: tuple[Candidate, ...]
     use_paths: bool
     probed: frozenset[Link] = frozenset()
@@ -58,7 +64,7 @@ class ScoreTask:
 class _Node(NamedTuple):
     """The data after some fitted steps. The train part, if scored, comes last."""
 
-    train: Batch
+    train: DataSubset
     parts: list[Part]
     fitted: list[Any]
 
@@ -86,7 +92,7 @@ class _Walk:
         train = batch(rows)
         batches = [batch(test.positions()) for test in self.task.tests]
         batches += [train] * self.judge.train_scores
-        parts = [Part(b.X, b.X, Truth(b.y, b.params)) for b in batches]
+        parts = [Part(b.X, b.X, EvaluationSet(b.y, b.params)) for b in batches]
         self._descend(members, _Node(train, parts, []))
 
     def _link(self, row: int, node: _Node) -> Link:
@@ -113,7 +119,7 @@ class _Walk:
             with config_context(skip_parameter_validation=link.is_lean or None):
                 if link.is_final:
                     has_y = train.y is not None or bool(link.name)
-                    keywords = follow(link.routes.get("fit", {}), train.params)
+                    keywords = select_params(link.routes.get("fit", {}), train.params)
                     step.fit(*train[: 1 + has_y], **keywords)
                 else:
                     train = _fit_transformed(step, link, train)
@@ -134,7 +140,7 @@ class _Walk:
                 self.sheet.fit_failures[row, column] = failure
 
     def _continue(
-        self, branch: list[int], node: _Node, step: Any, train: Batch
+        self, branch: list[int], node: _Node, step: Any, train: DataSubset
     ) -> None:
         link, fitted = self._link(branch[0], node), [*node.fitted, step]
         if link.is_final:
@@ -203,7 +209,7 @@ class _Walk:
             spent += perf_counter() - start
             if outcome is None:
                 break
-            if isinstance(outcome, Fitted):
+            if isinstance(outcome, FittedCandidate):
                 train = node.train._replace(X=outcome.output)
                 self._continue(branches[outcome.member], node, outcome.model, train)
                 served.add(outcome.member)
@@ -216,8 +222,8 @@ class _Walk:
 
     def _score_all(
         self,
-        responses: Responses,
-        job: Job,
+        responses: Predictions,
+        job: CandidateGroup,
         branches: list[list[int]],
         node: _Node,
         readings: list[Reading],
@@ -253,7 +259,7 @@ class _Walk:
         return sure
 
 
-def _fit_transformed(step: Any, link: Link, train: Batch) -> Batch:
+def _fit_transformed(step: Any, link: Link, train: DataSubset) -> DataSubset:
     X, y, params = train
     if link.is_lean and is_stock_scaler(step) and not any(link.routes.values()):
         lean = scaled(step.fit(X, y), X)
@@ -262,28 +268,36 @@ def _fit_transformed(step: Any, link: Link, train: Batch) -> Batch:
     return train._replace(X=X, y=y)
 
 
-def _job_for(links: list[Link], node: _Node, readings: list[Reading] | None) -> Job:
+def _job_for(
+    links: list[Link], node: _Node, readings: list[Reading] | None
+) -> CandidateGroup:
     X, y, params = node.train
     if links[0].overwrites or sparse.issparse(X):
-        X, y = duplicate(X), duplicate(y)
-    return Job(
+        X, y = copy_data(X), copy_data(y)
+    return CandidateGroup(
         [link.step for link in links],
         X,
         y,
-        follow(links[0].routes.get("fit", {}), params).get("sample_weight"),
+        select_params(links[0].routes.get("fit", {}), params).get("sample_weight"),
         [part.X for part in node.parts],
         None if readings is None else tuple({method for _, method in readings}),
     )
 
 
-def _outcomes(job: Job, is_final: bool) -> Iterator[Fitted | Responses]:
+def _outcomes(
+    job: CandidateGroup, is_final: bool
+) -> Iterator[FittedCandidate | Predictions]:
     """Yield what a path serves. After an error, plain fits fail, or not, as usual."""
     try:
         for outcome in PATHS[type(job.models[0])].share(job):
-            if isinstance(outcome, Fitted) and not is_final and outcome.output is None:
+            if (
+                isinstance(outcome, FittedCandidate)
+                and not is_final
+                and outcome.output is None
+            ):
                 outcome = outcome._replace(output=outcome.model.transform(job.X))
             yield outcome
-    except Declined as declined:
+    except CannotShare as declined:
         job.reasons.append(str(declined))
     except Exception:
         job.reasons.append("the shared fit failed")

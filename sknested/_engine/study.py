@@ -4,15 +4,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from .._dataset import Dataset
-from .._metrics import Scoring
+from .._scoring.scorers import Scorers
+from .._utils.data import Dataset
 
 
 @dataclass(frozen=True)
 class Judge:
     """How the models of one level are scored."""
 
-    scoring: Scoring
+    scoring: Scorers
     error_score: Any
     train_scores: bool
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from .._rows import Rows, Split
-from .._sklearn import (
+from .._model_selection.indices import PackedIndices, Split
+from .._utils.fixes import (
     HALVING_SEARCHES,
     drive_search,
     format_results,
@@ -91,7 +91,9 @@ class Tuning:
             splits = self.cv.splits
             if cv is not None and cv is not self.cv:
                 # Drawn on every replay, since the draws advance the random state.
-                splits = [Split(*map(Rows.of, pair)) for pair in cv.split(None, None)]
+                splits = [
+                    Split(*map(PackedIndices.of, pair)) for pair in cv.split(None, None)
+                ]
             round_ = next(known, None)
             if round_ is not None:
                 assert round_.results is not None

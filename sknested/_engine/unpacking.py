@@ -5,15 +5,15 @@ from typing import Any, Protocol, TypeGuard
 
 from sklearn.pipeline import Pipeline
 
-from .._estimators import is_passthrough, is_sampler
-from .._leakage import Guard
-from .._routing import Route, routes_to_steps, routing_is_on
-from .._sklearn import (
+from .._leakage.checker import LeakChecker
+from .._utils.estimators import is_passthrough, is_sampler
+from .._utils.fixes import (
     DEFAULT_TRANSFORM_INPUT,
     has_callbacks,
     validate_parameters,
     validate_steps,
 )
+from .._utils.metadata_routing import ParamMapping, routes_to_steps, routing_is_on
 
 
 class GuardedPipeline(Protocol):
@@ -21,10 +21,10 @@ class GuardedPipeline(Protocol):
 
     steps: list[tuple[str, Any]]
 
-    def _has_independent_steps(self, route: Route) -> bool: ...
-    def _checked_guard(self) -> Guard: ...
+    def _has_independent_steps(self, route: ParamMapping) -> bool: ...
+    def _checked_guard(self) -> LeakChecker: ...
     def _full_name(self, parameter: str) -> str: ...
-    def _routes_to_steps(self, method: str, route: Route) -> dict[str, Any]: ...
+    def _routes_to_steps(self, method: str, route: ParamMapping) -> dict[str, Any]: ...
     def _with_fitted_steps(self, steps: list[tuple[str, Any]]) -> Any: ...
 
 
@@ -34,7 +34,7 @@ def is_guarded(model: Any) -> TypeGuard[GuardedPipeline]:
     return "_has_independent_steps" in vars(type(model))
 
 
-def can_unpack(model: Any, route: Route) -> bool:
+def can_unpack(model: Any, route: ParamMapping) -> bool:
     """Tell whether fitting a model is the same as fitting its steps in turn."""
     if not (type(model) is Pipeline or is_guarded(model)):
         return False
@@ -49,7 +49,7 @@ def can_unpack(model: Any, route: Route) -> bool:
     return not is_passthrough(steps[-1]) and not any(map(is_sampler, steps))
 
 
-def _transforms_metadata(pipeline: Any, route: Route) -> bool:
+def _transforms_metadata(pipeline: Any, route: ParamMapping) -> bool:
     names = pipeline.transform_input
     if names is None:
         return False
@@ -63,7 +63,7 @@ def _transforms_metadata(pipeline: Any, route: Route) -> bool:
     )
 
 
-def step_routes(pipeline: Any, method: str, route: Route) -> dict[str, Any]:
+def step_routes(pipeline: Any, method: str, route: ParamMapping) -> dict[str, Any]:
     """Divide a route among the steps of a stock or a guarded pipeline."""
     if is_guarded(pipeline):
         return pipeline._routes_to_steps(method, route)
@@ -71,8 +71,8 @@ def step_routes(pipeline: Any, method: str, route: Route) -> dict[str, Any]:
 
 
 def flatten(
-    pipeline: Any, prefix: str, method: str, route: Route
-) -> Iterator[tuple[str, Any, dict[str, Route]]]:
+    pipeline: Any, prefix: str, method: str, route: ParamMapping
+) -> Iterator[tuple[str, Any, dict[str, ParamMapping]]]:
     """Yield the full name, the step and the routes of every active step."""
     routes = step_routes(pipeline, method, route)
     for position, (name, step) in enumerate(pipeline.steps, 1):
@@ -84,7 +84,9 @@ def flatten(
             yield prefix + name, step, own
 
 
-def route_to_final_score(pipeline: Any, final: str, route: Route) -> Route | None:
+def route_to_final_score(
+    pipeline: Any, final: str, route: ParamMapping
+) -> ParamMapping | None:
     """Return the route to the last step's ``score``; None if others take a share."""
     if not (route and routing_is_on()):
         return route

@@ -5,8 +5,8 @@ from typing import Any
 
 from sklearn.pipeline import Pipeline
 
-from .._estimators import is_passthrough
 from .._exceptions import warn_of_leak
+from .._utils.estimators import is_passthrough
 
 _FRAMES_SEARCHED = 40
 

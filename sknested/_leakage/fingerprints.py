@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._containers import as_matrix, is_frame, is_labelled
+from .._utils.indexing import as_matrix, is_frame, is_labelled
 from .cell_bits import cell_bits
 
 MOST_FINGERPRINTS = 2**13

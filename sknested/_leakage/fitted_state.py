@@ -7,8 +7,8 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
-from .._estimators import SCALARS, is_estimator
-from .._references import own_methods, reachable, referents, users_classes
+from .._utils.estimators import SCALARS, is_estimator
+from .._utils.introspection import own_methods, reachable, referents, users_classes
 from .parts import named_parts, trusted_within
 
 _SHAPE_ONLY = ("n_features_in_", "feature_names_in_")

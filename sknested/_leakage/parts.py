@@ -6,7 +6,7 @@ from typing import Any
 from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import FeatureUnion, Pipeline
 
-from .._estimators import is_estimator
+from .._utils.estimators import is_estimator
 
 
 def named_parts(step: Any) -> list[tuple[str, Any]] | None:

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._containers import columns_of, is_frame
 from .._exceptions import warn_of_leak
+from .._utils.indexing import columns_of, is_frame
 
 _TOLERANCE = 1e-6
 

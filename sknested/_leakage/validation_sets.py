@@ -3,7 +3,7 @@
 from typing import Any
 
 from .._exceptions import warn_of_leak
-from .seen_rows import SeenRows
+from .training_rows import TrainingFingerprints
 
 
 def warn_if_validating_on_training_rows(X: Any, params: dict[str, Any]) -> None:
@@ -17,7 +17,7 @@ def warn_if_validating_on_training_rows(X: Any, params: dict[str, Any]) -> None:
             tables = [pair[0] for pair in pairs if isinstance(pair, tuple | list)]
         else:
             tables = list(value) if isinstance(value, tuple) else [value]
-        seen = SeenRows.of(X)
+        seen = TrainingFingerprints.of(X)
         if seen and any(seen.share_in(table, allow_all=False) for table in tables):
             warn_of_leak(
                 f"{name} holds rows of X. It is passed whole to every fit, so models "

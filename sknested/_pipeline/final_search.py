@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .._engine import fit_search
-from .._estimators import is_search
-from .._routing import Route, routes_to_steps, routing_is_on
-from .._sklearn import fit_context, scorer_parts
+from .._engine.nested import fit_search
+from .._utils.estimators import is_search
+from .._utils.fixes import fit_context, scorer_parts
+from .._utils.metadata_routing import ParamMapping, routes_to_steps, routing_is_on
 from .fitted import Steps, without_samplers
 from .guarded import GuardedSteps
 
@@ -31,7 +31,7 @@ class PreprocessedModel(GuardedSteps):
     def _full_name(self, parameter: str) -> str:
         return f"{self.steps[-1][0]}__{parameter}"
 
-    def _routes_to_steps(self, method: str, route: Route) -> dict[str, Any]:
+    def _routes_to_steps(self, method: str, route: ParamMapping) -> dict[str, Any]:
         if not routing_is_on():
             earlier = dict(self.steps[:-1])
             route = {

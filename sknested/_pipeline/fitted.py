@@ -9,8 +9,8 @@ from sklearn.utils import Bunch, Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from .._estimators import first_active_step, is_passthrough, is_sampler, tags_of
-from .._sklearn import ShowsFittedSteps, safe_set_output
+from .._utils.estimators import first_active_step, is_passthrough, is_sampler, tags_of
+from .._utils.fixes import ShowsFittedSteps, safe_set_output
 
 Steps = list[tuple[str, Any]]
 

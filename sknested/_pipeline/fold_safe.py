@@ -8,10 +8,10 @@ from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from .._estimators import is_passthrough, is_search
-from .._leakage import Guard
-from .._routing import accept_groups, requested_by, routing_is_on
-from .._sklearn import callback_task, fit_context
+from .._leakage.checker import LeakChecker
+from .._utils.estimators import is_passthrough, is_search
+from .._utils.fixes import callback_task, fit_context
+from .._utils.metadata_routing import accept_groups, requested_by, routing_is_on
 from .final_search import fit_around_search
 from .fitted import Steps, steps_offer
 from .guarded import GuardedSteps, as_stock, result_after_fit
@@ -183,7 +183,13 @@ class FoldSafePipeline(GuardedSteps):
         return is_search(self.steps[-1][1])
 
     def _fit_steps(
-        self, steps: Steps, guard: Guard, method: str, X: Any, y: Any, params: dict
+        self,
+        steps: Steps,
+        guard: LeakChecker,
+        method: str,
+        X: Any,
+        y: Any,
+        params: dict,
     ) -> tuple[Steps, Any]:
         *earlier, (name, search) = steps
         if not self._ends_in_search:

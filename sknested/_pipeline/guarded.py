@@ -10,20 +10,19 @@ from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, check_memory
 
-from .._containers import count_rows, duplicate
-from .._dataset import is_validation_data
-from .._estimators import (
+from .._exceptions import warn_of_leak
+from .._leakage.checker import LeakChecker
+from .._leakage.parts import as_names
+from .._leakage.training_rows import TrainingFingerprints
+from .._utils.data import is_validation_data
+from .._utils.estimators import (
     is_passthrough,
     is_sampler,
     is_search,
     may_overwrite_input,
     unfitted_copy,
 )
-from .._exceptions import warn_of_leak
-from .._leakage import Guard, SeenRows
-from .._leakage.parts import as_names
-from .._routing import Route, follow, requested_by, routes_to_steps, routing_is_on
-from .._sklearn import (
+from .._utils.fixes import (
     DEFAULT_TRANSFORM_INPUT,
     PIPELINE_CONSTRAINTS,
     StrOptions,
@@ -31,7 +30,15 @@ from .._sklearn import (
     validate_parameters,
     validate_steps,
 )
-from .._steps import fit_inner_step
+from .._utils.indexing import copy_data, count_rows
+from .._utils.metadata_routing import (
+    ParamMapping,
+    requested_by,
+    routes_to_steps,
+    routing_is_on,
+    select_params,
+)
+from .._utils.steps import fit_inner_step
 from .fitted import FittedSteps, Steps, steps_offer, without_samplers
 
 
@@ -43,7 +50,7 @@ class GuardedSteps(FittedSteps):
         "on_leak": [StrOptions({"raise", "warn", "ignore"})],
         "trusted": [list, tuple, set, frozenset, str],
     }
-    _seen_rows: SeenRows | None = None
+    _seen_rows: TrainingFingerprints | None = None
 
     def __init__(
         self,
@@ -71,7 +78,7 @@ class GuardedSteps(FittedSteps):
 
     # The engine fits the steps itself, through these.
 
-    def _steps_are_independent(self, route: Route) -> bool:
+    def _steps_are_independent(self, route: ParamMapping) -> bool:
         """Tell whether fitting step by step is all that ``fit`` does."""
         final = self.steps[-1][1]
         if is_passthrough(final) or is_sampler(final):
@@ -81,7 +88,7 @@ class GuardedSteps(FittedSteps):
             is_search(s) for _, s in self.steps
         )
 
-    def _checked_guard(self) -> Guard:
+    def _checked_guard(self) -> LeakChecker:
         """Check a pipeline whose steps are clones, and return its guard."""
         validate_parameters(self)
         validate_steps(without_samplers(self.steps))
@@ -100,7 +107,7 @@ class GuardedSteps(FittedSteps):
                     f"Step {name!r} is a pipeline with a sampler, whose rows cannot "
                     "reach the steps after it. List its steps in this pipeline instead."
                 )
-        guard = Guard(self.on_leak, frozenset(trusted))
+        guard = LeakChecker(self.on_leak, frozenset(trusted))
         for name, step in self.steps:
             guard.check_unfitted(name, step)
         return guard
@@ -108,7 +115,7 @@ class GuardedSteps(FittedSteps):
     def _full_name(self, parameter: str) -> str:
         return parameter
 
-    def _routes_to_steps(self, method: str, route: Route) -> dict[str, Any]:
+    def _routes_to_steps(self, method: str, route: ParamMapping) -> dict[str, Any]:
         return routes_to_steps(without_samplers(self.steps), method, route)
 
     def _with_fitted_steps(self, steps: Steps) -> Any:
@@ -129,13 +136,19 @@ class GuardedSteps(FittedSteps):
         clones = self._with_steps([(n, _clone_step(s)) for n, s in self.steps])
         clones.trusted = self.trusted
         guard = clones._checked_guard()
-        seen = None if self.on_leak == "ignore" else SeenRows.of(X)
+        seen = None if self.on_leak == "ignore" else TrainingFingerprints.of(X)
         self.steps_, result = self._fit_steps(clones.steps, guard, method, X, y, params)
         self._seen_rows = seen
         return result
 
     def _fit_steps(
-        self, steps: Steps, guard: Guard, method: str, X: Any, y: Any, params: dict
+        self,
+        steps: Steps,
+        guard: LeakChecker,
+        method: str,
+        X: Any,
+        y: Any,
+        params: dict,
     ) -> tuple[Steps, Any]:
         routes = self._routes_to_steps(method, {name: name for name in params})
         _refuse_resampled_metadata(steps, routes, params, count_rows(X))
@@ -154,7 +167,7 @@ class GuardedSteps(FittedSteps):
                         own, received = routes.get(name, {}), X
                         values = self._values_for(own, params, fitted)
                         if may_overwrite_input(step):
-                            X, y = duplicate(X), duplicate(y)
+                            X, y = copy_data(X), copy_data(y)
                         if is_last and not is_sampler(step):
                             result = _fit_last_step(step, method, X, y, own, values)
                         else:
@@ -175,7 +188,7 @@ class GuardedSteps(FittedSteps):
         return fitted, result
 
     def _values_for(
-        self, routes: dict[str, Route], params: dict[str, Any], earlier: Steps
+        self, routes: dict[str, ParamMapping], params: dict[str, Any], earlier: Steps
     ) -> dict[str, Any]:
         """Return one step's metadata, with `transform_input` applied to it."""
         keywords = {k: name for route in routes.values() for k, name in route.items()}
@@ -184,7 +197,7 @@ class GuardedSteps(FittedSteps):
         if earlier and wanted:
             head = without_samplers(earlier)
             route = requested_by(head, "transform", params) if routing_is_on() else {}
-            extra = follow(route, params)
+            extra = select_params(route, params)
             for name in wanted:
                 is_several = isinstance(params[name], tuple)
                 tables = params[name] if is_several else (params[name],)
@@ -249,16 +262,21 @@ def result_after_fit(fitted: Steps, method: str, X: Any) -> Any:
     if method == "fit":
         return None
     if any(may_overwrite_input(step) for _, step in fitted):
-        X = duplicate(X)
+        X = copy_data(X)
     return getattr(without_samplers(fitted), method.removeprefix("fit_"))(X)
 
 
 def _fit_last_step(
-    step: Any, method: str, X: Any, y: Any, routes: dict[str, Route], params: dict
+    step: Any,
+    method: str,
+    X: Any,
+    y: Any,
+    routes: dict[str, ParamMapping],
+    params: dict,
 ) -> Any:
     if method == "fit_transform":
         return fit_inner_step(step, X, y, routes, params)[1]
-    return getattr(step, method)(X, y, **follow(routes.get(method, {}), params))
+    return getattr(step, method)(X, y, **select_params(routes.get(method, {}), params))
 
 
 def _refuse_resampled_metadata(
@@ -266,7 +284,7 @@ def _refuse_resampled_metadata(
 ) -> None:
     sampler = None
     for name, step in steps:
-        own: dict[str, Route] = routes.get(name, {}) if sampler else {}
+        own: dict[str, ParamMapping] = routes.get(name, {}) if sampler else {}
         for route in own.values():
             for keyword, passed in route.items():
                 if count_rows(params[passed]) == n_rows and not is_validation_data(

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from .._labels import shorten
+from .._utils.formatting import shorten
 
 # Names from the user are shown as they are, never parsed as mathematics.
 LITERAL = {"parse_math": False, "usetex": False}

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._labels import shorten
+from .._utils.formatting import shorten
 from .axes import LITERAL, attach_axes, label_rows, legend_above
 
 

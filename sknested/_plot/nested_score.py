@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._labels import shorten
+from .._utils.formatting import shorten
 from .axes import LITERAL, attach_axes, legend_above
 
 

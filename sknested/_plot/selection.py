@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._labels import format_value, shorten
+from .._utils.formatting import format_value, shorten
 from .axes import LITERAL, new_figure
 
 _MOST_COLUMNS = 3

@@ -1,0 +1,118 @@
+"""Held-out predictions, aligned across folds, and scores of their pool."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils import Bunch, ClassifierTags, Tags, TargetTags
+
+from .._results.result import NestedCVResult
+from .._scoring.scorers import Scorers, StoredResponse
+
+
+def _aligned(response: Any, own: Any, classes: np.ndarray, method: str) -> np.ndarray:
+    """Give a fold's response one column for each class, known to it or not."""
+    if len(own) == len(classes) and (own == classes).all():
+        return response
+    if response.ndim == 1:
+        response = np.column_stack([-response, response])
+    if response.shape[1] != len(own):
+        raise ValueError(
+            f"A training set lacked a class, and its {method} has no column per "
+            "class, so the folds cannot be aligned. Use another method."
+        )
+    aligned = np.full(
+        (len(response), len(classes)), 0.0 if method == "predict_proba" else np.nan
+    )
+    aligned[:, np.searchsorted(classes, own)] = response
+    return aligned
+
+
+def _all_classes(record: NestedCVResult) -> np.ndarray | None:
+    if record.has_labels and all(fold.classes is not None for fold in record.folds):
+        return np.unique(np.asarray(record.y))
+    return None
+
+
+def held_out_predictions(record: NestedCVResult, method: str) -> Bunch:
+    """Return each fold's responses on its test rows, one after another."""
+    if method == "predict_log_proba":
+        found = held_out_predictions(record, "predict_proba")
+        with np.errstate(divide="ignore"):
+            found.y_pred = np.log(found.y_pred)
+        return found
+    kept = [
+        m
+        for m in record.folds[0].responses
+        if all(m in f.responses for f in record.folds)
+    ]
+    if method not in kept:
+        raise ValueError(
+            f"{method!r} is not available from the winner of every outer fold. The "
+            f"available methods are {kept}."
+        )
+    responses = [fold.responses[method] for fold in record.folds]
+    found = Bunch(
+        row=np.concatenate([split.test.positions() for split in record.splits]),
+        fold=np.repeat(np.arange(len(responses)), [s.test.size for s in record.splits]),
+    )
+    found.y_true = None if record.y is None else record.y[found.row]
+    if method != "predict" and (classes := _all_classes(record)) is not None:
+        found.classes = classes
+        responses = [
+            _aligned(response, np.asarray(fold.classes), classes, method)
+            for response, fold in zip(responses, record.folds)
+        ]
+    if isinstance(responses[0], list):  # one table of probabilities per output
+        assert record.y is not None
+        found.y_pred = [
+            np.concatenate(
+                [
+                    _aligned(
+                        response[output],
+                        fold.classes[output],
+                        np.unique(column),
+                        method,
+                    )
+                    for response, fold in zip(responses, record.folds)
+                ]
+            )
+            for output, column in enumerate(record.y.T)
+        ]
+    else:
+        found.y_pred = np.concatenate(responses)
+    return found
+
+
+def pooled_score(record: NestedCVResult, scoring: Any) -> float:
+    """Score each repeat's pooled predictions, and average over repeats."""
+    metric = None if scoring is None else Scorers.resolve(scoring, None).metrics[0]
+    if metric is None or metric.name is not None or not metric.methods:
+        raise ValueError(
+            "pooled_score takes one metric, by name or from make_scorer. Other "
+            "scorers need the fold models, which are not kept."
+        )
+    usable = [m for m in metric.methods if all(m in f.responses for f in record.folds)]
+    method = (usable or metric.methods)[0]
+    found = held_out_predictions(record, method)
+    tags = Tags(
+        record.estimator_type,
+        TargetTags(required=True),
+        classifier_tags=ClassifierTags(),
+    )
+    classes = _all_classes(record)
+    classes = record.folds[0].classes if classes is None else classes
+    params = (
+        {} if record.sample_weight is None else {"sample_weight": record.sample_weight}
+    )
+    Scorers([metric]).weigh(params)
+    scores = []
+    for repeat in record.layout.repeats:
+        chosen = np.isin(found.fold, repeat)
+        is_list = isinstance(found.y_pred, list)
+        response = (
+            [part[chosen] for part in found.y_pred] if is_list else found.y_pred[chosen]
+        )
+        stored = StoredResponse(tags, classes, method, response)
+        weights = {name: values[found.row[chosen]] for name, values in params.items()}
+        scores.append(metric.score_model(stored, None, found.y_true[chosen], weights))
+    return float(np.mean(scores))

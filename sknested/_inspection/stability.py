@@ -1,0 +1,88 @@
+"""How much the winners, and their features, differ between outer folds."""
+
+from collections import Counter
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from .._results.result import NestedCVResult
+from .._statistics.intervals import UndefinedError
+
+
+def _identity(value: Any) -> Any:
+    """Key a parameter value; each fold may hold its own copy of an estimator."""
+    if isinstance(value, Real) and not isinstance(value, bool) and value == value:
+        # To max_features, 1 is one feature and 1.0 is all of them.
+        return float(value), isinstance(value, Integral)
+    return type(value), repr(value)
+
+
+def count_wins(record: NestedCVResult) -> dict[str, np.ndarray]:
+    """Return how often each value of each parameter won, most often first."""
+    rows = []
+    for name in sorted({name for fold in record.folds for name in fold.params}):
+        values = [fold.params[name] for fold in record.folds if name in fold.params]
+        examples = {_identity(value): value for value in reversed(values)}
+        wins = Counter(map(_identity, values)).most_common()
+        rows += [(name, examples[key], count) for key, count in wins]
+    wins_column = np.array([row[2] for row in rows], dtype=int)
+    return {
+        "parameter": np.array([row[0] for row in rows], dtype=object),
+        "value": np.fromiter((row[1] for row in rows), object, len(rows)),
+        "wins": wins_column,
+        "share": wins_column / len(record.folds),
+    }
+
+
+def selection_matrix(record: NestedCVResult) -> tuple[np.ndarray, np.ndarray]:
+    """Return the feature names, and the folds x features mask of their use."""
+    folds = record.folds
+    if not all(fold.is_traced for fold in folds):
+        raise UndefinedError(
+            "the features could not be traced through every winner. A step of your "
+            "own must say what it outputs, by get_feature_names_out, or for a "
+            "FunctionTransformer by feature_names_out='one-to-one'"
+        )
+    if any(fold.terms is not None for fold in folds):
+        if any(fold.terms is None for fold in folds):
+            raise UndefinedError("only some winners select among the terms of the text")
+        names = np.unique(np.concatenate([fold.terms for fold in folds]))  # type: ignore[misc]
+        used = [np.isin(names, np.array(fold.terms)[fold.used]) for fold in folds]
+        return names.astype(object), np.array(used)
+    width = record.n_features
+    if width is None:
+        raise UndefinedError("X has no columns, and the model selects none of its own")
+    if any(fold.used is not None and len(fold.used) != width for fold in folds):
+        raise UndefinedError("the model's features are not the columns of X")
+    labels = record.feature_names or [f"x{column}" for column in range(width)]
+    used = [np.ones(width, bool) if fold.used is None else fold.used for fold in folds]
+    return np.fromiter(labels, object, width), np.array(used)
+
+
+def parameter_profiles(
+    record: NestedCVResult,
+) -> dict[str, list[list[tuple[Any, float]]]]:
+    """Return, by parameter and fold, each value tried and its best inner score."""
+    profiles: dict[str, list[list[tuple[Any, float]]]] = {}
+    for place, fold in enumerate(record.folds):
+        results = fold.tried
+        columns = [key for key in results if key.startswith("mean_test_")]
+        if "params" not in results or not columns:
+            continue
+        key = fold.inner_key if fold.inner_key in columns else columns[0]
+        # Later rounds of a halving search are on another footing than the first.
+        rounds = results.get("iter", np.zeros(len(results["params"])))
+        best: dict[str, dict[Any, tuple[Any, float]]] = {}
+        for params, score, round_ in zip(results["params"], results[key], rounds):
+            for name, value in (
+                params.items() if round_ == 0 and np.isfinite(score) else ()
+            ):
+                seen = best.setdefault(name, {})
+                if score > seen.get(_identity(value), (None, -np.inf))[1]:
+                    seen[_identity(value)] = value, float(score)
+        for name, seen in best.items():
+            profiles.setdefault(name, [[] for _ in record.folds])[place] = list(
+                seen.values()
+            )
+    return {name: folds for name, folds in profiles.items() if max(map(len, folds)) > 1}

@@ -1,0 +1,1 @@
+"""Finding steps whose output for a row depends on the other rows of the batch."""

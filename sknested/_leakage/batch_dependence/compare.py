@@ -1,0 +1,74 @@
+"""Comparing what a step returns, in whichever container."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ..._utils.indexing import columns_of, is_frame, is_labelled
+
+
+def as_table(output: Any) -> Any:
+    """Return a two-dimensional array or CSR matrix, with one row for each row."""
+    if sparse.issparse(output):
+        return output.tocsr()
+    if is_frame(output) and not is_labelled(output):
+        columns = columns_of(output)
+        is_numeric = all(column.dtype.kind in "biuf" for column in columns)
+        output = np.column_stack(
+            columns if is_numeric else [c.astype(object) for c in columns]
+        )
+    # One cell per item, since lists may be ragged in one batch and not in another.
+    table = (
+        np.fromiter(output, object) if isinstance(output, list) else np.asarray(output)
+    )
+    return table.reshape(len(table), -1)
+
+
+def differing_columns(first: Any, second: Any) -> np.ndarray:
+    """Tell for each column whether two tables differ by more than rounding."""
+    if sparse.issparse(first) and sparse.issparse(second):
+        return _differing_sparse_columns(first, second)
+    first, second = (t.toarray() if sparse.issparse(t) else t for t in (first, second))
+    if first.dtype.kind not in "biuf" or second.dtype.kind not in "biuf":
+        return np.array([_objects_differ(*pair) for pair in zip(first.T, second.T)])
+    if np.array_equal(first, second):
+        return np.zeros(first.shape[1], dtype=bool)
+    limits = _tolerance(first, second) * _magnitudes(first).max(axis=0)
+    return np.asarray(_apart(first, second, limits).any(axis=0))
+
+
+def _differing_sparse_columns(first: Any, second: Any) -> np.ndarray:
+    differs = np.zeros(first.shape[1], dtype=bool)
+    rows, columns = (first != second).nonzero()
+    if len(rows):
+        scale = np.zeros(first.shape[1])
+        np.maximum.at(scale, first.indices, _magnitudes(first.data))
+        ours, theirs = (np.asarray(t[rows, columns]).ravel() for t in (first, second))
+        limits = _tolerance(first, second) * scale[columns]
+        differs[columns[_apart(ours, theirs, limits)]] = True
+    return differs
+
+
+def _tolerance(first: Any, second: Any) -> float:
+    return 1e-4 if np.float32 in (first.dtype, second.dtype) else 1e-9
+
+
+def _magnitudes(values: np.ndarray) -> np.ndarray:
+    return np.abs(np.where(np.isfinite(values), values, 0), dtype=float)
+
+
+def _apart(first: np.ndarray, second: np.ndarray, limits: np.ndarray) -> np.ndarray:
+    first, second = first.astype(float), second.astype(float)
+    return ~np.isclose(first, second, rtol=0, atol=limits, equal_nan=True)
+
+
+def _objects_differ(first: np.ndarray, second: np.ndarray) -> bool:
+    ours, theirs = first.tolist(), second.tolist()
+    try:
+        if ours == theirs:
+            return False
+        numbers = np.array([ours, theirs], dtype=float)
+    except (ValueError, TypeError):
+        return list(map(str, first)) != list(map(str, second))
+    return bool(differing_columns(*numbers.reshape(2, len(first), -1)).any())

@@ -1,5 +1,0 @@
-"""leakage_curve."""
-
-from .curve import leakage_curve
-
-__all__ = ["leakage_curve"]

@@ -1,0 +1,1 @@
+"""Splitters, the splits of both levels, and the rule that picks a winner."""

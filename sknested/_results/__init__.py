@@ -1,0 +1,1 @@
+"""The result of a nested search, and how it is built."""

@@ -1,0 +1,1 @@
+"""Predictions, and the scorers that turn them into scores."""

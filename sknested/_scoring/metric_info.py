@@ -1,0 +1,119 @@
+"""What is known of a metric's values: its name, its range and its kind."""
+
+import math
+import zlib
+from typing import Any, NamedTuple
+
+from sklearn.metrics import get_scorer_names
+
+from .._utils.estimators import last_step
+from .._utils.fixes import scorer_parts
+from .._utils.introspection import is_from_sklearn
+from .scorers import NamedScorer, stock_scorer
+
+
+class MetricInfo(NamedTuple):
+    """`low` and `high` bound the metric before it is multiplied by `sign`.
+
+    `kind` is "share" for values in [0, 1], "loss" for positive losses, or
+    "other". `evidence` says which rows a share rests on: "rows" for all alike,
+    "classes" where each class counts equally, "positives" for the class
+    `positive` alone. `origin` tells metrics apart that have no name.
+    """
+
+    label: str
+    kind: str = "other"
+    sign: int = 1
+    low: float = -math.inf
+    high: float = math.inf
+    evidence: str = "rows"
+    positive: Any = 1
+    origin: str = ""
+
+
+_SHARES = {
+    "accuracy_score": "rows",
+    "average_precision_score": "positives",
+    "balanced_accuracy_score": "classes",
+    "completeness_score": "rows",
+    "f1_score": "positives",
+    "fbeta_score": "positives",
+    "fowlkes_mallows_score": "rows",
+    "hamming_loss": "rows",
+    "homogeneity_score": "rows",
+    "jaccard_score": "positives",
+    "ndcg_score": "rows",
+    "normalized_mutual_info_score": "rows",
+    "precision_score": "positives",
+    "rand_score": "rows",
+    "recall_score": "positives",
+    "roc_auc_score": "classes",
+    "top_k_accuracy_score": "rows",
+    "v_measure_score": "rows",
+    "zero_one_loss": "rows",
+}
+_LOWER_BOUNDS = {
+    "adjusted_mutual_info_score": -math.inf,
+    "adjusted_rand_score": -0.5,
+    "cohen_kappa_score": -1.0,
+    "explained_variance_score": -math.inf,
+    "matthews_corrcoef": -1.0,
+    "r2_score": -math.inf,
+}
+
+
+def metric_info_of(metric: NamedScorer, estimator: Any) -> MetricInfo:
+    """Describe a metric; nothing is assumed of one that is not scikit-learn's."""
+    if metric.is_default:
+        metric = metric.spelled_out(last_step(estimator), {}) or metric
+    if metric.parts is None:
+        name = getattr(metric.scorer, "__name__", "<unnamed>")
+        if not name.startswith("<"):
+            return MetricInfo(name)
+        source = last_step(estimator) if metric.is_default else metric.scorer
+        return MetricInfo("score", origin=_origin(source))
+    function, sign, keywords, _ = metric.parts
+    name = getattr(function, "__name__", "score")
+    label = _stock_name(metric.parts) or _spell(name, sign, keywords)
+    if name in ("score", "<lambda>"):
+        return MetricInfo(label, origin=_origin(function))
+    if not is_from_sklearn(function) or keywords.get("normalize") is False:
+        return MetricInfo(label)
+    if keywords.get("adjusted"):
+        return MetricInfo(label, "other", sign, -1.0, 1.0)
+    if name in _SHARES:
+        average = keywords.get("average", "")
+        by_average = {"macro": "classes", "micro": "rows", "weighted": "rows"}
+        evidence = by_average.get(average, _SHARES[name])
+        positive = keywords.get("pos_label", 1)
+        return MetricInfo(label, "share", sign, 0.0, 1.0, evidence, positive)
+    if name in _LOWER_BOUNDS or name.startswith("d2_"):
+        return MetricInfo(label, "other", sign, _LOWER_BOUNDS.get(name, -math.inf), 1.0)
+    if name.endswith(("_error", "_loss", "_deviance")):
+        return MetricInfo(
+            label, "loss", sign, 0.0, 2.0 if "brier" in name else math.inf
+        )
+    if name.endswith("likelihood_ratio") or name == "mutual_info_score":
+        return MetricInfo(label, "other", sign, 0.0)
+    return MetricInfo(label)
+
+
+def _origin(source: Any) -> str:
+    code = getattr(getattr(source, "func", source), "__code__", None)
+    if code is None:
+        return type(source).__qualname__
+    numbers = [value for value in code.co_consts if isinstance(value, int | float)]
+    return f"{zlib.crc32(code.co_code):x} {code.co_names} {numbers}"
+
+
+def _stock_name(parts: tuple) -> str | None:
+    for name in get_scorer_names():
+        stock = scorer_parts(stock_scorer(name))
+        if stock and stock[0] is parts[0] and repr(stock[1:]) == repr(parts[1:]):
+            return name
+    return None
+
+
+def _spell(name: str, sign: int, keywords: dict[str, Any]) -> str:
+    settings = ", ".join(f"{key}={value!r}" for key, value in sorted(keywords.items()))
+    return ("neg_" if sign < 0 else "") + name + (f"({settings})" if settings else "")

@@ -1,0 +1,1 @@
+"""Shared fits: one computation that serves several candidates of one estimator."""

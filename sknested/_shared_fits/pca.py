@@ -1,0 +1,74 @@
+"""PCA: one complete decomposition serves every ``n_components``."""
+
+from collections.abc import Iterator
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._utils.estimators import shallow_copy_with
+from .._utils.fixes import pca_solver, safe_indexing
+from .base import CandidateGroup, CannotShare, FittedCandidate, Path
+
+_PER_COMPONENT = (
+    "components_",
+    "explained_variance_",
+    "explained_variance_ratio_",
+    "singular_values_",
+)
+
+
+def _is_exact(model: Any, n_rows: int, n_features: int) -> bool:
+    """Tell whether a model would decompose completely and then truncate."""
+    wanted, rank = model.n_components, min(n_rows, n_features)
+    if wanted is not None and not (
+        isinstance(wanted, Real) and 0 < float(wanted) <= rank
+    ):
+        return False
+    if model.svd_solver != "auto":
+        return model.svd_solver in ("full", "covariance_eigh")
+    is_tall = n_features <= 1000 and n_rows >= 10 * n_features
+    is_small = max(n_rows, n_features) <= 500
+    return is_tall or is_small or wanted is None or not 1 <= float(wanted) < 0.8 * rank
+
+
+def _share(job: CandidateGroup) -> Iterator[FittedCandidate]:
+    if sparse.issparse(job.X) or not job.models[0].copy:
+        raise CannotShare("the input is sparse or may be overwritten")
+    n_rows, n_features = np.shape(job.X)
+    if n_rows < n_features and job.models[0].svd_solver == "covariance_eigh":
+        raise CannotShare("there are more eigenvectors than components")
+    members = job.eligible(
+        "the solver would be approximate or n_components is out of range",
+        lambda model: _is_exact(model, n_rows, n_features),
+    )
+    complete = shallow_copy_with(job.models[members[0]], n_components=None)
+    output = complete.fit_transform(job.X)
+    for member in members:
+        wanted = job.models[member].n_components
+        if wanted is None:
+            kept = complete.n_components_
+        elif isinstance(wanted, Integral):
+            kept = int(wanted)
+        else:
+            explained = np.cumsum(complete.explained_variance_ratio_)
+            kept = np.searchsorted(explained, wanted, side="right") + 1
+        rest = complete.explained_variance_[kept:]
+        model = shallow_copy_with(
+            complete,
+            n_components=wanted,
+            n_components_=kept,
+            noise_variance_=rest.mean() if len(rest) else 0.0,
+            **{n: getattr(complete, n)[:kept].copy("K") for n in _PER_COMPONENT},
+        )
+        if pca_solver(complete) == "full":
+            # This solver reads the training output off the decomposition.
+            yield FittedCandidate(
+                member, model, safe_indexing(output, slice(0, int(kept)), axis=1)
+            )
+        else:
+            yield FittedCandidate(member, model)
+
+
+PCA = Path(("n_components",), _share)

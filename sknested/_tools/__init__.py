@@ -1,0 +1,1 @@
+"""Public functions that fit an estimator again on changed data."""

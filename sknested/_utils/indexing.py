@@ -1,0 +1,175 @@
+"""Slicing and copying data without changing its container."""
+
+import copy
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .fixes import num_samples, safe_indexing
+
+_ATOMS = (str, bytes, int, float, np.number, type(None))
+_OBJECT = np.dtype(object)
+_CONTAINERS = (list, dict, set, bytearray, np.ndarray)
+
+
+def count_rows(value: Any) -> int | None:
+    """Return the number of rows of a value, or None if it is not row-shaped."""
+    if value is None or isinstance(value, str | bytes | dict):
+        return None
+    try:
+        return len(value) if is_labelled(value) else num_samples(value)
+    except TypeError:
+        return None
+
+
+def is_frame(X: Any) -> bool:
+    """Tell whether `X` is a pandas or polars data frame."""
+    return hasattr(X, "columns") and hasattr(type(X), "dtypes")
+
+
+def is_labelled(value: Any) -> bool:
+    """Tell whether a value is a pandas object, whose rows have labels."""
+    return hasattr(value, "iloc") and hasattr(value, "index")
+
+
+def row_indexable(X: Any) -> Any:
+    """Return CSR for a sparse format without row access, and other data as it is."""
+    is_closed = sparse.issparse(X) and X.format in ("coo", "dia", "bsr")
+    return X.tocsr() if is_closed else X
+
+
+def take_rows(value: Any, rows: np.ndarray) -> Any:
+    """Return a copy of some rows, chosen by position. Objects in cells are shared."""
+    if value is None:
+        return None
+    if type(value) is np.ndarray:
+        return value[rows]
+    if is_labelled(value) and isinstance(rows, np.ndarray) and rows.dtype.kind == "i":
+        # pandas shares the data when all rows are taken in their order.
+        return value.take(rows).copy() if len(rows) == len(value) else value.take(rows)
+    return safe_indexing(value, rows)
+
+
+def take_each(value: Any, batches: list[np.ndarray]) -> Iterator[Any]:
+    """Yield several batches of rows, each free to be overwritten."""
+    # pandas is several times quicker to slice than to take.
+    pooled, start = with_own_cells(take_rows(value, np.concatenate(batches))), 0
+    for rows in batches:
+        part, start = slice(start, start + len(rows)), start + len(rows)
+        if is_labelled(pooled):
+            yield pooled.iloc[part].copy()
+        else:
+            yield copy_data(safe_indexing(pooled, part))
+
+
+def take_columns(X: Any, columns: Any) -> Any:
+    """Return the columns that a ``ColumnTransformer`` would select."""
+    if is_labelled(X) and isinstance(columns, list):
+        # pandas finds columns much sooner by position than by name.
+        names = X.columns.tolist()
+        places = {name: i for i, name in enumerate(names) if isinstance(name, str)}
+        columns = [places.get(column, column) for column in columns]
+    table = X if hasattr(X, "shape") else np.asarray(X, dtype=object)
+    return safe_indexing(table, columns, axis=1)
+
+
+def first_columns(X: Any, n_columns: int) -> Any:
+    """Return a table without its later columns, and any other data as it is."""
+    if len(getattr(X, "shape", ())) != 2 or X.shape[1] <= n_columns:
+        return X
+    return X.iloc[:, :n_columns] if is_labelled(X) else X[:, :n_columns]
+
+
+def take_pairwise(X: Any, rows: np.ndarray, columns: np.ndarray) -> Any:
+    """Return a block of a precomputed kernel or distance matrix."""
+    if not hasattr(X, "shape"):
+        raise ValueError(
+            "A precomputed kernel must be an array, a data frame or a sparse "
+            f"matrix, not a {type(X).__name__}. Convert it with numpy.asarray."
+        )
+    if len(X.shape) != 2 or X.shape[0] != X.shape[1]:
+        raise ValueError(
+            f"X should be a square kernel matrix, but its shape is {X.shape}. Pass "
+            "the kernel between all rows, or an estimator that takes features."
+        )
+    if is_frame(X):
+        return safe_indexing(take_rows(X, rows), columns, axis=1)
+    return X[np.ix_(rows, columns)]
+
+
+def copy_data(value: Any) -> Any:
+    """Return a copy that an estimator is free to overwrite, down to its cells."""
+    if isinstance(value, np.ndarray):
+        return with_own_cells(value.copy(order="K"))
+    if isinstance(value, list):
+        is_flat = all(issubclass(kind, _ATOMS) for kind in set(map(type, value)))
+        # Item by item, so that two rows that are one object become two.
+        return list(value if is_flat else map(_duplicate_item, value))
+    if hasattr(value, "iloc"):
+        return with_own_cells(copy.deepcopy(value))
+    if hasattr(value, "shape") and hasattr(value, "clone"):  # polars, PyTorch
+        return value.clone()
+    if is_frame(value):
+        return copy.deepcopy(value)
+    return value.copy() if sparse.issparse(value) else value
+
+
+def _duplicate_item(item: Any) -> Any:
+    # The common kinds first, for which deepcopy is several times slower.
+    if type(item) in (list, np.ndarray):
+        return copy_data(item)
+    if type(item) is dict:
+        return dict(zip(item, copy_data(list(item.values()))))
+    try:
+        return copy.deepcopy(item)
+    except TypeError:  # such as an open file
+        return item
+
+
+def with_own_cells(copied: Any) -> Any:
+    """Give a fresh copy of a table its own lists and arrays, where cells hold any."""
+    if isinstance(copied, np.ndarray) and copied.dtype == _OBJECT:
+        if (cells := _duplicate_cells(np.asarray(copied).ravel())) is not None:
+            copied.flat[:] = cells
+    elif is_labelled(copied):
+        dtypes = copied.dtypes.tolist() if is_frame(copied) else [copied.dtype]
+        for place in (i for i, dtype in enumerate(dtypes) if dtype == _OBJECT):
+            column = np.s_[:, place] if is_frame(copied) else np.s_[:]
+            if (cells := _duplicate_cells(copied.iloc[column].to_numpy())) is not None:
+                copied.iloc[column] = cells
+    return copied
+
+
+def _duplicate_cells(cells: np.ndarray) -> np.ndarray | None:
+    """Return some cells with their containers copied, or None if there are none."""
+    if not any(issubclass(kind, _CONTAINERS) for kind in set(map(type, cells))):
+        return None
+    copies = (_duplicate_item(c) if isinstance(c, _CONTAINERS) else c for c in cells)
+    return np.fromiter(copies, object)
+
+
+def copy_values(keywords: dict[str, Any]) -> dict[str, Any]:
+    """Return keyword arguments that a function is free to overwrite."""
+    return {name: copy_data(value) for name, value in keywords.items()}
+
+
+def as_matrix(X: Any) -> np.ndarray:
+    """Return dense data as a 2-D array; a text or a ragged row is one cell."""
+    if isinstance(X, list | tuple) and len(X) and isinstance(X[0], str):
+        return np.fromiter(X, object)[:, None]
+    try:
+        table = np.asarray(X)
+    except ValueError:
+        table = np.fromiter(X, object)
+    return table.reshape(len(table), -1)
+
+
+def columns_of(X: Any) -> list[np.ndarray]:
+    """Return dense data as one array per column."""
+    if hasattr(X, "iloc") and is_frame(X):
+        return [column.to_numpy() for _, column in X.items()]
+    if is_frame(X):
+        return [X[name].to_numpy() for name in X.columns]
+    return list(as_matrix(X).T)

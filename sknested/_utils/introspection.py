@@ -1,0 +1,178 @@
+"""Finding the objects that a step reaches, through its settings or its code."""
+
+import dis
+import inspect
+import os
+import site
+import sys
+import sysconfig
+from collections.abc import Iterator
+from functools import cache, lru_cache, partial
+from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+_ATOMS = (type(None), bool, int, float, complex, str, bytes, np.generic, np.ndarray)
+_MOST_ITEMS = 200
+_WRAPPED = ("__wrapped__", "pyfunc")
+
+
+@cache
+def _library_folders() -> tuple[str, ...]:
+    paths = sysconfig.get_paths()
+    folders = [paths[name] for name in ("stdlib", "purelib", "platlib")]
+    folders += [*site.getsitepackages(), site.getusersitepackages()]
+    folders.append(os.path.dirname(os.path.dirname(__file__)))
+    return tuple(os.path.realpath(folder) + os.sep for folder in folders)
+
+
+@cache
+def is_library_file(path: str) -> bool:
+    """Tell whether a file belongs to Python or to an installed package."""
+    return os.path.realpath(path).startswith(_library_folders())
+
+
+def module_of(code: Any) -> str:
+    """Return the name of the module that defines a class or function."""
+    name = getattr(code, "__module__", None) or "__main__"
+    # Some compiled types, such as Cython's functions, hold a descriptor there.
+    return name if isinstance(name, str) else "builtins"
+
+
+def is_from_sklearn(code: Any) -> bool:
+    """Tell whether a class or function is one of scikit-learn's own."""
+    module = module_of(code)
+    return module.startswith("sklearn.") and ".tests." not in module
+
+
+def has_foreign_method(value: Any, method: str) -> bool:
+    """Tell whether a method of an object is neither scikit-learn's nor ours."""
+    owner = next((c for c in type(value).__mro__ if method in vars(c)), None)
+    return owner is not None and not (
+        is_from_sklearn(owner) or module_of(owner).startswith("sknested.")
+    )
+
+
+def is_library_module(name: str | None) -> bool:
+    """Tell whether a module is Python's or an installed package's, not the user's."""
+    package = (name or "__main__").partition(".")[0]
+    if package in ("sklearn", "numpy", "scipy", *sys.builtin_module_names):
+        return True
+    module = sys.modules.get(package)
+    path = getattr(module, "__file__", None)
+    # A namespace package has folders, but no file.
+    paths = [path] if path else list(getattr(module, "__path__", ()))
+    return package != "__main__" and bool(paths) and all(map(is_library_file, paths))
+
+
+def instructions(code: CodeType) -> Iterator[dis.Instruction]:
+    """Yield the bytecode of some code, and then that of the code nested in it."""
+    yield from (i for i in dis.get_instructions(code) if i.opname != "EXTENDED_ARG")
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from instructions(constant)
+
+
+@lru_cache(maxsize=1024)
+def names_used(code: CodeType, *operations: str) -> tuple[str, ...]:
+    """Return the names that some bytecode operations use, nested code included."""
+    names = (i.argval for i in instructions(code) if i.opname in operations)
+    return tuple(dict.fromkeys(names))
+
+
+def captured_by(function: FunctionType) -> dict[str, Any]:
+    """Return the defaults, closure and (in the user's code) globals of a function."""
+    code = function.__code__
+    captured: dict[str, Any] = {
+        "<defaults>": function.__defaults__,
+        "<keyword defaults>": function.__kwdefaults__,
+    }
+    for name, cell in zip(code.co_freevars, function.__closure__ or ()):
+        try:
+            captured[name] = cell.cell_contents
+        except ValueError:  # not assigned yet
+            continue
+    if is_library_module(function.__globals__.get("__name__")):
+        return captured
+    for name in names_used(code, "LOAD_GLOBAL", "LOAD_NAME"):
+        if name in function.__globals__:
+            captured[name] = function.__globals__[name]
+    attributes = names_used(code, "LOAD_ATTR", "LOAD_METHOD")
+    modules = [(n, m) for n, m in captured.items() if isinstance(m, ModuleType)]
+    seen = set()
+    for name, module in modules:
+        if module in seen or is_library_module(module.__name__):
+            continue
+        seen.add(module)
+        for attribute in attributes:
+            if attribute in vars(module):
+                value = captured[f"{name}.{attribute}"] = vars(module)[attribute]
+                if isinstance(value, ModuleType):
+                    modules.append((f"{name}.{attribute}", value))
+    return captured
+
+
+def referents(value: Any) -> list[Any]:
+    """Return the objects that a value holds directly."""
+    if isinstance(value, dict):
+        return list(value.values())[:_MOST_ITEMS]
+    if isinstance(value, list | tuple):
+        return list(value[:_MOST_ITEMS])
+    if isinstance(value, FunctionType):
+        return list(captured_by(value).values())
+    if isinstance(value, MethodType | BuiltinMethodType):
+        return [value.__self__, getattr(value, "__func__", None)]
+    if isinstance(value, partial):
+        return [value.func, value.args, value.keywords]
+    if isinstance(value, type | ModuleType):
+        return []
+    attributes = getattr(value, "__dict__", {})
+    if not is_library_module(module_of(type(value))) or hasattr(value, "fit"):
+        return list(attributes.values())
+    # Wrappers of functions, such as lru_cache and numpy.vectorize.
+    return [attributes[name] for name in _WRAPPED if name in attributes]
+
+
+def own_methods(kind: type) -> list[FunctionType]:
+    """Return the methods of a class and its bases that are not scikit-learn's."""
+    owners = [c for c in kind.__mro__ if not is_from_sklearn(c)]
+    members = [m for c in owners for m in vars(c).values()]
+    unwrapped = [inspect.unwrap(m) for m in members if isinstance(m, FunctionType)]
+    return [method for method in unwrapped if isinstance(method, FunctionType)]
+
+
+def users_classes(kind: type) -> list[type]:
+    """Return those of a class and its bases that the user wrote."""
+    return [c for c in kind.__mro__ if not is_library_module(module_of(c))]
+
+
+def _users_members(value: Any) -> Iterator[tuple[str, Any]]:
+    """Yield what the user's classes define for a class or one of its instances."""
+    for owner in users_classes(value if isinstance(value, type) else type(value)):
+        for name, member in vars(owner).items():
+            is_wrapped = isinstance(member, staticmethod | classmethod)
+            yield name, member.__func__ if is_wrapped else member
+
+
+def reachable(root: Any) -> Iterator[Any]:
+    """Yield every object that can be reached from `root`, once each.
+
+    A member of one of the user's classes counts once some reached code names it.
+    """
+    seen: dict[int, Any] = {}
+    pending, named = [root], {"__call__"}
+    members: list[tuple[str, Any]] = []
+    while pending:
+        value = pending.pop()
+        if not (isinstance(value, _ATOMS) or id(value) in seen):
+            seen[id(value)] = value
+            yield value
+            pending.extend(reversed(referents(value)))
+            if isinstance(value, FunctionType):
+                named.update(names_used(value.__code__, "LOAD_ATTR", "LOAD_METHOD"))
+            else:
+                members.extend(_users_members(value))
+        if not pending:
+            pending = [member for name, member in members if name in named]
+            members = [entry for entry in members if entry[0] not in named]
