@@ -6,6 +6,7 @@ from ._inspection.compare import compare
 from ._inspection.report import NestedReport
 from ._model_selection.group_kfold import RepeatedStratifiedGroupKFold
 from ._model_selection.refit import one_standard_error
+from ._model_selection.walk_forward import WalkForwardSplit
 from ._pipeline.fold_safe import FoldSafePipeline, make_fold_safe_pipeline
 from ._plot.comparison import ComparisonDisplay
 from ._plot.feature_stability import FeatureStabilityDisplay
@@ -29,6 +30,7 @@ __all__ = [
     "NestedSearchCV",
     "RepeatedStratifiedGroupKFold",
     "SelectionDisplay",
+    "WalkForwardSplit",
     "__version__",
     "compare",
     "leakage_curve",

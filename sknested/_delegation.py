@@ -10,15 +10,19 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from ._composites.inputs import is_pairwise
 from ._utils.estimators import (
-    is_pairwise,
     is_search,
     kinds_of_candidate,
     last_step,
     representative,
     tags_of,
 )
-from ._utils.fixes import ShowsWrappedEstimator, safe_set_output, store_output_setting
+from ._utils.fixes.estimators import (
+    ShowsWrappedEstimator,
+    safe_set_output,
+    store_output_setting,
+)
 
 
 class FromSearch:

@@ -9,7 +9,7 @@ from importlib import import_module
 from types import ModuleType
 
 MOVED_CLASSES = {
-    "_engine.folds.FoldResult": "_engine.folds.FoldResult",
+    "_engine.folds.FoldResult": "_results.result.OuterFoldResult",
     "_group_kfold.RepeatedStratifiedGroupKFold": (
         "_model_selection.group_kfold.RepeatedStratifiedGroupKFold"
     ),

@@ -2,39 +2,37 @@
 
 import os
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import GridSearchCV
 from sklearn.utils.metadata_routing import MetadataRouter, process_routing
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from ._composites.inputs import may_overwrite_input
 from ._delegation import DelegatesToSearch, model_offers
-from ._engine.design import Settings
-from ._engine.nested import Outcome, run_searches
+from ._engine.context import FitOptions
+from ._engine.nested_cv import NestedRun, run_nested_cv
+from ._engine.results import build_result, outer_results
 from ._inspection.report import NestedReport
+from ._inspection.uncertainty import nested_score
 from ._leakage.caller import warn_if_late_pipeline_step
 from ._leakage.standardised import warn_if_standardised
-from ._results.build import outer_results, record_of
+from ._pipeline.export import export_model
 from ._results.result import NestedCVResult
 from ._utils.data import Dataset
-from ._utils.estimators import (
-    is_search,
-    may_overwrite_input,
-    representative,
-    unfitted_copy,
-)
-from ._utils.fixes import (
-    SEARCH_CONSTRAINTS,
-    CallbackSupport,
-    callback_progress,
+from ._utils.estimators import is_search, representative, unfitted_copy
+from ._utils.fixes.callbacks import CallbackSupport, callback_progress
+from ._utils.fixes.estimators import (
+    StrOptions,
     fit_context,
     output_setting,
     safe_set_output,
 )
+from ._utils.fixes.search import SEARCH_CONSTRAINTS
 from ._utils.metadata_routing import (
     accept_groups,
     mapping,
@@ -109,6 +107,22 @@ class NestedSearchCV(CallbackSupport, DelegatesToSearch):
     checkpoint : str or path, default=None
         A folder in which finished work is stored as it arrives. The same ``fit``
         later does only what is missing.
+
+    share_folds : bool, default=False
+        Whether to draw ``cv`` once, on all rows. Its folds are then the outer folds,
+        and each outer training set is tuned on the remaining folds of the same
+        repeat. This halves the number of inner fits. It needs at least three folds,
+        and no ``outer_cv``.
+
+    pool : bool or "auto", default="auto"
+        Whether a metric is computed on the pooled held-out predictions of each repeat,
+        or on each fold. True pools at both levels. ``"auto"`` pools only an outer
+        metric that no outer fold can define, as under leave-one-out.
+
+    families : str, default=None
+        A searched parameter, such as the name of a pipeline's last step. The best
+        candidate for each of its values is also scored in every outer fold. See
+        `family_reports`.
 
     Attributes
     ----------
@@ -194,7 +208,14 @@ class NestedSearchCV(CallbackSupport, DelegatesToSearch):
         "return_indices": ["boolean"],
         "share_work": ["boolean"],
         "checkpoint": [str, os.PathLike, None],
+        "share_folds": ["boolean"],
+        "pool": ["boolean", StrOptions({"auto"})],
+        "families": [str, None],
     }
+    # Pickles of earlier releases lack these arguments.
+    share_folds: bool = False
+    pool: bool | Literal["auto"] = "auto"
+    families: str | None = None
     _record: NestedCVResult
 
     def __init__(
@@ -215,6 +236,9 @@ class NestedSearchCV(CallbackSupport, DelegatesToSearch):
         return_indices: bool = False,
         share_work: bool = True,
         checkpoint: str | os.PathLike | None = None,
+        share_folds: bool = False,
+        pool: bool | Literal["auto"] = "auto",
+        families: str | None = None,
     ) -> None:
         self.estimator = estimator
         self.param_grid = param_grid
@@ -231,6 +255,9 @@ class NestedSearchCV(CallbackSupport, DelegatesToSearch):
         self.return_indices = return_indices
         self.share_work = share_work
         self.checkpoint = checkpoint
+        self.share_folds = share_folds
+        self.pool = pool
+        self.families = families
 
     @fit_context(prefer_skip_nested_validation=False)
     def fit(self, X: Any, y: Any = None, **params: Any) -> "NestedSearchCV":
@@ -277,15 +304,15 @@ class NestedSearchCV(CallbackSupport, DelegatesToSearch):
         Xt : array-like of shape (n_samples, n_features_out)
             The transformed rows.
         """
-        design = self._run(X, y, params).design
-        model, batch = self._model(), design.data.whole()
+        context = self._run(X, y, params).context
+        model, batch = self._model(), context.data.whole()
         if may_overwrite_input(model):
-            batch = design.data.protected(batch)
+            batch = context.data.protected(batch)
         if is_search(model) or not hasattr(model, "fit_transform"):
             return model.transform(batch.X)
         # transform would leak the targets of a step that cross-fits, as
         # TargetEncoder does.
-        keywords = select_params(design.fit_route, batch.params)
+        keywords = select_params(context.fit_route, batch.params)
         return model.fit_transform(batch.X, batch.y, **keywords)
 
     def report(self) -> NestedReport:
@@ -298,6 +325,37 @@ class NestedSearchCV(CallbackSupport, DelegatesToSearch):
         """
         check_is_fitted(self)
         return NestedReport(self._record)
+
+    def family_reports(self) -> dict[str, NestedReport]:
+        """Return a report for each value of the parameter that ``families`` names.
+
+        Returns
+        -------
+        reports : dict of NestedReport
+            Each equals the report of a separate search on that part of the grid. The
+            keys are class names for estimators, numbered if they repeat, and
+            ``str(value)`` otherwise. `compare` takes this dict.
+        """
+        check_is_fitted(self)
+        if not self._record.families:
+            raise ValueError(
+                "This search was fitted without families. Set families to the name of "
+                "a searched parameter, and fit it again."
+            )
+        return {label: NestedReport(r) for label, r in self._record.families.items()}
+
+    @available_if(model_offers("fit"))
+    def to_estimator(self) -> BaseEstimator:
+        """Return the final model as objects that need no sknested.
+
+        Returns
+        -------
+        model : estimator
+            A fitted copy that predicts alike. It holds none of the labels, groups and
+            fingerprints of rows that the search keeps for its report and its checks.
+        """
+        check_is_fitted(self)
+        return export_model(self._model())
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Return the routing of metadata to the model, scorers and splitters.
@@ -346,11 +404,11 @@ class NestedSearchCV(CallbackSupport, DelegatesToSearch):
         ):
             if is_given:
                 raise ValueError(
-                    f"{argument} cannot be passed beside a ready search, because "
-                    f"{name} has its own. Set it on the search, or {remedy}."
+                    f"{argument} cannot be set when estimator is already a search, "
+                    f"because {name} has its own. Set it on the search, or {remedy}."
                 )
 
-    def _run(self, X: Any, y: Any, params: dict[str, Any]) -> Outcome:
+    def _run(self, X: Any, y: Any, params: dict[str, Any]) -> NestedRun:
         if is_search(self.estimator):
             self._refuse_second_search()
         if routing_is_on():
@@ -367,7 +425,7 @@ class NestedSearchCV(CallbackSupport, DelegatesToSearch):
         if outer_cv is None and not is_search(search):
             outer_cv = self.cv  # with nothing to tune, there is one level
         with callback_progress(self, X, y) as on_progress:
-            settings = Settings(
+            options = FitOptions(
                 is_nested=True,
                 outer_cv=outer_cv,
                 scoring=self.scoring if self.param_grid is None else None,
@@ -376,22 +434,26 @@ class NestedSearchCV(CallbackSupport, DelegatesToSearch):
                 return_estimator=self.return_estimator,
                 refit=self.refit,
                 share_work=self.share_work,
+                share_folds=self.share_folds,
+                pool=self.pool if isinstance(self.pool, str) else bool(self.pool),
+                families=self.families,
+                checkpoint=self.checkpoint,
                 n_jobs=self.n_jobs,
                 pre_dispatch=self.pre_dispatch,
                 verbose=self.verbose,
                 on_progress=on_progress,
             )
-            outcome = run_searches(search, data, settings, notes, self.checkpoint)
-        self._record = record = record_of(outcome, notes.messages)
-        self.search_ = outcome.search
-        self.outer_results_ = outer_results(outcome, record, self.return_indices)
-        self.best_params_per_fold_ = [fold.params for fold in outcome.folds]
-        self.inner_results_ = [fold.inner_results for fold in outcome.folds]
-        self.nested_score_ = float(record.scores[record.metric].mean())
-        self.n_outer_splits_ = len(outcome.folds)
+            run = run_nested_cv(search, data, options, notes)
+        self._record = record = build_result(run)
+        self.search_ = run.search
+        self.outer_results_ = outer_results(run, record, self.return_indices)
+        self.best_params_per_fold_ = [fold.params for fold in record.folds]
+        self.inner_results_ = [fold.inner_results for fold in record.folds]
+        self.nested_score_ = nested_score(record, record.metric)
+        self.n_outer_splits_ = len(run.folds)
         if output is not None:
             self.set_output(transform=output)
-        return outcome
+        return run
 
     def _search_to_fit(self) -> Any:
         search = self._inner_search()

@@ -385,7 +385,7 @@ def test_no_finite_inner_score_is_an_error():
 )
 def test_outer_leave_one_out_points_to_pooled_score(model, grid, scoring):
     search = NestedSearchCV(
-        model, grid, scoring=scoring, cv=2, outer_cv=ms.LeaveOneOut()
+        model, grid, scoring=scoring, cv=2, outer_cv=ms.LeaveOneOut(), pool=False
     )
     one_warning(UserWarning, "pooled_score", search, X[:24], y[:24])
     assert np.isnan(search.nested_score_) and np.isfinite(

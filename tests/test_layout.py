@@ -1,4 +1,4 @@
-"""Imports point one way, and private scikit-learn names stand in one file."""
+"""Imports point one way, and private scikit-learn names stand in one package."""
 
 import ast
 from graphlib import TopologicalSorter
@@ -15,15 +15,15 @@ TOP_DOWN = [
     "_inspection",
     "_plot",
     "_pipeline",
-    "_results",
     "_engine",
     "_checkpoint",
     "_leakage",
+    "_results",
     "_diagnostics",
-    "_composites",
-    "_shared_fits",
     "_statistics",
     "_model_selection",
+    "_composites",
+    "_shared_fits",
     "_scoring",
     "_utils",
 ]
@@ -42,7 +42,7 @@ def test_imports_point_down():
     edges = [
         (path[0], node.module.partition(".")[0])
         for path, node in imports()
-        if node.level == len(path)
+        if node.level == len(path) and node.module
     ]
     assert ("_search", "_engine") in edges
     bottom = len(rank)
@@ -53,9 +53,9 @@ def test_imports_point_down():
     graph.prepare()  # raises on a cycle among the unranked modules
 
 
-def test_private_names_are_imported_in_one_file():
+def test_private_names_are_imported_in_one_package():
     importers = {
-        path
+        path[:2]
         for path, node in imports()
         if not node.level and node.module.startswith("sklearn")
         for alias in node.names

@@ -225,11 +225,11 @@ def test_plain_estimator_is_cross_validated_as_it_is():
 
 
 @pytest.mark.parametrize("extra", [{"param_grid": GRID}, {"cv": 3}, {"refit": "f1"}])
-@pytest.mark.parametrize("search", [ms.GridSearchCV(MODEL, GRID), Tuner()])
+@pytest.mark.parametrize(
+    "search", [ms.GridSearchCV(MODEL, GRID), OwnSearch(MODEL, GRID)]
+)
 def test_second_search_is_refused(search, extra):
-    with pytest.raises(
-        ValueError, match=f"{next(iter(extra))} cannot be passed beside"
-    ):
+    with pytest.raises(ValueError, match=f"{next(iter(extra))} cannot be set when"):
         NestedSearchCV(search, **extra).fit(X, y)
 
 

@@ -94,16 +94,16 @@ class Checkpoint:
         )
         return self._data_digest + self._keyer.digest(setting)
 
-    def cell_key(
+    def score_key(
         self,
         scoring: tuple,
         split: Split,
         model: Any,
         route: ParamMapping,
-        use_paths: bool,
+        use_shared_fits: bool,
     ) -> bytes:
         """Key the scores of one candidate on one split."""
-        kind = b"shared" if use_paths else b"plain"
+        kind = b"shared" if use_shared_fits else b"plain"
         return self._key(kind, scoring, split, model, route)
 
     def fold_key(

@@ -23,7 +23,7 @@ import numpy as np
 from scipy import sparse
 from scipy.stats import distributions
 
-from .._utils.fixes import BOOKKEEPING
+from .._utils.fixes.estimators import BOOKKEEPING
 from .._utils.indexing import is_frame
 from .._utils.introspection import is_library_module, module_of
 from .code_hash import class_parts, function_parts, library_stamp, module_parts

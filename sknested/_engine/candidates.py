@@ -1,97 +1,239 @@
-"""Candidates as chains of steps, and the units in which they are fitted."""
+"""Candidates as trees of steps, in which equal steps are one node."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, TypeVar
+import difflib
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
-from sklearn.base import clone
+from sklearn.base import BaseEstimator
 
-from .._leakage.checker import LeakChecker
-from .._utils.estimators import clone_with_params, is_pairwise, shallow_copy_with
+from .._composites.base import CompositeAdapter, StepCheck, StepNode
+from .._composites.inputs import is_pairwise, may_overwrite_input
+from .._composites.navigation import scored_step
+from .._composites.registry import adapter_for
+from .._scoring.scorers import Scorers
+from .._shared_fits.base import SharedFit
+from .._shared_fits.registry import shared_fits_for
+from .._utils.estimators import SCALARS, clone_with_params, is_estimator
+from .._utils.fixes.callbacks import has_callbacks
+from .._utils.fixes.estimators import has_valid_parameters
 from .._utils.metadata_routing import ParamMapping
-from .unpacking import refill
-
-T = TypeVar("T")
-
-
-@dataclass(eq=False)
-class Link:
-    """One step with its settings. `step` itself is never fitted.
-
-    Links that differ only in the parameters of a path have the same `family`.
-    """
-
-    name: str
-    step: Any
-    routes: dict[str, ParamMapping]
-    is_final: bool
-    guard: LeakChecker | None
-    family: int | None
-    is_lean: bool
-    overwrites: bool
-
-    def fresh(self) -> Any:
-        """Return an unfitted copy of the step."""
-        return (
-            shallow_copy_with(self.step)
-            if self.is_lean
-            else clone(self.step, safe=False)
-        )
+from .._utils.typing import Params
+from .context import FitContext
 
 
 @dataclass(eq=False)
 class Candidate:
-    """`estimator` with `params`, and the `links` whose fits add up to its fit.
+    """One setting of the parameters.
 
-    `default_route` leads to the last link's ``score``, or is None if the
-    model's own ``score`` has to be called.
+    Attributes
+    ----------
+    model : estimator
+        The unfitted estimator with these parameters.
+
+    node : StepNode
+        The root of its tree. Candidates that are known to be equal have the same one.
+
+    scorers : Scorers
+        The inner scorers, with the model's ``score`` made explicit where possible.
+
+    fit_route : dict
+        The metadata for its ``fit``.
+
+    is_pairwise : bool
+        Whether it takes a precomputed kernel or distances.
     """
 
-    estimator: Any
-    params: Mapping[str, Any]
-    links: tuple[Link, ...]
-    default_route: ParamMapping | None
-
-    def __post_init__(self) -> None:
-        self.is_pairwise = is_pairwise(self.links[0].step)
-
-    @cached_property
-    def model(self) -> Any:
-        """The whole, unfitted model."""
-        return clone_with_params(self.estimator, self.params)
-
-    @property
-    def is_unpacked(self) -> bool:
-        """Whether the links are the steps of a pipeline."""
-        return bool(self.links[0].name)
-
-    def assemble(self, fitted: list[Any]) -> Any:
-        """Return the whole model, given one fitted step per link."""
-        if not self.is_unpacked:
-            return fitted[0]
-        by_name = {link.name: step for link, step in zip(self.links, fitted)}
-        return refill(self.model, "", by_name)
-
-    def disassemble(self, model: Any) -> list[Any]:
-        """Return one fitted step per link, given the whole fitted model."""
-        steps = []
-        for link in self.links:
-            step = model
-            for name in link.name.split("__") if self.is_unpacked else ():
-                step = step.named_steps[name]
-            steps.append(step)
-        return steps
+    model: BaseEstimator
+    node: StepNode
+    scorers: Scorers
+    fit_route: ParamMapping
+    is_pairwise: bool
 
 
-def group_by(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
-    """Group items, in the order of their first appearance."""
-    groups: dict[Hashable, list[T]] = {}
-    for item in items:
-        groups.setdefault(key(item), []).append(item)
-    return list(groups.values())
+def explicit_scorers(scorers: Scorers, model: BaseEstimator) -> Scorers:
+    """Replace the model's own ``score`` by the built-in metric behind it, if any."""
+    explicit = tuple(
+        scorer.as_explicit_scorer(*scored_step(model, scorer.route))
+        if scorer.is_default
+        else scorer
+        for scorer in scorers.scorers
+    )
+    return replace(scorers, scorers=explicit)
 
 
-def unit_of(link: Link) -> Hashable:
-    """Return what is fitted in one go: a family, or else the link alone."""
-    return link if link.family is None else link.family
+def _value_key(value: Any) -> Hashable:
+    """Return a key that is equal for equal plain values, and else for one object."""
+    if isinstance(value, SCALARS):
+        # 1 and 1.0 can mean different things, and NaN is not equal to itself.
+        return type(value), repr(value) if value != value or value == 0 else value
+    if type(value) in (tuple, list):
+        return type(value), tuple(map(_value_key, value))
+    if type(value) is dict:
+        return dict, tuple((_value_key(k), _value_key(v)) for k, v in value.items())
+    return id(value)
+
+
+class CandidateBuilder:
+    """Builds each distinct candidate, and each distinct step, once per fit."""
+
+    def __init__(self, context: FitContext, scorers: Scorers) -> None:
+        self.context, self.scorers = context, scorers
+        # The parameters are kept, since keys hold the ids of their values.
+        self._candidates: dict[Hashable, tuple[Candidate, Params]] = {}
+        self._nodes: dict[Hashable, StepNode] = {}
+        self._numbers: dict[Hashable, int] = {}
+        self._scorers: dict[Hashable, Scorers] = {}
+
+    def candidate(self, params: Params) -> Candidate:
+        """Return the candidate with these parameters."""
+        key = tuple((name, _value_key(params[name])) for name in sorted(params))
+        if key not in self._candidates:
+            self._candidates[key] = self._build(params), params
+        return self._candidates[key][0]
+
+    def _build(self, params: Params) -> Candidate:
+        model = _configured(self.context.search.estimator, params)
+        route = self.context.route_for(model, self.context.fit_route)
+        scorers = explicit_scorers(self.scorers, model)
+        scorers = self._scorers.setdefault(
+            tuple((id(s.scorer), *s.route.items()) for s in scorers.scorers), scorers
+        )
+        # A scorer that gets the fitted model could tell equivalent parameters apart.
+        node = self._node("", model, params, (), None, route, bool(scorers.methods))
+        return Candidate(model, node, scorers, route, is_pairwise(model))
+
+    def _number(self, key: Hashable) -> int:
+        """Return a small number that stands for a key, and is quicker to compare."""
+        return self._numbers.setdefault(key, len(self._numbers))
+
+    def _node(
+        self,
+        name: str,
+        estimator: BaseEstimator,
+        params: Params,
+        origin: tuple,
+        check: StepCheck | None,
+        route: ParamMapping,
+        merge_equivalent: bool,
+    ) -> StepNode:
+        """Return the node for one estimator of a candidate.
+
+        `params` are the searched parameters inside this estimator. `origin` keys those
+        that replaced it, or that were set on a composite around it. `check` comes from
+        such a composite.
+        """
+        settings = {n: _value_key(params[n]) for n in sorted(params)}
+        key = name, origin, merge_equivalent, *settings.items()
+        if key in self._nodes:
+            return self._nodes[key]
+        replaced = [item for item in settings.items() if is_estimator(params[item[0]])]
+        structure = self._number((name, origin, *replaced))
+        node = StepNode(
+            name, estimator, may_overwrite_input(estimator), structure, check=check
+        )
+        adapter = adapter_for(estimator)
+        own_check = adapter.check_unfitted(estimator, route) if adapter else None
+        if not self.context.options.share_work:
+            pass
+        elif adapter and not (check and own_check) and adapter.can_share(estimator):
+            node.check = None if own_check else check
+            self._add_children(
+                node, adapter, params, origin, own_check or check, merge_equivalent
+            )
+        elif shared_fits := _usable_shared_fits(estimator):
+            if merge_equivalent:
+                node.estimator = _with_equivalent_params(estimator, shared_fits)
+            settings |= _plain_settings(node.estimator)
+            node.group_keys = tuple(
+                self._number(
+                    (name, origin, *sorted(settings.items() - _along(fit, settings)))
+                )
+                for fit in shared_fits
+            )
+            equal = name, origin, *sorted(settings.items())
+            node = self._nodes.setdefault(equal, node)
+        self._nodes[key] = node
+        return node
+
+    def _add_children(
+        self,
+        node: StepNode,
+        adapter: CompositeAdapter,
+        params: Params,
+        origin: tuple,
+        check: StepCheck | None,
+        merge_equivalent: bool,
+    ) -> None:
+        """Give a composite's node its children, each with the parameters inside it."""
+        by_part: dict[str, Params] = {}
+        for name in sorted(params):
+            part, _, rest = adapter.full_name(node.estimator, name).partition("__")
+            by_part.setdefault(part, {})[rest] = params[name]
+        children = adapter.children(node.estimator)
+        child_names = {child.name for child in children}
+        own_names = node.estimator.get_params(deep=False).keys() - child_names
+        own = [(n, _value_key(by_part[n])) for n in by_part if n in own_names]
+        origin = (*origin, *own)
+        nodes = []
+        for child_name, child in children:
+            inside = dict(by_part.get(child_name, {}))
+            replaced = (child_name, _value_key(inside.pop(""))) if "" in inside else ()
+            full_name = f"{node.name}__{child_name}" if node.name else child_name
+            nodes.append(
+                self._node(
+                    full_name,
+                    child,
+                    inside,
+                    (*origin, *replaced),
+                    check,
+                    {},
+                    merge_equivalent,
+                )
+            )
+        node.adapter, node.children = adapter, tuple(nodes)
+        node.group_keys = (self._number((node.name, origin)),)
+        node.structure = self._number((node.group_keys, *(n.structure for n in nodes)))
+
+
+def _usable_shared_fits(estimator: BaseEstimator) -> tuple[SharedFit, ...]:
+    """Return an estimator's shared fits, unless its own ``fit`` has to be called."""
+    shared_fits = shared_fits_for(estimator)
+    if shared_fits and has_valid_parameters(estimator) and not has_callbacks(estimator):
+        return shared_fits
+    return ()
+
+
+def _with_equivalent_params(
+    estimator: BaseEstimator, shared_fits: tuple[SharedFit, ...]
+) -> BaseEstimator:
+    for shared_fit in shared_fits:
+        if params := shared_fit.equivalent_params(estimator):
+            estimator = clone_with_params(estimator, params)
+    return estimator
+
+
+def _plain_settings(estimator: BaseEstimator) -> dict[str, Hashable]:
+    """Return keys for those parameters whose values can be compared by content."""
+    params = estimator.get_params(deep=False).items()
+    return {n: _value_key(value) for n, value in params if isinstance(value, SCALARS)}
+
+
+def _along(shared_fit: SharedFit, settings: Mapping[str, Hashable]) -> set[tuple]:
+    return {item for item in settings.items() if item[0] in shared_fit.parameters}
+
+
+def _configured(estimator: BaseEstimator, params: Params) -> BaseEstimator:
+    """Return a clone with these parameters, or suggest a name for an unknown one."""
+    try:
+        return clone_with_params(estimator, params)
+    except ValueError as error:
+        known = list(estimator.get_params())
+        for name in params.keys() - set(known):
+            guesses = [full for full in known if full.endswith(f"__{name}")]
+            guesses += difflib.get_close_matches(name, known)
+            if guesses and "Invalid parameter" in str(error):
+                raise ValueError(
+                    f"{error} Did you mean {guesses[0]!r} instead of {name!r}?"
+                ) from None
+        raise

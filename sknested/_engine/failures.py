@@ -1,36 +1,34 @@
 """Telling the user, once and briefly, about fits and scores that failed."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 from sklearn.exceptions import FitFailedWarning, UndefinedMetricWarning
-from sklearn.metrics import r2_score, roc_auc_score
 
-from .._scoring.scorers import NamedScorer
-from .._utils.estimators import last_step
-from .._utils.warning_log import WarningLog
-from .cell import Failure
-from .design import Design
-from .folds import FoldResult
-from .sheet import TEST, TRAIN
-from .tuning import Tuning, deciding_metric
+from .._utils.data import Dataset
+from .context import FitContext
+from .model_scores import Failure
+from .outer_fold import FoldOutcome
+from .score_table import ScoreTable
+from .strategies import EvaluationRequest, FinishedSearch
 
 _MOST_CAUSES = 3
 _LONGEST_CAUSE = 700
-_REMEDY = (
-    "Use fewer, larger inner folds in cv, or a metric that is defined on each of "
-    "them, such as neg_mean_squared_error or accuracy."
-)
+_TRACEBACK = "error_score='raise' shows the traceback."
 
 
-class _FailedOnType(ValueError, TypeError):
-    """Every failure was a ``TypeError``; a handler for either kind should catch it."""
+class NoWinnerError(ValueError):
+    """No candidate of a search has a score."""
 
 
-def _error_for(failures: Collection[Failure]) -> type[ValueError]:
+class _NoWinnerTypeError(NoWinnerError, TypeError):
+    """Every failure was a ``TypeError``, so a handler for that catches this too."""
+
+
+def _error_for(failures: Collection[Failure]) -> type[NoWinnerError]:
     on_type = failures and all(failure.is_type_error for failure in failures)
-    return _FailedOnType if on_type else ValueError
+    return _NoWinnerTypeError if on_type else NoWinnerError
 
 
 def _causes(texts: Iterable[str]) -> str:
@@ -41,135 +39,146 @@ def _causes(texts: Iterable[str]) -> str:
     return "".join(lines)
 
 
-def refuse_undefined_metric(design: Design) -> None:
-    """Raise if the metric that picks winners cannot be computed on a test set."""
-    judge, refit = design.study.inner, design.search.refit
-    assert judge is not None
-    names = [metric.name for metric in judge.scoring.metrics]
-    deciding = deciding_metric(refit, names)
-    metric: NamedScorer | None = next(
-        m for m in judge.scoring.metrics if m.name in (None, deciding)
-    )
-    if metric is not None and metric.is_default:
-        metric = metric.spelled_out(last_step(design.estimator), {})
-    function = metric.parts[0] if metric is not None and metric.parts else None
-    has_single_rows = any(
-        s.test.size == 1 for splits in design.inner_splits for s in splits
-    )
-    if (
-        function in (r2_score, roc_auc_score)
-        and has_single_rows
-        and not callable(refit)
-    ):
-        raise ValueError(
-            f"No candidate can have a finite inner score: {function.__name__} is not "
-            f"defined on an inner test fold of 1 sample. {_REMEDY}"
-        )
+def _failed_scores(table: ScoreTable) -> list[Failure]:
+    return [failures[0] for failures in table.score_failures.values()]
 
 
-def check_round(tuning: Tuning, where: str) -> None:
-    """Raise if every fit of a search's last round failed."""
-    sheet = tuning.rounds[-1].sheet
-    failures = sheet.fit_failures.values()
-    if len(failures) == sheet.fit_time.size:
-        sizes = [split.train.size for split in tuning.rounds[-1].splits]
+def check_some_fit_worked(
+    request: EvaluationRequest, where: str, data: Dataset
+) -> None:
+    """Raise if every fit of a request failed."""
+    failures = request.table.fit_failures.values()
+    if len(failures) == request.table.fit_time.size:
+        sizes = [split.train.size for split in request.splits]
         raise _error_for(failures)(
             f"All the {len(failures)} fits failed in {where} (training sets of "
             f"{min(sizes)} to {max(sizes)} rows):{_causes(f.text for f in failures)}\n"
-            "Correct the estimator, the grid or the data; error_score='raise' shows "
-            "the traceback."
+            f"{_describe_group_sizes(data)}{_TRACEBACK}"
         )
 
 
-def check_finite(tuning: Tuning, where: str) -> None:
-    """Raise if a finished search has no score to choose a winner by."""
-    sheet = tuning.rounds[-1].sheet
-    names = tuning.metric_names
-    if not callable(tuning.template.refit):
-        names = [n for n in names if n in (None, tuning.deciding_metric)]
-    if any(np.isfinite(sheet.metric(n)[..., TEST]).all(axis=1).any() for n in names):
+def _describe_group_sizes(data: Dataset) -> str:
+    """Name a fit parameter that counts the rows of each query, as rankers take."""
+    for name, value in data.params.items():
+        is_whole = name.rpartition("__")[2] == "group" and name not in data.per_row
+        if is_whole and np.sum(value) == data.n_rows:
+            return (
+                f"{name}= counts the rows of each query in all of X, so it fits no "
+                "training set. Use a ranker that takes one query id per row, such as "
+                "XGBRanker with qid=. "
+            )
+    return ""
+
+
+def check_finite_scores(
+    means: Sequence[np.ndarray], request: EvaluationRequest, where: str
+) -> None:
+    """Raise unless some of the mean scores that can pick a winner are finite."""
+    if any(np.isfinite(scores).any() for scores in means):
         return
-    failures = [*sheet.fit_failures.values(), *sheet.score_failures.values()]
-    sizes = [split.test.size for split in tuning.rounds[-1].splits]
-    cause = (
-        f"each failed on at least one split:{_causes(f.text for f in failures)}\n"
-        if failures
-        else "the metric is undefined on at least one split, as when a test fold "
-        "holds one row or one class. "
-    )
+    failures = [*request.table.fit_failures.values(), *_failed_scores(request.table)]
+    sizes = [split.test.size for split in request.splits]
+    if failures:
+        causes = _causes(failure.text for failure in failures)
+        cause = f"each failed on at least one split:{causes}\n{_TRACEBACK}"
+    elif request.pooled:
+        cause = "the metric is NaN on the pooled predictions."
+    else:
+        cause = (
+            "the metric is NaN on at least one split. If that is because a test fold "
+            "holds one row or one class, pass pool=True."
+        )
     raise _error_for(failures)(
         f"No candidate has a finite inner score in {where} (test folds of "
-        f"{min(sizes)} to {max(sizes)} rows), so none can win: {cause}{_REMEDY}"
+        f"{min(sizes)} to {max(sizes)} rows), so none can win: {cause}"
     )
 
 
 def warn_of_inner_failures(
-    tunings: list[Tuning], winners: list[int], notes: WarningLog
+    searches: Sequence[FinishedSearch | None], context: FitContext
 ) -> None:
     """Issue one warning for all failed fits, and one for all failed scores."""
-    sheets = [round_.sheet for tuning in tunings for round_ in tuning.rounds]
-    n_cells, error_score = sum(s.fit_time.size for s in sheets), sheets[0].blank
-    for kind, category, lead in (
-        ("fit_failures", FitFailedWarning, "{} of {} inner fits failed"),
-        ("score_failures", UserWarning, "Scoring failed for {} of {} inner fits"),
+    finished = [search for search in searches if search is not None]
+    tables = [table for search in finished for table in search.tables]
+    n_fits = sum(table.fit_time.size for table in tables)
+    failed_fits = [f for table in tables for f in table.fit_failures.values()]
+    failed_scores = [f for table in tables for f in _failed_scores(table)]
+    for failures, category, lead, in_fit in (
+        (failed_fits, FitFailedWarning, "{} of {} inner fits failed", True),
+        (failed_scores, UserWarning, "Scoring failed for {} of {} inner fits", False),
     ):
-        texts = [f.text for sheet in sheets for f in getattr(sheet, kind).values()]
-        if not texts:
+        if not failures:
             continue
-        n_won = 0
-        for tuning, winner in zip(tunings, winners):
-            last = tuning.rounds[-1].sheet
-            row = winner - (len(tuning.results["params"]) - last.shape[0])
-            n_won += any(failed == row for failed, _ in getattr(last, kind))
-        won = (
-            f" A failed candidate won in {n_won} of {len(tunings)} searches, because "
-            "that is better than the real scores: use error_score=np.nan."
-        )
-        notes.warn(
-            f"{lead.format(len(texts), n_cells)} and got the score {error_score}."
-            f"{won if n_won else ''} error_score='raise' shows the traceback."
-            f"{_causes(texts)}",
+        error_score, won = tables[0].error_score, ""
+        n_won = sum(_has_failed_winner(search, in_fit) for search in finished)
+        if n_won and np.isfinite(error_score):
+            won = (
+                f" A failed candidate won in {n_won} of {len(finished)} searches, "
+                "because that is better than the real scores: use error_score=np.nan."
+            )
+        context.log.warn(
+            f"{lead.format(len(failures), n_fits)} and got the score {error_score}."
+            f"{won} {_TRACEBACK}{_causes(failure.text for failure in failures)}",
             category,
         )
-    if any(sheet.fit_failures or sheet.score_failures for sheet in sheets):
-        return
-    tables = [values for sheet in sheets for values in sheet.scores.values()]
-    if not all(np.isfinite(values[..., TEST]).all() for values in tables):
-        notes.warn(
+    if not (failed_fits or failed_scores or context.options.pool is True):
+        _warn_of_non_finite_scores(tables, context)
+
+
+def _has_failed_winner(search: FinishedSearch, in_fit: bool) -> bool:
+    """Tell whether a failure gave the winner a part of the score that it won by."""
+    table = search.tables[-1]
+    if in_fit:
+        return any(idx == search.winner_idx for idx, _ in table.fit_failures)
+    return any(
+        idx == search.winner_idx and failure.metric in (search.metric, "score")
+        for (idx, _), failures in table.score_failures.items()
+        for failure in failures
+    )
+
+
+def _warn_of_non_finite_scores(tables: list[ScoreTable], context: FitContext) -> None:
+    scores = [arrays for table in tables for arrays in table.scores.values()]
+    if not all(np.isfinite(arrays.test).all() for arrays in scores):
+        context.log.warn(
             "One or more of the test scores are non-finite in the inner search, so "
             "those candidates rank last by that metric. See inner_results_."
         )
-    if tunings[0].judge.train_scores and not all(
-        np.isfinite(values[..., TRAIN]).all() for values in tables
-    ):
-        notes.warn(
+    has_train = context.inner_scorers and context.inner_scorers.return_train_score
+    if has_train and not all(np.isfinite(arrays.train).all() for arrays in scores):
+        context.log.warn(
             "One or more of the train scores are non-finite in the inner search. See "
             "inner_results_."
         )
 
 
-def warn_of_outer_failures(folds: list[FoldResult], design: Design) -> None:
-    """Issue one warning if some outer scores are not real scores."""
-    failures = [text for fold in folds for text in fold.failures]
+def warn_of_outer_failures(
+    folds: list[FoldOutcome], pooled: tuple[str, ...], context: FitContext
+) -> None:
+    """Issue one warning if outer scores are missing for a metric that is not pooled."""
+    failures = [
+        [f.text for f in fold.failures if f.metric not in pooled] for fold in folds
+    ]
     undefined = [
-        [name for name, score in fold.test_scores.items() if np.isnan(score)]
+        [
+            n
+            for n, score in fold.test_scores.items()
+            if np.isnan(score) and n not in pooled
+        ]
         for fold in folds
     ]
-    remedy = (
-        "Use larger outer folds, or score the pooled predictions with "
-        "search.report().pooled_score(scoring)."
-    )
-    if failures:
-        design.notes.warn(
-            f"Scoring failed in {sum(bool(fold.failures) for fold in folds)} of "
-            f"{len(folds)} outer folds, which got the score "
-            f"{design.settings.error_score}. {remedy}{_causes(failures)}"
+    if any(failures):
+        context.log.warn(
+            f"Scoring failed in {sum(map(bool, failures))} of {len(folds)} outer "
+            f"folds, which got the score {context.options.error_score}. {_TRACEBACK}"
+            f"{_causes(text for texts in failures for text in texts)}"
         )
     elif any(undefined):
-        names = sorted({name or "score" for names in undefined for name in names})
-        design.notes.warn(
+        names = sorted({name for names in undefined for name in names})
+        context.log.warn(
             f"The outer {' and '.join(names)} is NaN in {sum(map(bool, undefined))} of "
-            f"{len(folds)} folds: metrics such as AUC and R^2 are undefined on one "
-            f"row or one class. {remedy}",
+            f"{len(folds)} folds. Metrics such as AUC and R^2 are undefined on one row "
+            "or one class. report().evaluate(by='groups') scores each group that "
+            "has a score, and report().pooled_score(scoring) all rows together.",
             UndefinedMetricWarning,
         )

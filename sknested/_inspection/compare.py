@@ -144,7 +144,7 @@ def _check_comparable(records: dict[Any, NestedCVResult], keys: dict[Any, str]) 
                 "cannot be paired. Give both the same outer_cv, with a fixed "
                 "random_state if it shuffles."
             )
-        ours, theirs = reference.scales[keys[first]], record.scales[keys[name]]
+        ours, theirs = reference.metrics[keys[first]], record.metrics[keys[name]]
         if not _same_targets(reference, record, ours):
             raise ValueError(
                 f"{first!r} and {name!r} were fitted on different targets. Pass both "

@@ -6,25 +6,10 @@ import numpy as np
 from sklearn.utils import Bunch, ClassifierTags, Tags, TargetTags
 
 from .._results.result import NestedCVResult
-from .._scoring.scorers import Scorers, StoredResponse
-
-
-def _aligned(response: Any, own: Any, classes: np.ndarray, method: str) -> np.ndarray:
-    """Give a fold's response one column for each class, known to it or not."""
-    if len(own) == len(classes) and (own == classes).all():
-        return response
-    if response.ndim == 1:
-        response = np.column_stack([-response, response])
-    if response.shape[1] != len(own):
-        raise ValueError(
-            f"A training set lacked a class, and its {method} has no column per "
-            "class, so the folds cannot be aligned. Use another method."
-        )
-    aligned = np.full(
-        (len(response), len(classes)), 0.0 if method == "predict_proba" else np.nan
-    )
-    aligned[:, np.searchsorted(classes, own)] = response
-    return aligned
+from .._scoring.evaluation_set import EvaluationSet
+from .._scoring.predictions import align_classes
+from .._scoring.score import StoredResponse, call_scorer
+from .._scoring.scorers import Scorers
 
 
 def _all_classes(record: NestedCVResult) -> np.ndarray | None:
@@ -59,7 +44,7 @@ def held_out_predictions(record: NestedCVResult, method: str) -> Bunch:
     if method != "predict" and (classes := _all_classes(record)) is not None:
         found.classes = classes
         responses = [
-            _aligned(response, np.asarray(fold.classes), classes, method)
+            align_classes(response, np.asarray(fold.classes), classes, method)
             for response, fold in zip(responses, record.folds)
         ]
     if isinstance(responses[0], list):  # one table of probabilities per output
@@ -67,7 +52,7 @@ def held_out_predictions(record: NestedCVResult, method: str) -> Bunch:
         found.y_pred = [
             np.concatenate(
                 [
-                    _aligned(
+                    align_classes(
                         response[output],
                         fold.classes[output],
                         np.unique(column),
@@ -85,8 +70,8 @@ def held_out_predictions(record: NestedCVResult, method: str) -> Bunch:
 
 def pooled_score(record: NestedCVResult, scoring: Any) -> float:
     """Score each repeat's pooled predictions, and average over repeats."""
-    metric = None if scoring is None else Scorers.resolve(scoring, None).metrics[0]
-    if metric is None or metric.name is not None or not metric.methods:
+    metric = None if scoring is None else Scorers.resolve(scoring, None, {}).scorers[0]
+    if metric is None or metric.name != "score" or not metric.methods:
         raise ValueError(
             "pooled_score takes one metric, by name or from make_scorer. Other "
             "scorers need the fold models, which are not kept."
@@ -104,7 +89,7 @@ def pooled_score(record: NestedCVResult, scoring: Any) -> float:
     params = (
         {} if record.sample_weight is None else {"sample_weight": record.sample_weight}
     )
-    Scorers([metric]).weigh(params)
+    metric = metric.weighted(params)
     scores = []
     for repeat in record.layout.repeats:
         chosen = np.isin(found.fold, repeat)
@@ -114,5 +99,6 @@ def pooled_score(record: NestedCVResult, scoring: Any) -> float:
         )
         stored = StoredResponse(tags, classes, method, response)
         weights = {name: values[found.row[chosen]] for name, values in params.items()}
-        scores.append(metric.score_model(stored, None, found.y_true[chosen], weights))
+        targets = EvaluationSet(found.y_true[chosen], weights)
+        scores.append(call_scorer(metric, stored, None, targets)["score"])
     return float(np.mean(scores))

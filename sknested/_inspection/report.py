@@ -9,10 +9,10 @@ from sklearn.utils import Bunch
 
 from .._exceptions import warn
 from .._plot.page import figures_for
-from .._results.from_cv import record_from_cv_results
 from .._results.result import NestedCVResult
 from .._statistics.intervals import Interval, UndefinedError
 from .._statistics.stability import nogueira_index
+from .from_cv import record_from_cv_results
 from .html import as_fragment, as_page
 from .predictions import held_out_predictions, pooled_score
 from .stability import count_wins, parameter_profiles, selection_matrix

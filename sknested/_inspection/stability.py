@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._diagnostics.used_features import Selection
 from .._results.result import NestedCVResult
 from .._statistics.intervals import UndefinedError
 
@@ -37,13 +38,13 @@ def count_wins(record: NestedCVResult) -> dict[str, np.ndarray]:
 
 def selection_matrix(record: NestedCVResult) -> tuple[np.ndarray, np.ndarray]:
     """Return the feature names, and the folds x features mask of their use."""
-    folds = record.folds
-    if not all(fold.is_traced for fold in folds):
+    if not all("used_features" in fold.diagnostics for fold in record.folds):
         raise UndefinedError(
             "the features could not be traced through every winner. A step of your "
             "own must say what it outputs, by get_feature_names_out, or for a "
             "FunctionTransformer by feature_names_out='one-to-one'"
         )
+    folds = [Selection(*fold.diagnostics["used_features"]) for fold in record.folds]
     if any(fold.terms is not None for fold in folds):
         if any(fold.terms is None for fold in folds):
             raise UndefinedError("only some winners select among the terms of the text")

@@ -27,7 +27,7 @@ def interval_of(
     record: NestedCVResult, key: str, confidence: float, method: str
 ) -> Interval:
     """Return the interval of one metric; raise `UndefinedError` if there is none."""
-    scores, scale, layout = record.scores[key], record.scales[key], record.layout
+    scores, scale, layout = record.scores[key], record.metrics[key], record.layout
     if method == "corrected_t":
         return corrected_t_interval(scores, layout.ratio, confidence)
     class_sizes: dict = {}
@@ -49,3 +49,8 @@ def optimism_of(record: NestedCVResult) -> float:
     if not np.isfinite(optimism):
         raise UndefinedError("some scores are missing")
     return float(optimism)
+
+
+def nested_score(result: NestedCVResult, key: str) -> float:
+    """Return the nested score of one outer metric."""
+    return float(result.scores[key].mean())

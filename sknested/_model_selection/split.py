@@ -140,7 +140,7 @@ class CVLevel:
             X = np.empty((len(rows), 0))
             y, params = take_rows(data.y, rows), data.params_of(rows)
         else:
-            X, y, params = data.batch(rows, rows if kernel else None, deep=False)
+            X, y, params = data.subset(rows, rows if kernel else None, deep=False)
         n_rows = data.n_rows if rows is None else len(rows)
         keywords = split_keywords(splitter, params)
         with warnings.catch_warnings():

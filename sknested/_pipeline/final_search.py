@@ -3,10 +3,13 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .._engine.nested import fit_search
+from .._composites.registry import register_adapter
+from .._engine.nested_cv import fit_search
 from .._utils.estimators import is_search
-from .._utils.fixes import fit_context, scorer_parts
+from .._utils.fixes.estimators import fit_context
+from .._utils.fixes.scoring import scorer_parts
 from .._utils.metadata_routing import ParamMapping, routes_to_steps, routing_is_on
+from .adapter import FoldSafePipelineAdapter
 from .fitted import Steps, without_samplers
 from .guarded import GuardedSteps
 
@@ -17,8 +20,6 @@ class PreprocessedModel(GuardedSteps):
     It takes the place of a search's estimator, so the search keeps its grid, its
     results and its ``refit`` rule exactly as the user wrote them.
     """
-
-    _has_independent_steps = GuardedSteps._steps_are_independent
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         own = super().get_params(deep=False)
@@ -46,6 +47,9 @@ class PreprocessedModel(GuardedSteps):
     def fit(self, X: Any, y: Any = None, **params: Any) -> "PreprocessedModel":
         self._fit_clones("fit", X, y, params)
         return self
+
+
+register_adapter(PreprocessedModel, FoldSafePipelineAdapter())
 
 
 class ScoresLastStep:

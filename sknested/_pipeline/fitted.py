@@ -10,7 +10,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from .._utils.estimators import first_active_step, is_passthrough, is_sampler, tags_of
-from .._utils.fixes import ShowsFittedSteps, safe_set_output
+from .._utils.fixes.estimators import ShowsFittedSteps, safe_set_output
 
 Steps = list[tuple[str, Any]]
 

@@ -8,10 +8,13 @@ from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from .._composites.registry import register_adapter
 from .._leakage.checker import LeakChecker
 from .._utils.estimators import is_passthrough, is_search
-from .._utils.fixes import callback_task, fit_context
+from .._utils.fixes.callbacks import callback_task
+from .._utils.fixes.estimators import fit_context
 from .._utils.metadata_routing import accept_groups, requested_by, routing_is_on
+from .adapter import FoldSafePipelineAdapter
 from .final_search import fit_around_search
 from .fitted import Steps, steps_offer
 from .guarded import GuardedSteps, as_stock, result_after_fit
@@ -82,8 +85,6 @@ class FoldSafePipeline(GuardedSteps):
     >>> pipe.fit(X, y)["search"].best_params_
     {'C': 10}
     """
-
-    _has_independent_steps = GuardedSteps._steps_are_independent
 
     @fit_context(prefer_skip_nested_validation=False)
     def fit(self, X: Any, y: Any = None, **params: Any) -> "FoldSafePipeline":
@@ -209,6 +210,9 @@ class FoldSafePipeline(GuardedSteps):
             fitted = head.fit(X, y, **{n: params[n] for n in wanted}).steps_[:-1]
         fitted = [*fitted, (name, search)]
         return fitted, result_after_fit(fitted, method, X)
+
+
+register_adapter(FoldSafePipeline, FoldSafePipelineAdapter())
 
 
 def make_fold_safe_pipeline(*steps: Any, **kwargs: Any) -> FoldSafePipeline:

@@ -1,6 +1,5 @@
 """The side of a pipeline that fits clones of its steps, under guard."""
 
-import copy
 from time import perf_counter
 from typing import Any
 
@@ -10,23 +9,18 @@ from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, check_memory
 
+from .._composites.inputs import may_overwrite_input
 from .._exceptions import warn_of_leak
 from .._leakage.checker import LeakChecker
 from .._leakage.parts import as_names
 from .._leakage.training_rows import TrainingFingerprints
 from .._utils.data import is_validation_data
-from .._utils.estimators import (
-    is_passthrough,
-    is_sampler,
-    is_search,
-    may_overwrite_input,
-    unfitted_copy,
-)
-from .._utils.fixes import (
+from .._utils.estimators import is_passthrough, is_sampler, is_search, unfitted_copy
+from .._utils.fixes.callbacks import callback_task
+from .._utils.fixes.estimators import (
     DEFAULT_TRANSFORM_INPUT,
     PIPELINE_CONSTRAINTS,
     StrOptions,
-    callback_task,
     validate_parameters,
     validate_steps,
 )
@@ -76,18 +70,6 @@ class GuardedSteps(FittedSteps):
             ]
         return part
 
-    # The engine fits the steps itself, through these.
-
-    def _steps_are_independent(self, route: ParamMapping) -> bool:
-        """Tell whether fitting step by step is all that ``fit`` does."""
-        final = self.steps[-1][1]
-        if is_passthrough(final) or is_sampler(final):
-            return False
-        has_sampler = any(is_sampler(step) for _, step in self.steps)
-        return not (has_sampler and route) and not any(
-            is_search(s) for _, s in self.steps
-        )
-
     def _checked_guard(self) -> LeakChecker:
         """Check a pipeline whose steps are clones, and return its guard."""
         validate_parameters(self)
@@ -115,15 +97,8 @@ class GuardedSteps(FittedSteps):
     def _full_name(self, parameter: str) -> str:
         return parameter
 
-    def _routes_to_steps(self, method: str, route: ParamMapping) -> dict[str, Any]:
+    def _routes_to_steps(self, method: str, route: dict[str, Any]) -> dict[str, Any]:
         return routes_to_steps(without_samplers(self.steps), method, route)
-
-    def _with_fitted_steps(self, steps: Steps) -> Any:
-        fitted = copy.copy(self)
-        fitted.steps_ = steps
-        return fitted
-
-    # Fitting
 
     def _fit_clones(self, method: str, X: Any, y: Any, params: dict[str, Any]) -> Any:
         """Fit into ``steps_``; return what the last step's `method` returned."""
@@ -166,12 +141,13 @@ class GuardedSteps(FittedSteps):
                             guard.check_late_search(name, step, is_last=is_last)
                         own, received = routes.get(name, {}), X
                         values = self._values_for(own, params, fitted)
+                        keywords = {m: select_params(r, values) for m, r in own.items()}
                         if may_overwrite_input(step):
                             X, y = copy_data(X), copy_data(y)
                         if is_last and not is_sampler(step):
-                            result = _fit_last_step(step, method, X, y, own, values)
+                            result = _fit_last_step(step, method, X, y, keywords)
                         else:
-                            step, X, y = fit_inner(step, X, y, own, values)
+                            step, X, y = fit_inner(step, X, y, keywords)
                             result = X
                         transforms = method == "fit_transform" or not is_last
                         output = result if transforms else None
@@ -271,12 +247,11 @@ def _fit_last_step(
     method: str,
     X: Any,
     y: Any,
-    routes: dict[str, ParamMapping],
-    params: dict,
+    params: dict[str, dict],
 ) -> Any:
     if method == "fit_transform":
-        return fit_inner_step(step, X, y, routes, params)[1]
-    return getattr(step, method)(X, y, **select_params(routes.get(method, {}), params))
+        return fit_inner_step(step, X, y, params)[1]
+    return getattr(step, method)(X, y, **params.get(method, {}))
 
 
 def _refuse_resampled_metadata(

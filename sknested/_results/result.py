@@ -1,31 +1,167 @@
-"""The plain data behind a report."""
+"""The plain data that a nested search keeps for its report.
 
-from dataclasses import dataclass
+Users pickle these classes. A new field needs a default, which older pickles then get.
+Any other change raises `FORMAT_VERSION`, and needs a migration here.
+"""
+
+from collections.abc import Mapping
+from dataclasses import MISSING, dataclass, field, fields
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from .._engine.folds import FoldResult
 from .._model_selection.indices import Split
 from .._model_selection.layout import FoldLayout
 from .._scoring.metric_info import MetricInfo
-from .._utils.indexing import count_rows, is_frame
+from .._utils.typing import CVResults, Params
+
+FORMAT_VERSION = 2
 
 
-@dataclass
+def _restore(instance: Any, state: Mapping[str, Any]) -> None:
+    """Set the fields of a frozen dataclass, with defaults for those `state` lacks."""
+    for item in fields(instance):
+        if item.name in state:
+            value = state[item.name]
+        elif item.default_factory is not MISSING:
+            value = item.default_factory()
+        else:
+            value = item.default
+        object.__setattr__(instance, item.name, value)
+
+
+@dataclass(frozen=True)
+class OuterFoldResult:
+    """What is kept of one outer fold.
+
+    Attributes
+    ----------
+    params : dict
+        The winner's parameters.
+
+    inner_score : float
+        The winner's inner score, which is `inner_results[inner_key]` at its index.
+
+    inner_key : str or None
+        The column of `inner_results` that picked the winner.
+
+    inner_results : dict
+        ``cv_results_`` of the fold's search.
+
+    all_rounds : dict or None
+        The results of all rounds, if `inner_results` holds only the last one.
+
+    classes : ndarray or None
+        ``classes_`` of the refitted winner.
+
+    responses : dict
+        The winner's responses on the test rows, by method name.
+
+    diagnostics : dict
+        What was read off the fitted winner, by the diagnostic's name.
+
+    unavailable : dict of str
+        Why a response or a diagnostic could not be computed, by its name.
+    """
+
+    params: Params = field(default_factory=dict)
+    inner_score: float = np.nan
+    inner_key: str | None = None
+    inner_results: CVResults = field(default_factory=dict)
+    all_rounds: CVResults | None = None
+    classes: Any = None
+    responses: dict[str, Any] = field(default_factory=dict)
+    diagnostics: dict[str, Any] = field(default_factory=dict)
+    unavailable: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def tried(self) -> CVResults:
+        """The results of every candidate, in the layout of ``cv_results_``."""
+        return self.all_rounds or self.inner_results
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> "OuterFoldResult":
+        """Build one from the fields that this or an earlier release stored."""
+        fold = cls()
+        fold.__setstate__(state)
+        return fold
+
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        if state.get("is_traced"):  # format 1
+            used_features = state["used"], state["terms"]
+            state = {**state, "diagnostics": {"used_features": used_features}}
+        _restore(self, state)
+
+
+@dataclass(frozen=True)
 class NestedCVResult:
-    """The outer folds of one nested search. Fitted searches pickle this.
+    """The outer folds of one nested search. It holds no model and no row of `X`.
 
-    `scores` and `scales` go by the suffix of the ``test_`` keys. `metric` is the
-    one to report, and `picks_winners` says if inner scores are in its terms.
+    Attributes
+    ----------
+    splits : list of Split
+        The outer splits.
+
+    folds : list of OuterFoldResult
+        One for each split.
+
+    scores : dict of ndarray
+        Each fold's test score, by the suffix of the metric's ``test_`` key.
+
+    metrics : dict of MetricInfo
+        What is known of each metric, by the same keys.
+
+    metric : str
+        The key of the metric behind ``nested_score_``.
+
+    picks_winners : bool
+        Whether the inner scores are values of that metric.
+
+    best_score : float
+        ``best_score_`` of the search on all rows, or NaN.
+
+    estimator_type : str or None
+        The estimator's tag, such as "classifier".
+
+    notes : list of str
+        The warnings of the fit.
+
+    n_rows, n_features, feature_names, y
+        A description of the data.
+
+    sample_weight : ndarray or None
+        The weights, if the outer scores were weighted.
+
+    has_groups : bool
+        Whether groups were passed. Format 1 did not keep the groups themselves.
+
+    groups : ndarray or None
+        Each row's group.
+
+    time_order : ndarray or None
+        Each row's rank in time, if the splits are time-ordered.
+
+    pooled : tuple of str
+        The keys of the metrics whose nested score is that of the pooled predictions.
+
+    families : dict of NestedCVResult
+        The result for each model family, by its label.
+
+    not_shared : dict of int
+        On how many training sets work was not shared, by the reason.
+
+    description : dict
+        How the search was run, for the methods paragraph. Format 1 has none.
+
+    format_version : int
+        The layout of these fields.
     """
 
     splits: list[Split]
-    folds: list[FoldResult]
+    folds: list[OuterFoldResult]
     scores: dict[str, np.ndarray]
-    scales: dict[str, MetricInfo]
+    metrics: dict[str, MetricInfo]
     metric: str
     picks_winners: bool
     best_score: float
@@ -37,6 +173,27 @@ class NestedCVResult:
     y: np.ndarray | None
     sample_weight: np.ndarray | None
     has_groups: bool = False
+    groups: np.ndarray | None = None
+    time_order: np.ndarray | None = None
+    pooled: tuple[str, ...] = ()
+    families: dict[str, "NestedCVResult"] = field(default_factory=dict)
+    not_shared: dict[str, int] = field(default_factory=dict)
+    description: dict[str, Any] = field(default_factory=dict)
+    format_version: int = FORMAT_VERSION
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {item.name: getattr(self, item.name) for item in fields(self)}
+
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        version = state.get("format_version", 1)
+        if version > FORMAT_VERSION:
+            raise ValueError(
+                f"This result has format {version}, while this release reads formats "
+                f"up to {FORMAT_VERSION}. Upgrade sknested to open it."
+            )
+        if version == 1:
+            state = {**state, "metrics": state["scales"]}
+        _restore(self, {**state, "format_version": FORMAT_VERSION})
 
     @cached_property
     def layout(self) -> FoldLayout:
@@ -62,42 +219,17 @@ class NestedCVResult:
 
     def label(self, key: str) -> str:
         """Return the name to show for a metric."""
-        return self.scales[key].label if key == "score" else key
+        return self.metrics[key].label if key == "score" else key
 
     def key_of(self, metric: str | None) -> str:
         """Find a metric by its key or by scikit-learn's name for it."""
         if metric is None or metric in self.scores:
             return metric or self.metric
-        for key, scale in self.scales.items():
-            if scale.label == metric:
+        for key, info in self.metrics.items():
+            if info.label == metric:
                 return key
         raise ValueError(
             f"{metric!r} is not among the outer metrics, "
             f"{[self.label(key) for key in self.scores]}. Add it to scoring, or use "
             "pooled_score."
         )
-
-
-def describe_data(X: Any, y: Any, sample_weight: Any) -> dict[str, Any]:
-    """Return the fields of a `NestedCVResult` that describe the data."""
-    shape = getattr(X, "shape", None)
-    if shape is None and len(X) and isinstance(X[0], list | tuple | np.ndarray):
-        shape = len(X), len(X[0])
-    return {
-        "n_rows": count_rows(X),
-        "n_features": shape[1] if shape is not None and len(shape) > 1 else None,
-        "feature_names": list(X.columns) if is_frame(X) else None,
-        "y": _as_array(y),
-        "sample_weight": _as_array(sample_weight)
-        if count_rows(sample_weight)
-        else None,
-    }
-
-
-def _as_array(values: Any) -> np.ndarray | None:
-    if values is None or sparse.issparse(values):
-        return None if values is None else values.toarray()
-    try:
-        return np.asarray(values).copy()
-    except ValueError:  # sequences of unequal length
-        return np.fromiter(values, dtype=object)

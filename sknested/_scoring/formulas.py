@@ -8,7 +8,7 @@ which also issues the warning that is due.
 
 import numpy as np
 
-from .._utils.fixes import logarithm
+from .._utils.fixes.scoring import logarithm
 
 Weights = np.ndarray | None
 

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from sklearn.metrics import get_scorer_names
 
 from .._utils.estimators import last_step
-from .._utils.fixes import scorer_parts
+from .._utils.fixes.scoring import scorer_parts
 from .._utils.introspection import is_from_sklearn
-from .scorers import NamedScorer, stock_scorer
+from .scorers import NamedScorer, built_in_scorer
 
 
 class MetricInfo(NamedTuple):
@@ -65,7 +65,7 @@ _LOWER_BOUNDS = {
 def metric_info_of(metric: NamedScorer, estimator: Any) -> MetricInfo:
     """Describe a metric; nothing is assumed of one that is not scikit-learn's."""
     if metric.is_default:
-        metric = metric.spelled_out(last_step(estimator), {}) or metric
+        metric = metric.as_explicit_scorer(last_step(estimator), {})
     if metric.parts is None:
         name = getattr(metric.scorer, "__name__", "<unnamed>")
         if not name.startswith("<"):
@@ -108,7 +108,7 @@ def _origin(source: Any) -> str:
 
 def _stock_name(parts: tuple) -> str | None:
     for name in get_scorer_names():
-        stock = scorer_parts(stock_scorer(name))
+        stock = scorer_parts(built_in_scorer(name))
         if stock and stock[0] is parts[0] and repr(stock[1:]) == repr(parts[1:]):
             return name
     return None

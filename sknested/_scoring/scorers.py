@@ -1,208 +1,170 @@
-"""A ``scoring`` argument, resolved into metrics that can score stored responses."""
+"""A ``scoring`` argument, resolved into named scorers with their metadata."""
 
-from dataclasses import dataclass, field
-from functools import cache
-from numbers import Number
-from typing import Any
+import inspect
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
 
 import numpy as np
-from sklearn import config_context, metrics
-from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.metrics import check_scoring, get_scorer
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.utils import Tags
 
 from .._exceptions import warn
-from .._utils.estimators import tags_of
-from .._utils.fixes import accepts_sample_weight, is_default_scorer, scorer_parts
-from .._utils.indexing import copy_data, copy_values
-from .._utils.metadata_routing import (
-    ParamMapping,
-    requested_by,
-    routing_is_on,
-    select_params,
+from .._utils.fixes.scoring import (
+    ScorerParts,
+    accepts_sample_weight,
+    is_default_scorer,
+    scorer_parts,
 )
-from .batched_metrics import find_batched_metric
-from .evaluation_set import EvaluationSet
+from .._utils.metadata_routing import ParamMapping, requested_by, routing_is_on
+from .._utils.typing import ErrorScore, Params, Scorer, ScoringLike
+from .predictions import MethodChoices
 
-_DEFAULT_METRICS = {
+_METRIC_OF_SCORE_METHOD = {
     ClassifierMixin.score: "accuracy",
     KNeighborsClassifier.score: "accuracy",
     DummyClassifier.score: "accuracy",
     RegressorMixin.score: "r2",
     DummyRegressor.score: "r2",
 }
-_BLIND_TO_TIES = (
-    metrics.explained_variance_score,
-    metrics.max_error,
-    metrics.mean_absolute_error,
-    metrics.mean_absolute_percentage_error,
-    metrics.mean_squared_error,
-    metrics.mean_squared_log_error,
-    metrics.median_absolute_error,
-    metrics.r2_score,
-    metrics.roc_auc_score,
-    metrics.root_mean_squared_error,
-    metrics.root_mean_squared_log_error,
-)
-
-
-def default_metric(model: Any) -> str | None:
-    """Name the metric behind a model's ``score``, if it is a stock one."""
-    if "score" in getattr(model, "__dict__", ()):
-        return None
-    return _DEFAULT_METRICS.get(getattr(type(model), "score", None))
-
-
-class StoredResponse:
-    """Answers a scorer with a response that was computed beforehand."""
-
-    def __init__(self, tags: Tags, classes: Any, method: str, response: Any) -> None:
-        def respond(X: Any) -> Any:
-            return copy_data(response)
-
-        # Scorers read the method's name to learn what it returns.
-        respond.__name__ = method
-        setattr(self, method, respond)
-        self.tags = tags
-        self.classes_ = classes
-
-    def __sklearn_tags__(self) -> Tags:
-        return self.tags
-
-
-@dataclass
-class NamedScorer:
-    """One scorer. `name` is None when it is the only one."""
-
-    name: str | None
-    scorer: Any
-    route: ParamMapping = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        self.parts = scorer_parts(self.scorer)
-        self.methods = self.parts[3] if self.parts else ()
-
-    @property
-    def is_default(self) -> bool:
-        """Whether this is the estimator's own ``score``."""
-        return is_default_scorer(self.scorer)
-
-    @property
-    def may_count_ties(self) -> bool:
-        """Whether equal responses of rows with equal targets could move the score."""
-        return self.parts is None or self.parts[0] not in _BLIND_TO_TIES
-
-    def spelled_out(self, model: Any, route: ParamMapping) -> "NamedScorer | None":
-        """Return the stock metric that equals ``model.score``, if there is one."""
-        name = default_metric(model)
-        if name is None or set(route) - {"sample_weight"}:
-            return None
-        return NamedScorer(self.name, stock_scorer(name), route)
-
-    def method_of(self, model: Any) -> str | None:
-        """Return the method through which this metric would query a model."""
-        return next((m for m in self.methods if hasattr(model, m)), None)
-
-    def score_model(self, model: Any, X: Any, y: Any, params: dict[str, Any]) -> Any:
-        """Call the scorer as scikit-learn does, on copies that it may overwrite."""
-        data = map(copy_data, (X,) if y is None else (X, y))
-        return self.scorer(
-            model, *data, **copy_values(select_params(self.route, params))
-        )
-
-    def score_stack(
-        self, model: Any, classes: Any, method: str, stack: Any, truth: EvaluationSet
-    ) -> np.ndarray:
-        """Score one response per candidate; `model` lends its tags."""
-        assert self.parts is not None
-        function, sign, keywords, _ = self.parts
-        scores = None
-        direct = find_batched_metric(function, keywords)
-        is_plain = type(stack) is np.ndarray and set(self.route) <= {"sample_weight"}
-        if direct is not None and is_plain:
-            weights = select_params(self.route, truth.params).get("sample_weight")
-            scores = direct(truth, method, stack, classes, weights)
-        scores = np.full(len(stack), np.nan) if scores is None else sign * scores
-        undecided = np.flatnonzero(~np.isfinite(scores))
-        if len(undecided):
-            tags = tags_of(model)
-            for index in undecided:
-                stored = StoredResponse(tags, classes, method, stack[index])
-                # After one call, the metric's arguments are known to be valid.
-                with config_context(
-                    skip_parameter_validation=bool(index != undecided[0]) or None
-                ):
-                    score = self.score_model(stored, None, truth.y, truth.params)
-                scores[index] = as_number(score, self)
-        return scores
 
 
 @cache
-def stock_scorer(name: str) -> Any:
-    """Return a scorer by name, built once; it must not be changed."""
+def built_in_scorer(name: str) -> Scorer:
+    """Return one of scikit-learn's scorers. It is cached, and must not be changed."""
     return get_scorer(name)
 
 
-class NotANumberError(ValueError):
-    """A scorer's fault, which ``error_score`` does not cover."""
+@dataclass(frozen=True)
+class NamedScorer:
+    """A scorer, its name in the results, and the metadata that it gets.
 
+    `replaces_score` marks a built-in scorer that stands for a model's ``score``.
+    """
 
-def as_number(score: Any, metric: NamedScorer) -> Any:
-    """Return a scorer's result as a number, or raise."""
-    if isinstance(score, np.ndarray) and score.size == 1:
-        score = score.item()
-    if not isinstance(score, Number | np.bool_):
-        raise NotANumberError(
-            f"scoring must return a number, got {score!r} ({type(score).__name__}) "
-            f"instead, from {metric.name or metric.scorer}."
-        )
-    return score
+    name: str
+    scorer: Scorer
+    route: ParamMapping = field(default_factory=dict)
+    replaces_score: bool = False
 
-
-@dataclass
-class Scorers:
-    """The metrics of one level."""
-
-    metrics: list[NamedScorer]
-
-    @classmethod
-    def resolve(cls, scoring: Any, estimator: Any) -> "Scorers":
-        """Check a ``scoring`` argument against an estimator."""
-        checked = check_scoring(estimator, scoring)
-        if not isinstance(scoring, list | tuple | set | dict):
-            return cls([NamedScorer(None, checked)])
-        if not isinstance(scoring, dict):
-            names = sorted(scoring) if isinstance(scoring, set) else scoring
-            scoring = dict(zip(names, names))
-        return cls(
-            [NamedScorer(n, check_scoring(estimator, s)) for n, s in scoring.items()]
-        )
+    @cached_property
+    def parts(self) -> ScorerParts | None:
+        """The arguments of ``make_scorer``; None if the scorer needs a fitted model."""
+        return scorer_parts(self.scorer)
 
     @property
-    def scorers(self) -> Any:
-        """The value of a search's ``scorer_``."""
-        if self.metrics[0].name is None:
-            return self.metrics[0].scorer
-        return {metric.name: metric.scorer for metric in self.metrics}
+    def methods(self) -> tuple[str, ...]:
+        """The response methods that the scorer can read, the preferred one first."""
+        return self.parts.methods if self.parts else ()
 
-    def route(self, params: dict[str, Any]) -> None:
-        """Decide which metadata each scorer gets."""
-        if not routing_is_on():
-            return self.weigh(params)
-        for metric in self.metrics:
-            metric.route = requested_by(metric.scorer, "score", params)
+    @property
+    def is_default(self) -> bool:
+        """Whether the scorer calls the estimator's own ``score``."""
+        return is_default_scorer(self.scorer)
 
-    def weigh(self, params: dict[str, Any]) -> None:
-        """Give ``sample_weight``, if there is one, to each scorer that takes it."""
-        for metric in self.metrics if params.get("sample_weight") is not None else ():
-            if accepts_sample_weight(metric.scorer):
-                metric.route = {"sample_weight": "sample_weight"}
+    def as_explicit_scorer(
+        self, model: BaseEstimator, route: ParamMapping
+    ) -> "NamedScorer":
+        """Return the built-in scorer that equals ``model.score``, or else this one.
+
+        `route` is the metadata that ``model.score`` would get.
+        """
+        if not self.is_default or "score" in getattr(model, "__dict__", ()):
+            return self
+        metric = _METRIC_OF_SCORE_METHOD.get(getattr(type(model), "score", None))
+        if metric is None or set(route) - {"sample_weight"}:
+            return self
+        return NamedScorer(self.name, built_in_scorer(metric), route, True)
+
+    def weighted(self, params: Params) -> "NamedScorer":
+        """Return this scorer with a route to ``sample_weight``, if there is one."""
+        if params.get("sample_weight") is None:
+            return self
+        if accepts_sample_weight(self.scorer):
+            return replace(self, route={"sample_weight": "sample_weight"})
+        named = "" if self.name == "score" else f"{self.name}="
+        warn(
+            f"The scoring {named}{self.scorer} does not support sample_weight, so "
+            "its scores are unweighted while the fits are weighted. Give it a "
+            "sample_weight parameter to weight both."
+        )
+        return self
+
+
+@dataclass(frozen=True)
+class Scorers:
+    """How the models of one level are scored. A single metric is named "score"."""
+
+    scorers: tuple[NamedScorer, ...]
+    multimetric: bool = False
+    error_score: ErrorScore = np.nan
+    return_train_score: bool = False
+
+    @classmethod
+    def resolve(
+        cls, scoring: ScoringLike, estimator: BaseEstimator | None, params: Params
+    ) -> "Scorers":
+        """Check a ``scoring`` argument, and route the metadata `params` to it."""
+        checked = check_scoring(estimator, scoring)
+        multimetric = isinstance(scoring, list | tuple | set | dict)
+        by_name = {"score": checked}
+        if isinstance(scoring, dict):
+            by_name = {n: check_scoring(estimator, s) for n, s in scoring.items()}
+        elif isinstance(scoring, list | tuple | set):
+            names = sorted(scoring) if isinstance(scoring, set) else scoring
+            by_name = {name: check_scoring(estimator, name) for name in names}
+        scorers = []
+        for name, scorer in by_name.items():
+            _refuse_metric_function(scorer)
+            if routing_is_on():
+                route = requested_by(scorer, "score", params)
+                scorers.append(NamedScorer(name, scorer, route))
             else:
-                named = f"{metric.name}=" if metric.name else ""
-                warn(
-                    f"The scoring {named}{metric.scorer} does not support "
-                    "sample_weight, so its scores are unweighted while the fits are "
-                    "weighted. Give it a sample_weight parameter to weight both."
-                )
+                scorers.append(NamedScorer(name, scorer).weighted(params))
+        return cls(tuple(scorers), multimetric)
+
+    @property
+    def names(self) -> list[str]:
+        """The declared names. A single callable may return several others."""
+        return [scorer.name for scorer in self.scorers]
+
+    def names_among(self, found: list[str]) -> list[str]:
+        """Return the metrics' names, given the names of the scores that came back."""
+        if self.multimetric or not found:
+            return self.names
+        return list(dict.fromkeys(found))
+
+    @property
+    def methods(self) -> MethodChoices:
+        """The methods that the scorers read; empty if one needs a fitted model."""
+        choices = tuple(scorer.methods for scorer in self.scorers)
+        return choices if all(choices) else ()
+
+    @property
+    def scorer_attribute(self) -> Scorer | dict[str, Scorer]:
+        """The value of a search's ``scorer_``."""
+        by_name = {scorer.name: scorer.scorer for scorer in self.scorers}
+        return by_name if self.multimetric else by_name["score"]
+
+    @cached_property
+    def checkpoint_identity(self) -> tuple:
+        """What decides a stored score. Its layout is part of the checkpoint keys."""
+        scorers = [
+            (scorer.name if self.multimetric else None, scorer.scorer, scorer.route)
+            for scorer in self.scorers
+        ]
+        return scorers, self.return_train_score
+
+
+def _refuse_metric_function(scorer: Scorer) -> None:
+    """Raise if a function takes ``(y_true, y_pred)``, and not a model, `X` and `y`."""
+    if not inspect.isfunction(scorer):
+        return
+    names = list(inspect.signature(scorer).parameters)
+    if names and names[0].lower() in ("y", "y_true", "y_test", "ytrue", "actual"):
+        raise ValueError(
+            f"scoring got the function {scorer.__name__}({', '.join(names)}), which "
+            "looks like a metric. A scorer takes (estimator, X, y). Pass "
+            f"sklearn.metrics.make_scorer({scorer.__name__}) instead."
+        )

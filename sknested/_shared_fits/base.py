@@ -1,148 +1,280 @@
-"""The protocol between the engine and a path."""
+"""The protocol between the engine and a shared fit."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn import get_config
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import validate_data
 
+from .._scoring.predictions import MethodChoices, Predictions, response_methods_for
 from .._utils.estimators import shallow_copy_with
-
-EPS = float(np.finfo(np.float64).eps)
+from .._utils.indexing import copy_data, count_rows
+from .._utils.typing import MatrixLike, Params, VectorLike
 
 
 class CannotShare(Exception):
-    """Raised by a path to leave all that it has not served to plain fits."""
+    """Leaves the candidates that are not served yet to be fitted one by one.
+
+    The message is the reason, which is kept in the result.
+    """
+
+
+@dataclass(frozen=True)
+class FoldData:
+    """One training set as a step receives it, and what is wanted of that step.
+
+    Nothing may write into this data.
+
+    Attributes
+    ----------
+    X, y : array-like
+        The training data.
+
+    params : dict of dict
+        The keyword arguments for each of the step's methods.
+
+    evaluate : sequence of array-like
+        The inputs to predict or to transform.
+
+    methods : tuple of tuple of str
+        The response methods that the scorers read. If it is empty, fitted models
+        are wanted.
+
+    transforms : bool
+        Whether the step's output is the input of a later step.
+
+    cache : dict
+        For work on exactly this data that several shared fits can use, such as
+        binning. ``dataclasses.replace`` starts with an empty one.
+    """
+
+    X: MatrixLike
+    y: VectorLike | None
+    params: Mapping[str, Params]
+    evaluate: Sequence[MatrixLike]
+    methods: MethodChoices = ()
+    transforms: bool = False
+    cache: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def fit_params(self) -> Params:
+        """The keyword arguments of ``fit``, or of a transformer's ``fit_transform``."""
+        return self.params.get("fit_transform" if self.transforms else "fit", {})
+
+    def writable(self, may_overwrite: bool) -> "FoldData":
+        """Return this data, with the training rows copied if a fit could alter them."""
+        # Some estimators sort a sparse matrix's indices, which changes rounding.
+        if not (may_overwrite or sparse.issparse(self.X)):
+            return self
+        n_rows = count_rows(self.X)
+        params = {
+            method: {
+                name: copy_data(value) if count_rows(value) == n_rows else value
+                for name, value in keywords.items()
+            }
+            for method, keywords in self.params.items()
+        }
+        return replace(self, X=copy_data(self.X), y=copy_data(self.y), params=params)
+
+
+@dataclass(frozen=True)
+class FittedCandidate:
+    """A model in the state that its own ``fit`` would leave it in.
+
+    Attributes
+    ----------
+    candidates : sequence of int
+        The indices of the candidates that this model serves.
+
+    model : estimator
+        The fitted model.
+
+    output : array-like or None
+        What a transformer's ``fit_transform`` would return. If it is left out, the
+        engine calls ``transform``.
+
+    evaluate : sequence of array-like, or None
+        The transformed evaluation inputs. If left out, the engine calls ``transform``.
+
+    resampled_y : array-like or None
+        The targets that go with `output`, if a sampler changed the rows.
+    """
+
+    candidates: Sequence[int]
+    model: BaseEstimator
+    output: MatrixLike | None = None
+    evaluate: Sequence[MatrixLike] | None = None
+    resampled_y: VectorLike | None = None
+
+    def renumbered(self, indices: Sequence[Sequence[int]]) -> "FittedCandidate":
+        """Return the same model with candidate `i` replaced by `indices[i]`."""
+        return replace(
+            self, candidates=[j for i in self.candidates for j in indices[i]]
+        )
 
 
 @dataclass
 class CandidateGroup:
-    """Valid, unfitted models that differ only in the path's parameters.
+    """Unfitted estimators that differ only in a shared fit's `parameters`.
 
-    A path must write into none of this. `queries` are the sets of rows to be
-    scored, and `methods` what is to be called on them, or None if the scorers
-    need fitted models. `reasons` collects why single models were declined.
+    Attributes
+    ----------
+    estimators : list of estimator
+        Distinct, and of one type. They must not be fitted or changed. Where the
+        library is scikit-learn, their parameters are known to be valid.
+
+    data : FoldData
+        The data to fit and to evaluate on.
+
+    may_overwrite : bool
+        Whether the estimators' own methods could write into their input.
+
+    cache_across_folds : dict
+        For work that depends on single rows only, such as splitting a text into
+        tokens. It lasts for one ``fit`` of the search, in one process.
+
+    reasons : list of str
+        Why some of the estimators were not served.
     """
 
-    models: list[Any]
-    X: Any
-    y: Any
-    sample_weight: Any
-    queries: list[Any]
-    methods: tuple[str, ...] | None
+    estimators: list[BaseEstimator]
+    data: FoldData
+    may_overwrite: bool = True
+    cache_across_folds: dict[Hashable, Any] = field(default_factory=dict)
     reasons: list[str] = field(default_factory=list)
 
-    def eligible(self, reason: str, test: Callable[[Any], Any]) -> list[int]:
-        """Return the positions of the models that pass a test; decline the rest."""
-        members = [i for i, model in enumerate(self.models) if test(model)]
-        if len(members) < 2:
-            raise CannotShare(reason)
-        if len(members) < len(self.models):
-            self.reasons.append(reason)
-        return members
+    def eligible(
+        self, reason: str, test: Callable[[BaseEstimator], bool], at_least: int = 2
+    ) -> list[int]:
+        """Return the indices of the estimators that pass a test.
 
-    def fit(self, member: int, **changes: Any) -> Any:
-        """Fit a clone of one model in the plain way."""
-        weights = (
-            {} if self.sample_weight is None else {"sample_weight": self.sample_weight}
-        )
-        model = clone(self.models[member]).set_params(**changes)
-        return model.fit(self.X, self.y, **weights)
+        `reason` is kept for the others, or raised if too few pass.
+        """
+        indices = [i for i, estimator in enumerate(self.estimators) if test(estimator)]
+        if len(indices) < at_least:
+            raise CannotShare(reason)
+        if len(indices) < len(self.estimators):
+            self.reasons.append(reason)
+        return indices
+
+    def fit(self, candidate_idx: int, **changes: Any) -> BaseEstimator:
+        """Return a clone of one estimator, with some parameters changed, fitted."""
+        data = self.data.writable(self.may_overwrite)
+        model = clone(self.estimators[candidate_idx]).set_params(**changes)
+        with estimator_errors():
+            return model.fit(data.X, data.y, **data.fit_params)
 
     def response_methods(self, *supported: str) -> tuple[str, ...]:
-        """Return `methods`, for a path that has no fitted models to give."""
-        if self.methods is None:
-            raise CannotShare("the scorer needs a fitted model")
-        if set(self.methods) - set(supported):
-            raise CannotShare("the scorer needs a method that the path lacks")
-        return self.methods
+        """Return the methods to compute, for a shared fit that yields `Predictions`."""
+        if not self.data.methods:
+            raise CannotShare("a fitted model is needed")
+        with estimator_errors():
+            methods = response_methods_for(self.estimators[0], self.data.methods)
+        if set(methods) - set(supported):
+            raise CannotShare("the scorer needs a method that the shared fit lacks")
+        return methods
 
-    def dense_arrays(self, **checks: Any) -> tuple[np.ndarray, np.ndarray, list]:
-        """Validate `X`, `y` and the queries as the models would."""
-        if sparse.issparse(self.X):
+    def dense_arrays(
+        self, **checks: Any
+    ) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
+        """Return `X`, `y` and the evaluation inputs, validated with these `checks`."""
+        data, model = self.data, shallow_copy_with(self.estimators[0])
+        if sparse.issparse(data.X):
             raise CannotShare("the input is sparse")
-        if self._is_plainly_valid():
-            X, *queries = (np.asarray(a, **checks) for a in (self.X, *self.queries))
-            return X, self.y, queries
-        model = shallow_copy_with(self.models[0])
-        X, y = validate_data(model, self.X, self.y, multi_output=True, **checks)
+        with estimator_errors():
+            X, y = validate_data(model, data.X, data.y, multi_output=True, **checks)
+            evaluate = [
+                validate_data(model, part, reset=False, **checks)
+                for part in data.evaluate
+            ]
         if y.ndim == 2 and y.shape[1] == 1:
             raise CannotShare("y is a column vector")
-        return (
-            X,
-            y,
-            [validate_data(model, q, reset=False, **checks) for q in self.queries],
-        )
+        return X, y, evaluate
 
-    def _is_plainly_valid(self) -> bool:
-        """Spot the usual case, finite doubles, far faster than validation does."""
-        tables, y = (self.X, *self.queries), self.y
-        if not all(type(a) is np.ndarray and a.size for a in (y, *tables)):
-            return False
-        return (
-            all(
-                a.dtype == np.float64 and a.shape[1:] == self.X.shape[1:]
-                for a in tables
-            )
-            and (self.X.ndim, y.shape) == (2, self.X.shape[:1])
-            and y.dtype.kind in "iuf"
-            and all(np.isfinite(a).all() for a in (y, *tables))
-        )
+    @property
+    def sample_weight(self) -> VectorLike | None:
+        """The weights of the training rows, as they were passed."""
+        return self.data.fit_params.get("sample_weight")
 
     def positive_weights(self) -> np.ndarray | None:
         """Return the weights as floats, if there are any."""
         if self.sample_weight is None:
             return None
-        weights = np.asarray(self.sample_weight, dtype=np.float64)
-        if (
-            weights.shape != (len(self.y),)
-            or not (np.isfinite(weights) & (weights > 0)).all()
-        ):
+        with estimator_errors():
+            weights = np.asarray(self.sample_weight, dtype=np.float64)
+        is_valid = np.isfinite(weights) & (weights > 0)
+        if weights.shape != (count_rows(self.data.X),) or not is_valid.all():
             raise CannotShare("some weights are not positive")
         return weights
 
 
-class FittedCandidate(NamedTuple):
-    """A model in the state that its own ``fit`` would leave.
+class SharedFit:
+    """One computation that serves several candidates of an estimator.
 
-    `output` is what ``fit_transform`` would return, if ``transform`` would not.
+    A subclass overrides `run`, `equivalent_params` or both, and is listed in
+    ``registry.py``. It must not import an optional library before it runs.
+
+    Attributes
+    ----------
+    parameters : tuple of str
+        The parameters in which the estimators of one group may differ.
+
+    fit_params : tuple of str
+        The keyword arguments of ``fit`` that `run` can handle.
+
+    min_candidates : int
+        The size of the smallest group for which `run` is called.
+
+    needs_seed : bool
+        Whether ``random_state=None`` is replaced by one seed per training set.
+
+    fits_each : bool
+        Whether `run` makes fits cheaper and not fewer. Such a group is divided among
+        workers that would otherwise be idle.
     """
 
-    member: int
-    model: Any
-    output: Any = None
+    parameters: tuple[str, ...] = ()
+    fit_params: tuple[str, ...] = ("sample_weight",)
+    min_candidates = 2
+    needs_seed = False
+    fits_each = False
+
+    def equivalent_params(self, estimator: BaseEstimator) -> Params:
+        """Return parameter values that would leave an estimator's outputs the same.
+
+        Candidates that are equal with these values are fitted once. So return one
+        fixed value for a parameter that has no effect, and one name for synonyms.
+        """
+        return {}
+
+    def run(self, group: CandidateGroup) -> Iterator[FittedCandidate | Predictions]:
+        """Yield results for as many of the group's estimators as can be served exactly.
+
+        The others go to the estimator's next shared fit, or are fitted one by one.
+        `Predictions` are allowed only if `group.response_methods` did not raise.
+        """
+        yield from ()
 
 
-class Predictions(NamedTuple):
-    """What some models would answer.
+@contextmanager
+def estimator_errors() -> Iterator[None]:
+    """Turn an error in the estimator's own code into `CannotShare`.
 
-    `values` holds one dict per query, from method to an array whose first axis
-    follows `members`. `errors` has the same layout and bounds the distance to a
-    plain fit's answer; a method that it lacks is right to the last bit.
+    An independent fit then fails as it would in scikit-learn. Keep our own code out
+    of the block, so that its errors are reported.
     """
-
-    members: list[int]
-    classes: np.ndarray | None
-    values: list[dict[str, np.ndarray]]
-    errors: list[dict[str, np.ndarray]] | None = None
-
-
-class Path(NamedTuple):
-    """`share` serves as many of a job's models as it can do exactly.
-
-    `fits_each` marks a path that makes fits cheaper, not fewer.
-    """
-
-    parameters: tuple[str, ...]
-    share: Callable[[CandidateGroup], Iterator[FittedCandidate | Predictions]]
-    fits_each: bool = False
+    try:
+        yield
+    except Exception as error:
+        raise CannotShare(f"the estimator raised {type(error).__name__}") from error
 
 
 def require_memory(n_floats: float, what: str) -> None:
-    """Decline if this many doubles exceed scikit-learn's ``working_memory``."""
+    """Raise `CannotShare` if this many doubles exceed ``working_memory``."""
     if 8 * n_floats > get_config()["working_memory"] * 2**20:
         raise CannotShare(f"{what} would not fit in working_memory")

@@ -1,12 +1,12 @@
 """Gradient boosting: a short run is the first stages of a longer one."""
 
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from .base import CandidateGroup, Path, Predictions
+from .._scoring.predictions import Predictions
+from .base import CandidateGroup, SharedFit
 
 
 def _at_stages(model: Any, method: str, X: Any, stages: list[int]) -> np.ndarray:
@@ -20,18 +20,26 @@ def _at_stages(model: Any, method: str, X: Any, stages: list[int]) -> np.ndarray
     return stack[:, :, 0] if is_column else stack
 
 
-def _share(job: CandidateGroup, length: str) -> Iterator[Predictions]:
-    methods = job.response_methods("predict", "predict_proba", "decision_function")
-    stages = [getattr(model, length) for model in job.models]
-    longest = job.fit(int(np.argmax(stages)))
+def _share(group: CandidateGroup, length: str) -> Iterator[Predictions]:
+    methods = group.response_methods("predict", "predict_proba", "decision_function")
+    stages = [getattr(model, length) for model in group.estimators]
+    longest = group.fit(int(np.argmax(stages)))
     values = [
         {method: _at_stages(longest, method, query, stages) for method in methods}
-        for query in job.queries
+        for query in group.data.evaluate
     ]
     yield Predictions(
         list(range(len(stages))), getattr(longest, "classes_", None), values
     )
 
 
-BOOSTING = Path(("n_estimators",), partial(_share, length="n_estimators"))
-HISTOGRAM_BOOSTING = Path(("max_iter",), partial(_share, length="max_iter"))
+class BoostingStages(SharedFit):
+    """Serves every number of stages, which the parameter `length` sets."""
+
+    needs_seed = True
+
+    def __init__(self, length: str) -> None:
+        self.parameters = (length,)
+
+    def run(self, group: CandidateGroup) -> Iterator[Predictions]:
+        return _share(group, self.parameters[0])

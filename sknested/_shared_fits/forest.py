@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
+from .._scoring.predictions import Predictions
 from .._utils.estimators import shallow_copy_with
-from .base import CandidateGroup, CannotShare, FittedCandidate, Path, Predictions
+from .base import CandidateGroup, CannotShare, FittedCandidate, SharedFit
 
 
 def _averages(forest: Any, X: Any, sizes: list[int]) -> np.ndarray:
@@ -22,22 +23,23 @@ def _averages(forest: Any, X: Any, sizes: list[int]) -> np.ndarray:
     return np.array([averages[size] for size in sizes])
 
 
-def _share(job: CandidateGroup) -> Iterator[FittedCandidate | Predictions]:
-    if job.models[0].oob_score:
+def _share(group: CandidateGroup) -> Iterator[FittedCandidate | Predictions]:
+    if group.estimators[0].oob_score:
         raise CannotShare("oob_score depends on all trees")
-    sizes = [model.n_estimators for model in job.models]
-    forest = job.fit(int(np.argmax(sizes)))
-    if job.methods is None or forest.n_outputs_ > 1:
+    sizes = [model.n_estimators for model in group.estimators]
+    forest = group.fit(int(np.argmax(sizes)))
+    if not group.data.methods or forest.n_outputs_ > 1:
         for member, size in enumerate(sizes):
             trees = forest.estimators_[:size]
             yield FittedCandidate(
-                member, shallow_copy_with(forest, n_estimators=size, estimators_=trees)
+                [member],
+                shallow_copy_with(forest, n_estimators=size, estimators_=trees),
             )
         return
-    job.response_methods("predict", "predict_proba")
+    group.response_methods("predict", "predict_proba")
     classes = forest.classes_ if is_classifier(forest) else None
     values = []
-    for query in job.queries:
+    for query in group.data.evaluate:
         averages = _averages(forest, query, sizes)
         if classes is None:
             values.append({"predict": averages[:, :, 0]})
@@ -47,4 +49,11 @@ def _share(job: CandidateGroup) -> Iterator[FittedCandidate | Predictions]:
     yield Predictions(list(range(len(sizes))), classes, values)
 
 
-FOREST = Path(("n_estimators",), _share)
+class ForestTrees(SharedFit):
+    """Serves every number of trees."""
+
+    parameters = ("n_estimators",)
+    needs_seed = True
+
+    def run(self, group: CandidateGroup) -> Iterator[FittedCandidate | Predictions]:
+        return _share(group)

@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg.blas import ddot
 
-from .base import EPS, CannotShare
+from .._scoring.rounding import EPS
+from .base import CannotShare
 
 _MOST_REDONE_PER_ROW = 20
 

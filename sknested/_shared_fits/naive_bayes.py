@@ -3,16 +3,22 @@
 from collections.abc import Iterator
 
 from .._utils.estimators import shallow_copy_with
-from .._utils.fixes import smooth_counts
-from .base import CandidateGroup, FittedCandidate, Path
+from .._utils.fixes.models import smooth_counts
+from .base import CandidateGroup, FittedCandidate, SharedFit
 
 
-def _share(job: CandidateGroup) -> Iterator[FittedCandidate]:
-    counted = job.fit(0)
-    for member, unfitted in enumerate(job.models):
+def _share(group: CandidateGroup) -> Iterator[FittedCandidate]:
+    counted = group.fit(0)
+    for member, unfitted in enumerate(group.estimators):
         model = shallow_copy_with(counted, alpha=unfitted.alpha)
         smooth_counts(model)
-        yield FittedCandidate(member, model)
+        yield FittedCandidate([member], model)
 
 
-NAIVE_BAYES = Path(("alpha",), _share)
+class NaiveBayesCounts(SharedFit):
+    """Serves every smoothing."""
+
+    parameters = ("alpha",)
+
+    def run(self, group: CandidateGroup) -> Iterator[FittedCandidate]:
+        return _share(group)

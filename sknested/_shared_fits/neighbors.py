@@ -9,15 +9,16 @@ from sklearn.base import is_classifier
 from sklearn.utils import check_array
 from sklearn.utils.extmath import row_norms
 
+from .._scoring.predictions import Predictions
+from .._scoring.rounding import EPS
 from .._utils.estimators import shallow_copy_with
-from .._utils.fixes import num_samples, weighted_sums
+from .._utils.fixes.estimators import num_samples
+from .._utils.fixes.models import weighted_sums
 from .base import (
-    EPS,
     CandidateGroup,
     CannotShare,
     FittedCandidate,
-    Path,
-    Predictions,
+    SharedFit,
     require_memory,
 )
 
@@ -131,48 +132,53 @@ def _answer(
 
 
 def _share_one_algorithm(
-    job: CandidateGroup, members: list[int]
+    group: CandidateGroup, members: list[int]
 ) -> Iterator[FittedCandidate | Predictions]:
-    methods = job.response_methods("predict", "predict_proba")
-    ks = {member: job.models[member].n_neighbors for member in members}
+    methods = group.response_methods("predict", "predict_proba")
+    ks = {member: group.estimators[member].n_neighbors for member in members}
     largest = max(members, key=ks.__getitem__)
-    model = job.fit(largest)
-    classes, targets = None, np.asarray(job.y)
+    model = group.fit(largest)
+    classes, targets = None, np.asarray(group.data.y)
     if is_classifier(model):
         classes = model.classes_
         targets = np.searchsorted(classes, targets)
     width = min(ks[largest] + _LOOKAHEAD, len(targets))
     depth = 8 + 3 * (1 if classes is None else len(classes))
-    n_queried = sum(map(num_samples, job.queries))
+    n_queried = sum(map(num_samples, group.data.evaluate))
     require_memory(n_queried * max(width, len(members)) * depth, "the neighbour table")
-    tables = [_Table(model, job.X, query, targets, width) for query in job.queries]
+    tables = [
+        _Table(model, group.data.X, query, targets, width)
+        for query in group.data.evaluate
+    ]
     for weighting in ("uniform", "distance"):
-        group = np.array([m for m in members if job.models[m].weights == weighting])
-        if not len(group):
+        alike = np.array(
+            [m for m in members if group.estimators[m].weights == weighting]
+        )
+        if not len(alike):
             continue
-        wanted = np.array([ks[member] for member in group])
+        wanted = np.array([ks[member] for member in alike])
         answers = [_answer(t, wanted, weighting, classes, methods) for t in tables]
         is_sure = np.all([sure for _, sure in answers], axis=0)
         values = [{m: v[is_sure] for m, v in found.items()} for found, _ in answers]
-        yield Predictions(group[is_sure].tolist(), classes, values)
-        for member in group[~is_sure].tolist():
+        yield Predictions(alike[is_sure].tolist(), classes, values)
+        for member in alike[~is_sure].tolist():
             # Only the model's own query breaks a tie as the model would.
-            job.reasons.append("neighbours or votes are tied")
+            group.reasons.append("neighbours or votes are tied")
             yield FittedCandidate(
-                member,
+                [member],
                 shallow_copy_with(model, n_neighbors=ks[member], weights=weighting),
             )
 
 
-def _share(job: CandidateGroup) -> Iterator[FittedCandidate | Predictions]:
-    first, n_rows = job.models[0], num_samples(job.X)
+def _share(group: CandidateGroup) -> Iterator[FittedCandidate | Predictions]:
+    first, n_rows = group.estimators[0], num_samples(group.data.X)
     if first.metric not in _METRICS or first.metric_params:
         raise CannotShare("the metric is not a plain one")
-    if np.ndim(job.y) != 1:
+    if np.ndim(group.data.y) != 1:
         raise CannotShare("y has several columns")
-    if first.metric == "cosine" and getattr(job.X, "dtype", None) != np.float64:
+    if first.metric == "cosine" and getattr(group.data.X, "dtype", None) != np.float64:
         raise CannotShare("cosine distances may be in single precision")
-    members = job.eligible(
+    members = group.eligible(
         "n_neighbors exceeds the training set, or weights is a function",
         lambda model: (
             model.weights in ("uniform", "distance")
@@ -182,13 +188,21 @@ def _share(job: CandidateGroup) -> Iterator[FittedCandidate | Predictions]:
     )
     # From half the training set on, "auto" trades its tree for brute force,
     # which rounds distances differently.
-    switches = first.algorithm == "auto" and not sparse.issparse(job.X)
+    switches = first.algorithm == "auto" and not sparse.issparse(group.data.X)
     large = {
-        m for m in members if switches and job.models[m].n_neighbors >= n_rows // 2
+        m
+        for m in members
+        if switches and group.estimators[m].n_neighbors >= n_rows // 2
     }
-    for group in ([m for m in members if m not in large], sorted(large)):
-        if group:
-            yield from _share_one_algorithm(job, group)
+    for alike in ([m for m in members if m not in large], sorted(large)):
+        if alike:
+            yield from _share_one_algorithm(group, alike)
 
 
-NEIGHBOURS = Path(("n_neighbors", "weights"), _share)
+class NeighborQuery(SharedFit):
+    """Serves every number of neighbors and weighting."""
+
+    parameters = ("n_neighbors", "weights")
+
+    def run(self, group: CandidateGroup) -> Iterator[FittedCandidate | Predictions]:
+        return _share(group)

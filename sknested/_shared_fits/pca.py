@@ -8,8 +8,15 @@ import numpy as np
 from scipy import sparse
 
 from .._utils.estimators import shallow_copy_with
-from .._utils.fixes import pca_solver, safe_indexing
-from .base import CandidateGroup, CannotShare, FittedCandidate, Path
+from .._utils.fixes.estimators import safe_indexing
+from .._utils.fixes.models import pca_solver
+from .base import (
+    CandidateGroup,
+    CannotShare,
+    FittedCandidate,
+    SharedFit,
+    estimator_errors,
+)
 
 _PER_COMPONENT = (
     "components_",
@@ -33,20 +40,21 @@ def _is_exact(model: Any, n_rows: int, n_features: int) -> bool:
     return is_tall or is_small or wanted is None or not 1 <= float(wanted) < 0.8 * rank
 
 
-def _share(job: CandidateGroup) -> Iterator[FittedCandidate]:
-    if sparse.issparse(job.X) or not job.models[0].copy:
+def _share(group: CandidateGroup) -> Iterator[FittedCandidate]:
+    if sparse.issparse(group.data.X) or not group.estimators[0].copy:
         raise CannotShare("the input is sparse or may be overwritten")
-    n_rows, n_features = np.shape(job.X)
-    if n_rows < n_features and job.models[0].svd_solver == "covariance_eigh":
+    n_rows, n_features = np.shape(group.data.X)
+    if n_rows < n_features and group.estimators[0].svd_solver == "covariance_eigh":
         raise CannotShare("there are more eigenvectors than components")
-    members = job.eligible(
+    members = group.eligible(
         "the solver would be approximate or n_components is out of range",
         lambda model: _is_exact(model, n_rows, n_features),
     )
-    complete = shallow_copy_with(job.models[members[0]], n_components=None)
-    output = complete.fit_transform(job.X)
+    complete = shallow_copy_with(group.estimators[members[0]], n_components=None)
+    with estimator_errors():
+        output = complete.fit_transform(group.data.X)
     for member in members:
-        wanted = job.models[member].n_components
+        wanted = group.estimators[member].n_components
         if wanted is None:
             kept = complete.n_components_
         elif isinstance(wanted, Integral):
@@ -65,10 +73,16 @@ def _share(job: CandidateGroup) -> Iterator[FittedCandidate]:
         if pca_solver(complete) == "full":
             # This solver reads the training output off the decomposition.
             yield FittedCandidate(
-                member, model, safe_indexing(output, slice(0, int(kept)), axis=1)
+                [member], model, safe_indexing(output, slice(0, int(kept)), axis=1)
             )
         else:
-            yield FittedCandidate(member, model)
+            yield FittedCandidate([member], model)
 
 
-PCA = Path(("n_components",), _share)
+class PCADecomposition(SharedFit):
+    """Serves every number of components."""
+
+    parameters = ("n_components",)
+
+    def run(self, group: CandidateGroup) -> Iterator[FittedCandidate]:
+        return _share(group)

@@ -1,47 +1,37 @@
-"""Paths: one computation that serves every value of a hyperparameter."""
+"""Which shared fits serve which estimator."""
 
-from sklearn import (
-    decomposition,
-    ensemble,
-    feature_selection,
-    kernel_ridge,
-    linear_model,
-    neighbors,
-)
-from sklearn.naive_bayes import BernoulliNB, ComplementNB, MultinomialNB
-from sklearn.svm import SVC, SVR
+from sklearn.base import BaseEstimator
 
-from .base import Path
-from .boosting import BOOSTING, HISTOGRAM_BOOSTING
-from .feature_selection import K_BEST, PERCENTILE
-from .forest import FOREST
-from .naive_bayes import NAIVE_BAYES
-from .neighbors import NEIGHBOURS
-from .pca import PCA
-from .ridge import KERNEL_RIDGE, RIDGE
-from .svm import SVM
+from .._utils.introspection import qualified_name
+from .base import SharedFit
+from .feature_selection import KBestScores, PercentileScores
+from .naive_bayes import NaiveBayesCounts
+from .neighbors import NeighborQuery
+from .pca import PCADecomposition
+from .registry_trees import TREE_SHARED_FITS
+from .ridge import KernelRidgeDecomposition, RidgeDecomposition
+from .svm import SVMKernel
 
-# Keyed on the exact type: a subclass may change anything.
-PATHS: dict[type, Path] = {
-    decomposition.PCA: PCA,
-    ensemble.ExtraTreesClassifier: FOREST,
-    ensemble.ExtraTreesRegressor: FOREST,
-    ensemble.GradientBoostingClassifier: BOOSTING,
-    ensemble.GradientBoostingRegressor: BOOSTING,
-    ensemble.HistGradientBoostingClassifier: HISTOGRAM_BOOSTING,
-    ensemble.HistGradientBoostingRegressor: HISTOGRAM_BOOSTING,
-    ensemble.RandomForestClassifier: FOREST,
-    ensemble.RandomForestRegressor: FOREST,
-    feature_selection.SelectKBest: K_BEST,
-    feature_selection.SelectPercentile: PERCENTILE,
-    kernel_ridge.KernelRidge: KERNEL_RIDGE,
-    linear_model.Ridge: RIDGE,
-    linear_model.RidgeClassifier: RIDGE,
-    neighbors.KNeighborsClassifier: NEIGHBOURS,
-    neighbors.KNeighborsRegressor: NEIGHBOURS,
-    BernoulliNB: NAIVE_BAYES,
-    ComplementNB: NAIVE_BAYES,
-    MultinomialNB: NAIVE_BAYES,
-    SVC: SVM,
-    SVR: SVM,
+# Keyed by package and class name, so that no library has to be imported. A subclass
+# may change anything, so it has no entry. Several shared fits are tried in order.
+SHARED_FITS: dict[str, tuple[SharedFit, ...]] = {
+    **TREE_SHARED_FITS,
+    "sklearn.BernoulliNB": (NaiveBayesCounts(),),
+    "sklearn.ComplementNB": (NaiveBayesCounts(),),
+    "sklearn.KNeighborsClassifier": (NeighborQuery(),),
+    "sklearn.KNeighborsRegressor": (NeighborQuery(),),
+    "sklearn.KernelRidge": (KernelRidgeDecomposition(),),
+    "sklearn.MultinomialNB": (NaiveBayesCounts(),),
+    "sklearn.PCA": (PCADecomposition(),),
+    "sklearn.Ridge": (RidgeDecomposition(),),
+    "sklearn.RidgeClassifier": (RidgeDecomposition(),),
+    "sklearn.SVC": (SVMKernel(),),
+    "sklearn.SVR": (SVMKernel(),),
+    "sklearn.SelectKBest": (KBestScores(),),
+    "sklearn.SelectPercentile": (PercentileScores(),),
 }
+
+
+def shared_fits_for(estimator: BaseEstimator) -> tuple[SharedFit, ...]:
+    """Return the shared fits that are registered for an estimator's exact type."""
+    return SHARED_FITS.get(qualified_name(type(estimator)), ())

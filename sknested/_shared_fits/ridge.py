@@ -12,25 +12,27 @@ from sklearn.metrics import pairwise_kernels
 from sklearn.utils import compute_sample_weight
 from sklearn.utils.multiclass import type_of_target
 
-from .base import EPS, CandidateGroup, CannotShare, Path, Predictions, require_memory
-from .shifted_systems import ShiftedSystems, factorise, largest_row_norm
+from .._scoring.predictions import Predictions
+from .._scoring.rounding import EPS
+from .base import CandidateGroup, CannotShare, SharedFit, require_memory
+from .shifted_systems import ShiftedSystems, largest_row_norm
 
 # Responses are produced in blocks of about this many numbers.
 _BLOCK = 2**16
 
 
 def _arrays(
-    job: CandidateGroup,
+    group: CandidateGroup,
 ) -> tuple[np.ndarray, np.ndarray, list[np.ndarray], list[int]]:
-    members = job.eligible(
+    members = group.eligible(
         "alpha is not one finite number",
         lambda model: isinstance(model.alpha, Real) and math.isfinite(model.alpha),
     )
-    X, y, queries = job.dense_arrays()
+    X, y, queries = group.dense_arrays()
     if any(a.dtype.kind not in "iu" and a.dtype != np.float64 for a in (X, *queries)):
         raise CannotShare("the input is not in double precision")
     if sparse.issparse(y) or not (
-        is_classifier(job.models[0]) or y.dtype.kind in "biuf"
+        is_classifier(group.estimators[0]) or y.dtype.kind in "biuf"
     ):
         raise CannotShare("y is not a dense numeric array")
     return X.astype(float, copy=False), y, queries, members
@@ -55,7 +57,7 @@ def _signed_classes(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _respond(
-    job: CandidateGroup,
+    group: CandidateGroup,
     members: list[int],
     systems: ShiftedSystems,
     *,
@@ -65,12 +67,15 @@ def _respond(
 ) -> Iterator[Predictions]:
     """Yield responses; `leverage` scales the rounding in a plain ``predict``."""
     alphas = np.array(
-        [model.alpha if i in members else 0 for i, model in enumerate(job.models)],
+        [
+            model.alpha if i in members else 0
+            for i, model in enumerate(group.estimators)
+        ],
         float,
     )
     stable = np.array(members)[systems.is_stable(alphas[members])]
     if len(stable) < len(members):
-        job.reasons.append("the system is ill-conditioned")
+        group.reasons.append("the system is ill-conditioned")
     per_alpha = sum(map(len, systems.designs)) * systems.targets.shape[1]
     step = max(_BLOCK // per_alpha, 8)
     for block in (stable[i : i + step] for i in range(0, len(stable), step)):
@@ -85,7 +90,9 @@ def _respond(
             method = "predict" if classes is None else "decision_function"
             values.append({method: response})
             errors.append({method: error})
-            if classes is not None and "predict" in (job.methods or ()):
+            if classes is not None and "predict" in group.response_methods(
+                "predict", "decision_function"
+            ):
                 if response.ndim == 2:
                     best, margin = (response > 0).astype(int), np.abs(response)
                 else:
@@ -94,7 +101,7 @@ def _respond(
                 values[-1]["predict"] = classes[best]
                 is_sure &= margin.min(axis=1) > 2 * error.ravel()
         if not is_sure.all():
-            job.reasons.append("a row lies on the decision boundary")
+            group.reasons.append("a row lies on the decision boundary")
             values, errors = (
                 [{method: v[is_sure] for method, v in part.items()} for part in parts]
                 for parts in (values, errors)
@@ -102,16 +109,16 @@ def _respond(
         yield Predictions(block[is_sure].tolist(), classes, values, errors)
 
 
-def _share_linear(job: CandidateGroup) -> Iterator[Predictions]:
-    job.response_methods("predict", "decision_function")
-    first = job.models[0]
+def _share_linear(group: CandidateGroup) -> Iterator[Predictions]:
+    group.response_methods("predict", "decision_function")
+    first = group.estimators[0]
     if first.positive or first.solver not in ("auto", "cholesky", "svd"):
         raise CannotShare("the solver is iterative")
-    X, y, queries, members = _arrays(job)
+    X, y, queries, members = _arrays(group)
     size = min(X.shape)
     _require_gain(size, X.size * size, len(members))
     require_memory(size * (4 * size + 2 * sum(map(len, queries))), "the decomposition")
-    weights, classes = job.positive_weights(), None
+    weights, classes = group.positive_weights(), None
     if is_classifier(first):
         if first.class_weight:
             by_class = compute_sample_weight(first.class_weight, y)
@@ -119,7 +126,6 @@ def _share_linear(job: CandidateGroup) -> Iterator[Predictions]:
         classes, y = _signed_classes(y)
     targets = y.astype(float).reshape(len(y), -1)
     leverage = max(map(largest_row_norm, queries))
-    least = min(job.models[member].alpha for member in members)
     intercept = np.zeros(targets.shape[1])
     if first.fit_intercept:
         centre, intercept = (
@@ -133,25 +139,25 @@ def _share_linear(job: CandidateGroup) -> Iterator[Predictions]:
     if weights is not None:
         X, targets = X * np.sqrt(weights)[:, None], targets * np.sqrt(weights)[:, None]
     if X.shape[1] > X.shape[0]:
-        systems = factorise(X @ X.T, targets, [q @ X.T for q in queries], least)
+        systems = ShiftedSystems(X @ X.T, targets, [q @ X.T for q in queries])
         leverage *= np.sqrt(max(systems.highest, 0))
     else:
-        systems = factorise(X.T @ X, X.T @ targets, queries, least)
+        systems = ShiftedSystems(X.T @ X, X.T @ targets, queries)
     del X, queries
     # This solver drops singular values below a fixed size, whatever the scale.
     if first.solver == "svd" and systems.highest < 1e-6:
         raise CannotShare("the features are tiny")
     yield from _respond(
-        job, members, systems, classes=classes, intercept=intercept, leverage=leverage
+        group, members, systems, classes=classes, intercept=intercept, leverage=leverage
     )
 
 
-def _share_kernel(job: CandidateGroup) -> Iterator[Predictions]:
-    job.response_methods("predict")
-    first = job.models[0]
+def _share_kernel(group: CandidateGroup) -> Iterator[Predictions]:
+    group.response_methods("predict")
+    first = group.estimators[0]
     if callable(first.kernel):
         raise CannotShare("the kernel is a function")
-    X, y, queries, members = _arrays(job)
+    X, y, queries, members = _arrays(group)
     _require_gain(len(X), X.size * len(X), len(members))
     require_memory(len(X) * (4 * len(X) + 2 * sum(map(len, queries))), "the kernel")
     settings = {name: getattr(first, name) for name in ("gamma", "degree", "coef0")}
@@ -161,17 +167,30 @@ def _share_kernel(job: CandidateGroup) -> Iterator[Predictions]:
     )
     if not np.abs(gram - gram.T).max() <= 8 * EPS * np.abs(gram).max():
         raise CannotShare("the kernel is not symmetric")
-    weights = job.positive_weights()
-    if weights is not None and np.asarray(job.sample_weight).dtype == np.float32:
+    weights = group.positive_weights()
+    if weights is not None and np.asarray(group.sample_weight).dtype == np.float32:
         raise CannotShare("the weights are not in double precision")
     roots = np.ones(len(X)) if weights is None else np.sqrt(weights)
     designs = [design * roots for design in designs]
     leverage = max(map(largest_row_norm, designs))
-    least = min(job.models[member].alpha for member in members)
     targets = y.reshape(len(y), -1) * roots[:, None]
-    systems = factorise(gram * np.outer(roots, roots), targets, designs, least)
-    yield from _respond(job, members, systems, leverage=leverage)
+    systems = ShiftedSystems(gram * np.outer(roots, roots), targets, designs)
+    yield from _respond(group, members, systems, leverage=leverage)
 
 
-RIDGE = Path(("alpha",), _share_linear)
-KERNEL_RIDGE = Path(("alpha",), _share_kernel)
+class RidgeDecomposition(SharedFit):
+    """Serves every penalty of a linear model."""
+
+    parameters = ("alpha",)
+
+    def run(self, group: CandidateGroup) -> Iterator[Predictions]:
+        return _share_linear(group)
+
+
+class KernelRidgeDecomposition(SharedFit):
+    """Serves every penalty of a kernel model."""
+
+    parameters = ("alpha",)
+
+    def run(self, group: CandidateGroup) -> Iterator[Predictions]:
+        return _share_kernel(group)

@@ -11,8 +11,10 @@ from sklearn.svm import SVC, SVR
 from sklearn.utils import compute_class_weight
 
 from .._scoring.evaluation_set import label_kind
-from .._utils.fixes import solve_libsvm
-from .base import EPS, CandidateGroup, CannotShare, Path, Predictions, require_memory
+from .._scoring.predictions import Predictions
+from .._scoring.rounding import EPS
+from .._utils.fixes.models import solve_libsvm
+from .base import CandidateGroup, CannotShare, SharedFit, require_memory
 from .kernels import Kernel, Products
 
 _SOLVER_SETTINGS = ("C", "cache_size", "epsilon", "shrinking", "tol")
@@ -142,9 +144,9 @@ def _respond(
     return Predictions([member], classes, values, errors)
 
 
-def _share(job: CandidateGroup) -> Iterator[Predictions]:
-    methods = job.response_methods("predict", "decision_function")
-    first = job.models[0]
+def _share(group: CandidateGroup) -> Iterator[Predictions]:
+    methods = group.response_methods("predict", "decision_function")
+    first = group.estimators[0]
     if is_classifier(first):
         if hasattr(first, "predict_proba") or first.break_ties:
             raise CannotShare("probability or break_ties is set")
@@ -152,41 +154,46 @@ def _share(job: CandidateGroup) -> Iterator[Predictions]:
             raise CannotShare("the decisions are one against one")
     if first.max_iter != -1 or first.verbose:
         raise CannotShare("max_iter or verbose is set")
-    members = job.eligible(
+    members = group.eligible(
         "the kernel is precomputed or a function",
         lambda model: (
             model.kernel in ("linear", "poly", "rbf", "sigmoid")
             and _reproduces_libsvm(model.kernel)
         ),
     )
-    X, y, queries = job.dense_arrays(dtype=np.float64, order="C")
-    problem = _Problem(first, y, job.positive_weights())
+    X, y, queries = group.dense_arrays(dtype=np.float64, order="C")
+    problem = _Problem(first, y, group.positive_weights())
     require_memory(len(X) * (7 * len(X) + 6 * sum(map(len, queries))), "the kernel")
     by_kernel = defaultdict(list)
     for member in members:
-        by_kernel[_kernel_of(job.models[member], X)].append(member)
+        by_kernel[_kernel_of(group.estimators[member], X)].append(member)
     training = Products(X)
     tests = [Products(query, training) for query in queries]
-    for kernel, group in by_kernel.items():
+    for kernel, alike in by_kernel.items():
         try:
             gram = training.for_training(kernel)
         except CannotShare as declined:
-            job.reasons.append(str(declined))
+            group.reasons.append(str(declined))
             continue
         matrices = []
         for test in tests:
             matrix, error = test.evaluate(kernel, np.sqrt(X.shape[1]) + 4)
             worst = error.max(axis=1) + 4 * EPS * np.abs(matrix).max(axis=1)
             matrices.append((matrix, worst[:, None]))
-        for member in group:
-            solution = problem.solve(job.models[member], gram)
+        for member in alike:
+            solution = problem.solve(group.estimators[member], gram)
             responses = _respond(member, problem.classes, *solution, matrices)
             if responses is None:
-                job.reasons.append("a row lies on the decision boundary")
+                group.reasons.append("a row lies on the decision boundary")
             else:
                 yield responses
 
 
-SVM = Path(
-    ("C", "epsilon", "gamma", "kernel", "degree", "coef0"), _share, fits_each=True
-)
+class SVMKernel(SharedFit):
+    """Serves every kernel and penalty from one matrix of products."""
+
+    parameters = ("C", "epsilon", "gamma", "kernel", "degree", "coef0")
+    fits_each = True
+
+    def run(self, group: CandidateGroup) -> Iterator[Predictions]:
+        return _share(group)

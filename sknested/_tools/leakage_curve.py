@@ -10,9 +10,10 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import Bunch, check_random_state
 from sklearn.utils.validation import check_scalar
 
+from .._composites.inputs import is_pairwise
 from .._exceptions import warn
 from .._utils.data import Dataset
-from .._utils.estimators import is_pairwise, is_passthrough, is_sampler, is_search
+from .._utils.estimators import is_passthrough, is_sampler, is_search
 from .._utils.metadata_routing import requested_by
 from .._utils.parallel import Workers
 from .._utils.progress import Progress

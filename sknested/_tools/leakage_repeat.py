@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._engine.nested import fit_search
+from .._engine.nested_cv import fit_search
 from .._model_selection.split_checks import encode
 from .._utils.data import Dataset
 from .._utils.estimators import is_sampler, is_search
@@ -108,16 +108,16 @@ def _score(
     leak: bool,
 ) -> list[float]:
     """Return the test score and the new-data score of one fit."""
-    X, y, params = data.batch(train)
-    pool, pool_y, _ = data.batch(np.concatenate([train, test]))
-    X_test, X_new, is_resampled = data.batch(test).X, data.batch(new).X, False
+    X, y, params = data.subset(train)
+    pool, pool_y, _ = data.subset(np.concatenate([train, test]))
+    X_test, X_new, is_resampled = data.subset(test).X, data.subset(new).X, False
     for step in steps[:-1]:
         if is_sampler(step):
-            _, X, y = fit_inner_step(step, X, y, {}, {})
+            _, X, y = fit_inner_step(step, X, y, {})
             is_resampled = True
             continue
         if leak:
-            _, pool, _ = fit_inner_step(step, pool, pool_y, {}, {})
+            _, pool, _ = fit_inner_step(step, pool, pool_y, {})
             X = (
                 step.transform(X)
                 if is_resampled
@@ -125,7 +125,7 @@ def _score(
             )
             X_test = take_rows(pool, len(train) + np.arange(len(test)))
         else:
-            _, X, _ = fit_inner_step(step, X, y, {}, {})
+            _, X, _ = fit_inner_step(step, X, y, {})
             X_test = step.transform(X_test)
         X_new = step.transform(X_new)
     model = steps[-1]

@@ -16,7 +16,7 @@ from .._pipeline.fold_safe import FoldSafePipeline
 from .._search import NestedSearchCV
 from .._utils.data import Dataset
 from .._utils.estimators import last_step
-from .._utils.fixes import num_samples
+from .._utils.fixes.estimators import num_samples
 from .._utils.indexing import take_rows
 from .._utils.parallel import Workers
 from .._utils.progress import Progress

@@ -1,7 +1,7 @@
 """The data of one fit, and its slices."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -78,7 +78,7 @@ class Dataset:
         _warn_of_reordered_index(X, {"y": y} | {n: params[n] for n in sorted(per_row)})
         return cls(X, y, params, per_row, n_rows)
 
-    def batch(
+    def subset(
         self, rows: np.ndarray, columns: np.ndarray | None = None, *, deep: bool = True
     ) -> DataSubset:
         """Copy some rows. `columns` are the training rows of a precomputed kernel.
@@ -103,6 +103,12 @@ class Dataset:
             name: take_rows(value, rows) if name in self.per_row else value
             for name, value in self.params.items()
         }
+
+    def with_column(self, name: str, values: np.ndarray) -> "Dataset":
+        """Return this data with more metadata, which has one value per row."""
+        return replace(
+            self, params=self.params | {name: values}, per_row=self.per_row | {name}
+        )
 
     def whole(self) -> DataSubset:
         """Return the caller's own objects, uncopied."""

@@ -1,22 +1,21 @@
 """What can be told about an estimator before it is fitted."""
 
 import copy
+import re
 from collections.abc import Mapping, Sequence
-from types import FunctionType
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.compose import ColumnTransformer, make_column_selector
 from sklearn.model_selection import ParameterGrid
-from sklearn.pipeline import FeatureUnion, Pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, TargetTags, get_tags
 
-from .fixes import BaseSearchCV, has_callbacks
-from .introspection import is_from_sklearn, names_used, own_methods
+from .fixes.search import BaseSearchCV
+from .introspection import is_from_sklearn
 
 SCALARS = (type(None), bool, int, float, str, np.number, np.bool_)
+_NAMES_A_SPACE = re.compile(r"(grid|space|distribution)s?$")
 _SPACE_PARAMETERS = ("param_grid", "param_distributions", "search_spaces")
 
 
@@ -36,17 +35,18 @@ def is_sampler(step: Any) -> bool:
 
 
 def is_search(estimator: Any) -> bool:
-    """Tell whether an estimator is recognisably a hyperparameter search."""
+    """Tell whether an unfitted estimator declares that it is a hyperparameter search.
+
+    Any other estimator is taken for one only once it has ``best_params_``.
+    """
     if isinstance(estimator, BaseSearchCV) or hasattr(type(estimator), "best_params_"):
         return True
-    if is_from_sklearn(type(estimator)):
-        return False
-    own = getattr(estimator, "__dict__", {})
+    own = {} if is_from_sklearn(type(estimator)) else getattr(estimator, "__dict__", {})
     if "estimator" in own and any(name in own for name in _SPACE_PARAMETERS):
         return True
-    return any(
-        "best_params_" in names_used(method.__code__, "STORE_ATTR")
-        for method in own_methods(type(estimator))
+    return ("estimator" in own or "cv" in own) and any(
+        isinstance(value, Mapping) and _NAMES_A_SPACE.search(name)
+        for name, value in own.items()
     )
 
 
@@ -58,64 +58,6 @@ def is_nested_search(estimator: Any) -> bool:
 def searched_estimator(search: Any) -> Any:
     """Return the estimator that a search tunes; any other stands for itself."""
     return getattr(search, "estimator", search) if is_search(search) else search
-
-
-def is_self_contained(step: Any) -> bool:
-    """Tell whether a step runs scikit-learn's code alone, on immutable settings."""
-
-    def is_immutable(value: Any) -> bool:
-        if isinstance(value, tuple):
-            return all(map(is_immutable, value))
-        if isinstance(value, type):
-            return issubclass(value, SCALARS)
-        if isinstance(value, FunctionType):
-            return is_from_sklearn(value)
-        return isinstance(value, SCALARS)
-
-    return (
-        is_from_sklearn(type(step))
-        and not has_callbacks(step)
-        and all(map(is_immutable, vars(step).values()))
-    )
-
-
-def _applies_a_ufunc(step: Any) -> bool:
-    """Tell whether a step only calls NumPy ufuncs, which return new arrays."""
-    return (
-        type(step) is FunctionTransformer
-        and isinstance(step.func, np.ufunc)
-        and isinstance(step.inverse_func, np.ufunc | None)
-        and not (step.kw_args or step.inv_kw_args)
-    )
-
-
-def may_overwrite_input(step: Any) -> bool:
-    """Tell whether a step could write into the data it is given."""
-    if type(step) is Pipeline:
-        return any(may_overwrite_input(inner) for _, inner in step.steps)
-    if type(step) is FeatureUnion:
-        return any(may_overwrite_input(part) for _, part in step.transformer_list)
-    if type(step) is ColumnTransformer:
-        # A function that chooses columns is given the data too. A slice may return
-        # a polars frame itself, whose columns are then renamed.
-        return may_overwrite_input(step.remainder) or any(
-            may_overwrite_input(part)
-            or isinstance(columns, slice)
-            or (callable(columns) and type(columns) is not make_column_selector)
-            for _, part, columns in step.transformers
-        )
-    if isinstance(step, str | None) or _applies_a_ufunc(step):
-        return False
-    if not is_from_sklearn(type(step)):
-        return True
-    is_bare = is_self_contained(step)
-    settings = vars(step) if is_bare else step.get_params(deep=False)
-    # FunctionTransformer hands its input to any function, scikit-learn's included.
-    if settings.get("func") is not None:
-        return True
-    if any(name.startswith("copy") and not on for name, on in settings.items()):
-        return True
-    return not (is_bare or is_self_contained(clone(step)))
 
 
 def tags_of(estimator: Any) -> Tags:
@@ -143,11 +85,6 @@ def last_step(estimator: Any) -> Any:
     while isinstance(estimator, Pipeline) and len(estimator.steps):
         estimator = estimator[-1]
     return estimator
-
-
-def is_pairwise(estimator: Any) -> bool:
-    """Tell whether an estimator takes a precomputed kernel or distances."""
-    return tags_of(first_active_step(estimator)).input_tags.pairwise
 
 
 def clone_with_params(estimator: Any, params: Mapping[str, Any]) -> Any:
@@ -190,12 +127,12 @@ def parameter_spaces(search: Any) -> list[Mapping[str, Any]]:
     return []
 
 
-def listed_values(values: Any) -> list[Any]:
-    """Return the values on one axis of a grid; none for a distribution."""
+def listed_values(values: Any) -> Sequence[Any] | np.ndarray:
+    """Return the values on one axis of a grid, uncopied; none for a distribution."""
     is_listed = isinstance(values, Sequence | np.ndarray) and not isinstance(
         values, str
     )
-    return list(values) if is_listed else []
+    return values if is_listed else []
 
 
 def kinds_of_candidate(search: Any) -> list[Any]:
@@ -213,9 +150,11 @@ def kinds_of_candidate(search: Any) -> list[Any]:
     estimator = searched_estimator(search)
     structural = [
         {
-            name: listed_values(values)
+            name: list(values)
             for name, values in space.items()
-            if any(map(changes_kind, listed_values(values)))
+            # A range holds only numbers, and may be far too long to read.
+            if not isinstance(values, range)
+            and any(map(changes_kind, listed_values(values)))
         }
         for space in parameter_spaces(search)
     ]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .fixes import num_samples, safe_indexing
+from .fixes.estimators import num_samples, safe_indexing
 
 _ATOMS = (str, bytes, int, float, np.number, type(None))
 _OBJECT = np.dtype(object)
@@ -16,7 +16,8 @@ _CONTAINERS = (list, dict, set, bytearray, np.ndarray)
 
 def count_rows(value: Any) -> int | None:
     """Return the number of rows of a value, or None if it is not row-shaped."""
-    if value is None or isinstance(value, str | bytes | dict):
+    is_plain_dict = isinstance(value, dict) and not hasattr(value, "shape")
+    if value is None or is_plain_dict or isinstance(value, str | bytes):
         return None
     try:
         return len(value) if is_labelled(value) else num_samples(value)
@@ -111,7 +112,7 @@ def copy_data(value: Any) -> Any:
         return with_own_cells(copy.deepcopy(value))
     if hasattr(value, "shape") and hasattr(value, "clone"):  # polars, PyTorch
         return value.clone()
-    if is_frame(value):
+    if is_frame(value) or (isinstance(value, dict) and hasattr(value, "shape")):
         return copy.deepcopy(value)
     return value.copy() if sparse.issparse(value) else value
 

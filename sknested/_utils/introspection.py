@@ -40,6 +40,11 @@ def module_of(code: Any) -> str:
     return name if isinstance(name, str) else "builtins"
 
 
+def qualified_name(kind: type) -> str:
+    """Return the package and name of a class, such as "sklearn.Ridge"."""
+    return f"{module_of(kind).partition('.')[0]}.{kind.__qualname__}"
+
+
 def is_from_sklearn(code: Any) -> bool:
     """Tell whether a class or function is one of scikit-learn's own."""
     module = module_of(code)

@@ -5,7 +5,7 @@ value. Routes hold no data, so one route serves every fold.
 """
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 from sklearn import get_config
 from sklearn.model_selection import GroupKFold
@@ -16,7 +16,8 @@ from sklearn.utils.metadata_routing import (
     process_routing,
 )
 
-ParamMapping = dict[str, Any]
+T = TypeVar("T")
+ParamMapping = dict[str, str]
 _FIT_METHODS = ("fit", "fit_transform", "fit_predict")
 
 
@@ -55,8 +56,8 @@ def accept_groups(router: MetadataRouter) -> MetadataRouter:
 
 
 def routes_to_steps(
-    pipeline: Pipeline, method: str, route: ParamMapping
-) -> dict[str, dict[str, ParamMapping]]:
+    pipeline: Pipeline, method: str, route: dict[str, T]
+) -> dict[str, dict[str, dict[str, T]]]:
     """Divide the route into a pipeline's `method` among its steps' methods."""
     if not route:
         return {}
@@ -67,7 +68,7 @@ def routes_to_steps(
             for step, methods in routed.items()
         }
     step_names = [name for name, _ in pipeline.steps]
-    divided: dict[str, ParamMapping] = {name: {} for name in step_names}
+    divided: dict[str, dict[str, T]] = {name: {} for name in step_names}
     for keyword, name in route.items():
         step, separator, rest = keyword.partition("__")
         if not separator or step not in divided:

@@ -5,7 +5,7 @@ import uuid
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import joblib
 from sklearn.utils.parallel import Parallel, delayed
@@ -16,6 +16,19 @@ from .warning_log import WarningLog
 
 # With this many tasks per worker, sending them one by one costs more than it evens out.
 _TASKS_WORTH_BATCHING = 100
+
+
+Shared = TypeVar("Shared")
+Shared_contra = TypeVar("Shared_contra", contravariant=True)
+Result = TypeVar("Result")
+Result_co = TypeVar("Result_co", covariant=True)
+
+
+class Task(Protocol[Shared_contra, Result_co]):
+    """A piece of work that can be sent to another process."""
+
+    def run(self, shared: Shared_contra) -> Result_co:
+        """Do the work, given what all tasks have in common."""
 
 
 class _Reply(NamedTuple):
@@ -51,7 +64,7 @@ def _execute(
     return _Reply(position, result, leaks, list(dict.fromkeys(issued)))
 
 
-class Workers:
+class Workers(Generic[Shared]):
     """Calls ``task.run(shared)`` for each task. Use it as a context manager.
 
     Warnings from other processes are issued again in this one. `leaks` lists the
@@ -60,12 +73,13 @@ class Workers:
 
     def __init__(
         self,
-        shared: Any,
+        shared: Shared,
         notes: WarningLog,
         n_jobs: int | None,
         pre_dispatch: int | str = "2*n_jobs",
     ) -> None:
-        self.shared, self.notes = shared, notes
+        self.local, self.notes = shared, notes
+        self.shared: Shared | Broadcast = shared
         self.options = {"n_jobs": n_jobs, "pre_dispatch": pre_dispatch}
         self.backend = joblib.parallel.get_active_backend()[0]
         self.count = joblib.effective_n_jobs(Parallel(n_jobs).n_jobs)
@@ -84,7 +98,9 @@ class Workers:
     def __exit__(self, *exception: object) -> None:
         self._cleanup.close()
 
-    def run(self, tasks: Sequence[Any]) -> Iterator[tuple[int, Any]]:
+    def run(
+        self, tasks: Sequence[Task[Shared, Result]]
+    ) -> Iterator[tuple[int, Result]]:
         """Yield each task's position and result, in the order of finishing."""
         if not tasks:
             return
@@ -100,13 +116,20 @@ class Workers:
         )
         self._cleanup.callback(_cancel, replies)
         for reply in replies:
-            self.leaks += [leak for leak in reply.leaks if leak not in self.leaks]
-            self.notes.add_leaks(reply.leaks)
-            for issued in reply.warnings:
-                if issued not in self._issued:
-                    self._issued.add(issued)
-                    _reissue(*issued)
-            yield reply.position, reply.result
+            yield reply.position, self._receive(reply)
+
+    def run_here(self, task: Task[Shared, Result]) -> Result:
+        """Return the result of a task that is run in the calling process."""
+        return self._receive(_execute(0, task, self.local, _process(), False))
+
+    def _receive(self, reply: _Reply) -> Any:
+        self.leaks += [leak for leak in reply.leaks if leak not in self.leaks]
+        self.notes.add_leaks(reply.leaks)
+        for issued in reply.warnings:
+            if issued not in self._issued:
+                self._issued.add(issued)
+                _reissue(*issued)
+        return reply.result
 
 
 def _reissue(text: str, category: type[Warning], filename: str, line: int) -> None:

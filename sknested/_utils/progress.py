@@ -5,6 +5,8 @@ from collections.abc import Callable
 from time import monotonic
 from typing import Any
 
+from .typing import Params
+
 # Seconds between updates of one line, and between new lines in a log.
 _REDRAW_INTERVAL = 0.2
 _LOG_INTERVAL = 60.0
@@ -72,14 +74,13 @@ class Progress:
         if self.verbose:
             self._show()
 
-    def finish_fold(self, fold: int | None, result: Any) -> None:
-        """Count a refitted winner; `fold` is None for the final model."""
-        if self.verbose > 1 and fold is not None:
-            scores = result.test_scores.items()
-            listed = ", ".join(
-                f"{name or 'score'} {score:.4g}" for name, score in scores
-            )
-            self.say(f"Outer fold {fold}: {listed}; winner {result.params}")
+    def finish_fold(
+        self, fold_idx: int, scores: dict[str, float], winner: Params
+    ) -> None:
+        """Count an outer fold, and at the second level of `verbose` describe it."""
+        if self.verbose > 1:
+            listed = ", ".join(f"{name} {score:.4g}" for name, score in scores.items())
+            self.say(f"Outer fold {fold_idx}: {listed}; winner {winner}")
         self.advance()
 
     def say(self, message: str) -> None:

@@ -1,29 +1,29 @@
 """Fitting one step of a pipeline."""
 
 from collections.abc import Mapping
-from typing import Any
+
+from sklearn.base import BaseEstimator
 
 from .estimators import is_sampler
-from .metadata_routing import ParamMapping, select_params
+from .typing import MatrixLike, Params, VectorLike
 
 
 def fit_inner_step(
-    step: Any,
-    X: Any,
-    y: Any,
-    routes: Mapping[str, ParamMapping],
-    params: Mapping[str, Any],
-) -> tuple[Any, Any, Any]:
-    """Fit a step that is not the last; return it and what the next one trains on."""
+    step: BaseEstimator,
+    X: MatrixLike,
+    y: VectorLike | None,
+    params: Mapping[str, Params],
+) -> tuple[BaseEstimator, MatrixLike, VectorLike | None]:
+    """Fit a transformer or sampler. Return it, and the `X` and `y` of the next step.
 
-    def keywords(method: str) -> dict[str, Any]:
-        return select_params(routes.get(method, {}), params)
-
+    `params` holds the keyword arguments for each of the step's methods.
+    """
     if is_sampler(step):
-        X, y = step.fit_resample(X, y, **keywords("fit"))
+        X, y = step.fit_resample(X, y, **params.get("fit", {}))
     elif hasattr(step, "fit_transform"):
         # Not fit, then transform: TargetEncoder cross-fits only here.
-        X = step.fit_transform(X, y, **keywords("fit_transform"))
+        X = step.fit_transform(X, y, **params.get("fit_transform", {}))
     else:
-        X = step.fit(X, y, **keywords("fit")).transform(X, **keywords("transform"))
+        step.fit(X, y, **params.get("fit", {}))
+        X = step.transform(X, **params.get("transform", {}))
     return step, X, y

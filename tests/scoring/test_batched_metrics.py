@@ -2,23 +2,21 @@
 
 import numpy as np
 import pytest
-from helpers import classification, quiet
+from helpers import quiet
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.metrics import get_scorer, get_scorer_names
-from sklearn.preprocessing import StandardScaler
-from sklearn.utils import all_estimators, get_tags
+from sklearn.utils import get_tags
 
-from sknested._engine.lean import linear_response, scaled
 from sknested._scoring import batched_metrics as direct
 from sknested._scoring.evaluation_set import EvaluationSet
 from sknested._scoring.metric_info import metric_info_of
-from sknested._scoring.scorers import NamedScorer, StoredResponse
-from sknested._utils.fixes import is_linear_response
+from sknested._scoring.predictions import Predictions
+from sknested._scoring.score import StoredResponse, score_predictions
+from sknested._scoring.scorers import NamedScorer
 
-LINEAR_METHODS = ("predict", "decision_function")
-SCORERS = {name: NamedScorer(None, get_scorer(name)) for name in get_scorer_names()}
+SCORERS = {name: NamedScorer("score", get_scorer(name)) for name in get_scorer_names()}
 LEAN = [
     n for n, m in SCORERS.items() if direct.find_batched_metric(m.parts[0], m.parts[2])
 ]
@@ -45,7 +43,7 @@ def result_of(function, *args):
 def test_same_bits(name, seed, n, classes, weighted, coarse):
     rng, classes = np.random.default_rng(seed), np.array(classes)
     route = {"sample_weight": "w"} if weighted else {}
-    metric, params = NamedScorer(None, get_scorer(name), route), {"w": rng.random(n)}
+    metric, params = NamedScorer("score", get_scorer(name), route), {"w": rng.random(n)}
     method, model = metric.methods[-1], DummyClassifier()
     y = rng.choice(classes, n)
     if name == "r2" or name.endswith("error"):
@@ -58,12 +56,19 @@ def test_same_bits(name, seed, n, classes, weighted, coarse):
 
     def plain():
         stored = [StoredResponse(get_tags(model), classes, method, r) for r in stack]
-        return [metric.score_model(response, None, y, params) for response in stored]
+        weights = {"sample_weight": params["w"]} if weighted else {}
+        return [metric.scorer(response, None, y, **weights) for response in stored]
 
-    lean = result_of(
-        metric.score_stack, model, classes, method, stack, EvaluationSet(y, params)
-    )
-    assert lean == result_of(plain)
+    def batched():
+        predictions = Predictions(range(3), classes, [{method: stack}])
+        scores = score_predictions(
+            metric, predictions, 0, EvaluationSet(y, params), model
+        )
+        for error in scores.errors.values():
+            raise error
+        return scores.values
+
+    assert result_of(batched) == result_of(plain)
 
 
 def test_formulas_pass_their_own_check():
@@ -87,38 +92,3 @@ def test_every_stock_scorer_has_a_bound():
         scale = metric_info_of(metric, None)
         assert np.isfinite(scale.low) or np.isfinite(scale.high), name
         assert scale.label == name
-
-
-LINEAR = [
-    kind
-    for _, kind in all_estimators(["classifier", "regressor"])
-    if any(is_linear_response(object.__new__(kind), m) for m in LINEAR_METHODS)
-]
-
-
-@pytest.mark.parametrize("n_classes", [2, 3])
-@pytest.mark.parametrize("kind", LINEAR, ids=lambda kind: kind.__name__)
-def test_linear_responses_are_the_models_own(kind, n_classes):
-    X, y = classification(classes=n_classes)
-    if kind.__name__.startswith("MultiTask"):
-        y = np.column_stack([y, y[::-1]])
-    with quiet():
-        model = kind().fit(X, y)
-    for method in filter(lambda m: is_linear_response(model, m), LINEAR_METHODS):
-        ours, theirs = linear_response(model, method, X), getattr(model, method)(X)
-        np.testing.assert_array_equal(ours, theirs, strict=True)
-        for odd in (X[:, 1:], X.tolist(), X.astype(np.float32), X * np.nan):
-            assert linear_response(model, method, odd) is None
-
-
-@pytest.mark.parametrize("order", ["C", "F"])
-def test_scaled_rows_are_the_scalers_own(order):
-    X = np.column_stack([classification()[0] * 1e3 + 7, np.ones(60)]).copy(order)
-    scaler = StandardScaler().fit(X[:40])
-    ours, theirs = scaled(scaler, X), scaler.transform(X)
-    np.testing.assert_array_equal(ours, theirs, strict=True)
-    assert ours.strides == theirs.strides
-    for odd in (X[:, 1:], X.tolist(), X.astype(np.float32), X * np.inf):
-        assert scaled(scaler, odd) is None
-    assert scaled(StandardScaler(with_mean=False).fit(X), X) is None
-    assert scaled(scaler.set_output(transform="pandas"), X) is None

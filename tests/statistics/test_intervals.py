@@ -8,18 +8,23 @@ from numpy.testing import assert_allclose
 from sklearn import model_selection as ms
 from sklearn.metrics import get_scorer
 
-from sknested import _stats as stats
+from sknested._model_selection.layout import FoldLayout, effective_rows
 from sknested._scoring.metric_info import MetricInfo, metric_info_of
 from sknested._scoring.scorers import NamedScorer
+from sknested._statistics.comparison import holm, paired_comparison
+from sknested._statistics.intervals import (
+    UndefinedError,
+    auto_interval,
+    corrected_t_interval,
+)
+from sknested._statistics.stability import nogueira_index
 
 ACCURACIES = [0.8, 0.85, 0.9, 0.75, 0.95]
 
 
 def auto(scores, name="accuracy"):
-    scale = metric_info_of(NamedScorer(None, get_scorer(name)), None)
-    return stats.auto_interval(
-        np.array(scores, float), 0.25, 0.95, scale, n_folds=5, cap=100
-    )
+    scale = metric_info_of(NamedScorer("score", get_scorer(name)), None)
+    return auto_interval(np.array(scores, float), 0.25, 0.95, scale, n_folds=5, cap=100)
 
 
 @pytest.mark.parametrize(
@@ -40,7 +45,7 @@ def test_auto_interval(scores, name, expected):
     "repeats, expected", [(1, (0.7028, 0.9972)), (2, (0.7502, 0.9498))]
 )
 def test_corrected_t_interval(repeats, expected):
-    found = stats.corrected_t_interval(np.array(ACCURACIES * repeats), 0.25, 0.95)
+    found = corrected_t_interval(np.array(ACCURACIES * repeats), 0.25, 0.95)
     assert_allclose(found, (0.85, *expected), atol=1e-4)
 
 
@@ -52,12 +57,12 @@ def test_share_has_width_and_stays_in_range(counts):
 
 @pytest.mark.parametrize("scores", [[0.5], [0.5, 0.5 + 1e-16], [0.5, np.nan]])
 def test_undefined_interval(scores):
-    with pytest.raises(stats.UndefinedError):
+    with pytest.raises(UndefinedError):
         auto(scores, "r2")
 
 
 def test_paired_comparison():
-    found = stats.paired_comparison(
+    found = paired_comparison(
         np.array([0.02, 0.05, -0.01, 0.03, 0.01]), 0.25, 0.01, 0.95
     )
     keys = ["pvalue", "prob_first", "prob_rope", "prob_second", "high"]
@@ -70,22 +75,22 @@ def test_paired_comparison():
 
 def test_holm():
     assert_allclose(
-        stats.holm(np.array([0.04, 0.01, np.nan, 0.03])), [0.09, 0.04, np.nan, 0.09]
+        holm(np.array([0.04, 0.01, np.nan, 0.03])), [0.09, 0.04, np.nan, 0.09]
     )
 
 
 def test_nogueira_index():
-    assert stats.nogueira_index(
+    assert nogueira_index(
         np.array([[1, 1, 0, 0], [1, 0, 1, 0], [1, 1, 0, 0]])
     ) == pytest.approx(1 / 3)
     for undefined in (np.ones((3, 2)), np.zeros((3, 2)), np.array([[0, 1]])):
-        with pytest.raises(stats.UndefinedError):
-            stats.nogueira_index(undefined)
+        with pytest.raises(UndefinedError):
+            nogueira_index(undefined)
 
 
 def test_effective_rows():
     assert [
-        stats.effective_rows(MetricInfo("score", evidence=kind), 100, {0: 90, 1: 10})
+        effective_rows(MetricInfo("score", evidence=kind), 100, {0: 90, 1: 10})
         for kind in ("rows", "classes", "positives")
     ] == pytest.approx([100, 36, 10])
 
@@ -102,5 +107,5 @@ def test_effective_rows():
 )
 def test_fold_layout(cv, n_repeats, n_folds):
     trains, tests = zip(*cv.split(np.zeros(100)))
-    layout = stats.FoldLayout.of(tests, list(map(len, trains)), 100)
+    layout = FoldLayout.of(tests, list(map(len, trains)), 100)
     assert (len(layout.repeats), layout.n_folds) == (n_repeats, n_folds)

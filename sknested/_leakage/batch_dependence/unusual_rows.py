@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ..._utils.fixes import num_samples
+from ..._utils.fixes.estimators import num_samples
 from ..._utils.indexing import (
     as_matrix,
     columns_of,

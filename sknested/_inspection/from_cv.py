@@ -7,17 +7,19 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import get_scorer_names
 
-from .._engine.cell import Cell, Part
-from .._engine.folds import FoldResult
-from .._engine.study import Judge
+from .._composites.inputs import is_pairwise
+from .._engine.candidates import explicit_scorers
+from .._engine.model_scores import score_model
 from .._exceptions import warn
 from .._model_selection.indices import PackedIndices, Split
+from .._results.data import describe_data
+from .._results.fold import describe_winner, predictor_for, with_search_results
+from .._results.result import NestedCVResult
 from .._scoring.evaluation_set import EvaluationSet
 from .._scoring.metric_info import MetricInfo, metric_info_of
 from .._scoring.scorers import NamedScorer, Scorers
 from .._utils.data import Dataset
-from .._utils.estimators import is_pairwise, last_step, tags_of
-from .result import NestedCVResult, describe_data
+from .._utils.estimators import last_step, tags_of
 
 
 def record_from_cv_results(results: dict[str, Any], X: Any, y: Any) -> NestedCVResult:
@@ -42,12 +44,11 @@ def record_from_cv_results(results: dict[str, Any], X: Any, y: Any) -> NestedCVR
         )
     folds, cells = [], []
     for fitted, (train, test) in zip(results["estimator"], pairs):
-        batch = data.batch(test, train if is_pairwise(fitted) else None)
-        part = Part(batch.X, batch.X, EvaluationSet(batch.y, {}))
-        cells.append(Cell(fitted, lambda f=fitted: f, part, None, True, True, False))  # type: ignore[misc]
-        folds.append(FoldResult())
-        folds[-1].describe_search(last_step(fitted))
-        folds[-1].keep_for_report(fitted, cells[-1])
+        batch = data.subset(test, train if is_pairwise(fitted) else None)
+        predict = predictor_for(fitted, batch.X)
+        cells.append((fitted, batch.X, predict, EvaluationSet(batch.y, {})))
+        fold = describe_winner(fitted, predict)
+        folds.append(with_search_results(fold, last_step(fitted)))
     scores = {
         key.removeprefix("test_"): np.array(values, dtype=float)
         for key, values in results.items()
@@ -63,7 +64,7 @@ def record_from_cv_results(results: dict[str, Any], X: Any, y: Any) -> NestedCVR
         )
         is_reproduced = is_reproduced or metric is not None
         if metric is None and key in get_scorer_names():
-            metric = Scorers.resolve(key, model).metrics[0]
+            metric = Scorers.resolve(key, model, {}).scorers[0]
             is_reproduced = is_reproduced or _reproduces(metric, cells, values)
         scales[key] = (
             MetricInfo(key) if metric is None else metric_info_of(metric, model)
@@ -80,13 +81,13 @@ def record_from_cv_results(results: dict[str, Any], X: Any, y: Any) -> NestedCVR
         splits=[Split(*map(PackedIndices.of, pair)) for pair in pairs],
         folds=folds,
         scores=scores,
-        scales=scales,
+        metrics=scales,
         metric=picking or next(iter(scores)),
         picks_winners=picking is not None,
         best_score=np.nan,
         estimator_type=tags_of(model).estimator_type,
         notes=[],
-        **describe_data(data.X, data.y, None),
+        **describe_data(data.X, data.y, None, None),
     )
 
 
@@ -96,7 +97,7 @@ def _picking_scorer(search: Any, model: Any) -> NamedScorer | None:
         scorer = scorer.get(search.refit, next(iter(scorer.values())))
     if scorer is None and not hasattr(model, "score"):
         return None
-    return Scorers.resolve(scorer, model).metrics[0]
+    return Scorers.resolve(scorer, model, {}).scorers[0]
 
 
 def _guesses(key: str, picker: NamedScorer | None) -> Iterator[NamedScorer]:
@@ -105,16 +106,16 @@ def _guesses(key: str, picker: NamedScorer | None) -> Iterator[NamedScorer]:
         yield picker
     if key not in get_scorer_names():
         for name in get_scorer_names():
-            yield Scorers.resolve(name, None).metrics[0]
+            yield Scorers.resolve(name, None, {}).scorers[0]
 
 
-def _reproduces(metric: NamedScorer, cells: list[Cell], scores: np.ndarray) -> bool:
-    judge = Judge(Scorers([metric]), np.nan, train_scores=False)
+def _reproduces(metric: NamedScorer, cells: list[tuple], scores: np.ndarray) -> bool:
+    scorers = explicit_scorers(Scorers((metric,)), cells[0][0])
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         return all(
             np.isclose(
-                cell.scores(judge)[0].get(None, np.inf),
+                score_model(scorers, *cell)[0].get("score", np.inf),
                 score,
                 rtol=1e-9,
                 atol=0,

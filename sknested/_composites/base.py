@@ -1,0 +1,167 @@
+"""The protocol for looking inside an estimator that holds other estimators."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, TypeAlias
+
+from sklearn.base import BaseEstimator
+
+from .._scoring.predictions import Predictions
+from .._shared_fits.base import CannotShare, FittedCandidate, FoldData
+from .._utils.metadata_routing import ParamMapping
+from .._utils.typing import MatrixLike
+
+# The name of the metadata that ranks the rows by time, if the splits are time-ordered.
+TIME_ORDER = "time order"
+
+# Gets a step's full name, the fitted step, its training input, and its output or None.
+StepCheck: TypeAlias = Callable[
+    [str, BaseEstimator, MatrixLike, MatrixLike | None], None
+]
+
+
+class Child(NamedTuple):
+    """An estimator inside a composite, and its name in the composite's parameters."""
+
+    name: str
+    estimator: BaseEstimator
+
+
+@dataclass(eq=False)
+class StepNode:
+    """One estimator in the tree of a candidate. Equal steps are one node.
+
+    Attributes
+    ----------
+    name : str
+        The estimator's full name in the candidate's parameters; empty for the root.
+
+    estimator : estimator
+        The configured estimator, which is never fitted itself.
+
+    may_overwrite : bool
+        Whether it could write into its input.
+
+    structure : int
+        Equal for nodes whose estimators, at any depth, differ only in parameters that
+        are no estimators. Such nodes request the same metadata.
+
+    group_keys : tuple of int
+        Nodes with an equal key can be fitted together. A composite has one key. Any
+        other node has one for each of its shared fits.
+
+    adapter : CompositeAdapter or None
+        Set if the children are fitted one by one.
+
+    children : tuple of StepNode
+        The nodes of `adapter.children`.
+
+    check : callable or None
+        To be called once, when the estimator has been fitted as a whole.
+    """
+
+    name: str
+    estimator: BaseEstimator
+    may_overwrite: bool
+    structure: int
+    group_keys: tuple[int, ...] = ()
+    adapter: "CompositeAdapter | None" = None
+    children: tuple["StepNode", ...] = ()
+    check: StepCheck | None = field(default=None, repr=False)
+
+    def walk(self) -> Iterator["StepNode"]:
+        """Yield this node and all nodes below it, in the order of fitting."""
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+
+@dataclass(frozen=True)
+class FailedCandidates:
+    """Candidates that raised an error, in ``fit`` or else on the evaluation inputs."""
+
+    candidates: Sequence[int]
+    error: Exception
+    in_fit: bool
+
+    def renumbered(self, indices: Sequence[Sequence[int]]) -> "FailedCandidates":
+        """Return the same failure with candidate `i` replaced by `indices[i]`."""
+        return replace(
+            self, candidates=[j for i in self.candidates for j in indices[i]]
+        )
+
+
+Outcome: TypeAlias = FittedCandidate | Predictions | FailedCandidates
+# Yields exactly one outcome for each node, under the node's position. Unless it
+# failed, that is `Predictions` if `data.methods` is set, and otherwise a
+# `FittedCandidate`, which has its outputs if `data.transforms` is set.
+FitChildren: TypeAlias = Callable[[Sequence[StepNode], FoldData], Iterator[Outcome]]
+
+
+class CompositeAdapter:
+    """All that is known about the inside of one kind of composite estimator.
+
+    A subclass is listed in ``registry.py``. Only `children` is required.
+    """
+
+    # Whether ``fit`` fits clones, and so never the objects in the parameters.
+    fits_clones = True
+
+    def children(self, estimator: BaseEstimator) -> list[Child]:
+        """Return the estimators inside an unfitted composite."""
+        raise NotImplementedError
+
+    # Sharing work among candidates
+
+    def can_share(self, estimator: BaseEstimator) -> bool:
+        """Tell whether `fit` would do all that this composite's own ``fit`` does."""
+        return False
+
+    def fit(
+        self, nodes: Sequence[StepNode], data: FoldData, fit_children: FitChildren
+    ) -> Iterator[Outcome]:
+        """Fit distinct composites that differ only in their children.
+
+        Yield outcomes as `fit_children` does. Nodes that get none are fitted whole,
+        as are all that remain after `CannotShare`.
+        """
+        raise CannotShare("its parts cannot be fitted one by one")
+
+    def full_name(self, estimator: BaseEstimator, parameter: str) -> str:
+        """Return a parameter's name, starting with that of the child it belongs to."""
+        return parameter
+
+    def check_unfitted(
+        self, estimator: BaseEstimator, route: ParamMapping
+    ) -> StepCheck | None:
+        """Raise for faults that no fit is needed to find, given the metadata's names.
+
+        Return a check for the fitted children, if the composite would run one.
+        """
+        return None
+
+    def trusted_parts(self, estimator: BaseEstimator) -> list[str]:
+        """Return the names, at any depth inside, that need no check for leaks."""
+        return []
+
+    # Predicting and scoring
+
+    def scored_child(
+        self, estimator: BaseEstimator, route: ParamMapping
+    ) -> tuple[BaseEstimator, ParamMapping] | None:
+        """Return the child whose ``score`` is the composite's, and its metadata."""
+        return None
+
+    def predicting_child(
+        self, model: BaseEstimator, X: MatrixLike
+    ) -> tuple[BaseEstimator, MatrixLike] | None:
+        """Return the fitted child that predicts for the composite, and its input."""
+        return None
+
+    def split_metadata(self, estimator: BaseEstimator) -> ParamMapping:
+        """Return what ``fit`` needs to split rows as the search does.
+
+        The keys are keywords of ``fit``, and the values ``"groups"`` or `TIME_ORDER`.
+        Each is passed if the search has it.
+        """
+        return {}

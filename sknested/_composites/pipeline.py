@@ -1,0 +1,180 @@
+"""The adapter for pipelines, whose candidates share their first steps."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
+
+from .._shared_fits.base import CannotShare, FittedCandidate, FoldData
+from .._utils.estimators import is_passthrough, is_sampler
+from .._utils.fixes.callbacks import has_callbacks
+from .._utils.fixes.estimators import (
+    DEFAULT_TRANSFORM_INPUT,
+    validate_parameters,
+    validate_steps,
+)
+from .._utils.grouping import group_by
+from .._utils.metadata_routing import ParamMapping, routes_to_steps, routing_is_on
+from .._utils.typing import MatrixLike, Params
+from .base import Child, CompositeAdapter, FitChildren, Outcome, StepCheck, StepNode
+
+T = TypeVar("T")
+
+
+class PipelineAdapter(CompositeAdapter):
+    """Fits the steps depth first, so that only one branch's data is held at a time."""
+
+    fits_clones = False
+
+    def children(self, estimator: Pipeline) -> list[Child]:
+        return [
+            Child(n, step) for n, step in estimator.steps if not is_passthrough(step)
+        ]
+
+    def can_share(self, estimator: Pipeline) -> bool:
+        try:
+            self.validate(estimator)
+        except (ValueError, TypeError):
+            # Fitted whole, the pipeline fails as it would in scikit-learn.
+            return False
+        last = estimator.steps[-1][1]
+        return not (
+            estimator.verbose
+            or has_callbacks(estimator)
+            or estimator.transform_input not in (None, DEFAULT_TRANSFORM_INPUT)
+            or is_passthrough(last)
+            or is_sampler(last)
+        )
+
+    def validate(self, pipeline: Pipeline) -> None:
+        """Raise what ``fit`` would raise for the pipeline's own parameters."""
+        validate_parameters(pipeline)
+        validate_steps(pipeline)
+        if any(is_sampler(step) for _, step in pipeline.steps):
+            raise TypeError("A Pipeline does not call fit_resample.")
+
+    def route_to_steps(
+        self, pipeline: Pipeline, method: str, params: dict[str, T]
+    ) -> dict[str, dict[str, dict[str, T]]]:
+        """Divide the keyword arguments of a method by step and by the step's method."""
+        return routes_to_steps(pipeline, method, params)
+
+    def with_fitted_steps(
+        self, pipeline: Pipeline, steps: list[tuple[str, BaseEstimator]]
+    ) -> Pipeline:
+        """Return the pipeline as its ``fit`` would leave it, given the fitted steps."""
+        return type(pipeline)(**pipeline.get_params(deep=False) | {"steps": steps})
+
+    def check_unfitted(
+        self, estimator: Pipeline, route: ParamMapping
+    ) -> StepCheck | None:
+        if not routing_is_on():
+            # Raises for a keyword that names no step.
+            self.route_to_steps(estimator, "fit", route)
+        return None
+
+    def fit(
+        self, nodes: Sequence[StepNode], data: FoldData, fit_children: FitChildren
+    ) -> Iterator[Outcome]:
+        params = {
+            node.structure: self._params_by_child(node.estimator, data)
+            for node in {node.structure: node for node in nodes}.values()
+        }
+
+        def descend(
+            indices: list[int], given: FoldData, fitted: list[BaseEstimator]
+        ) -> Iterator[Outcome]:
+            """Fit the next step of the pipelines that begin with the `fitted` steps."""
+            depth = len(fitted)
+
+            def kind_of_step(idx: int) -> tuple[int, bool]:
+                children = nodes[idx].children
+                return children[depth].structure, depth == len(children) - 1
+
+            for group in group_by(indices, kind_of_step):
+                first = nodes[group[0]]
+                step_data = replace(given, params=params[first.structure][depth])
+                is_last = depth == len(first.children) - 1
+                if is_last:
+                    step_data = self.data_for_last_step(first.estimator, step_data)
+                else:
+                    step_data = replace(step_data, methods=(), transforms=True)
+                steps = [nodes[idx].children[depth] for idx in group]
+                numbers = [[idx] for idx in group]
+                for outcome in fit_children(steps, step_data):
+                    outcome = outcome.renumbered(numbers)
+                    if not isinstance(outcome, FittedCandidate):
+                        yield outcome
+                        continue
+                    if not is_last:
+                        after, done = (
+                            _data_after(outcome, given),
+                            [*fitted, outcome.model],
+                        )
+                        yield from descend(list(outcome.candidates), after, done)
+                        continue
+                    for idx in outcome.candidates:
+                        model = self._assemble(nodes[idx], [*fitted, outcome.model])
+                        yield replace(outcome, candidates=[idx], model=model)
+
+        return descend(list(range(len(nodes))), data, [])
+
+    def data_for_last_step(self, pipeline: Pipeline, data: FoldData) -> FoldData:
+        """Return what the last step gets, given the output of the steps before it."""
+        return data
+
+    def _params_by_child(
+        self, pipeline: Pipeline, data: FoldData
+    ) -> list[dict[str, Params]]:
+        """Return, for each child in order, its keyword arguments by method."""
+        method = "fit_transform" if data.transforms else "fit"
+        try:
+            by_step = self.route_to_steps(pipeline, method, data.fit_params)
+        except (ValueError, TypeError) as error:
+            raise CannotShare("the metadata cannot be routed to the steps") from error
+        children = self.children(pipeline)
+        keywords = {k for step in by_step.values() for p in step.values() for k in p}
+        if keywords.intersection(pipeline.transform_input or ()):
+            raise CannotShare("transform_input names some of the metadata")
+        if keywords and any(is_sampler(child.estimator) for child in children):
+            raise CannotShare("there is metadata, and a sampler changes the rows")
+        return [by_step.get(child.name, {}) for child in children]
+
+    def _assemble(self, node: StepNode, fitted: list[BaseEstimator]) -> Pipeline:
+        remaining = iter(fitted)
+        steps = [
+            (name, step if is_passthrough(step) else next(remaining))
+            for name, step in node.estimator.steps
+        ]
+        return self.with_fitted_steps(node.estimator, steps)
+
+    def scored_child(
+        self, estimator: Pipeline, route: ParamMapping
+    ) -> tuple[BaseEstimator, ParamMapping] | None:
+        name, last = estimator.steps[-1]
+        if not (route and routing_is_on()):
+            return last, route
+        try:
+            by_step = self.route_to_steps(estimator, "score", route)
+        except (ValueError, TypeError):
+            return None
+        if any(methods.get("transform") for methods in by_step.values()):
+            return None
+        return last, by_step[name].get("score", {})
+
+    def predicting_child(
+        self, model: Pipeline, X: MatrixLike
+    ) -> tuple[BaseEstimator, MatrixLike] | None:
+        *earlier, last = model.named_steps.values()
+        for step in earlier:
+            if not (is_passthrough(step) or is_sampler(step)):
+                X = step.transform(X)
+        return last, X
+
+
+def _data_after(step: FittedCandidate, data: FoldData) -> FoldData:
+    """Return the data as a fitted transformer or sampler passes it on."""
+    y = data.y if step.resampled_y is None else step.resampled_y
+    return replace(data, X=step.output, y=y, evaluate=step.evaluate)

@@ -1,0 +1,154 @@
+"""Scoring the candidates that the searches of all folds ask for, round by round."""
+
+from collections.abc import Sequence
+
+from .._model_selection.indices import Split
+from .._utils.typing import Params
+from .candidates import Candidate, CandidateBuilder
+from .context import FitContext
+from .schedule import PendingScores, ScheduledTask, Scheduler, count_model_fits
+from .score_table import ScoreTable
+from .strategies import EvaluationRequest, SearchStrategy
+
+# Enough tasks to even out the workers' loads.
+_TASKS_PER_WORKER = 12
+# Enough tasks for a steady count, and for a crash to cost little.
+_TASKS_WHEN_WATCHED = 200
+
+
+def evaluate_candidates(
+    strategies: Sequence[SearchStrategy], context: FitContext
+) -> None:
+    """Ask the searches for candidates and tell them the scores, until all are done."""
+    if context.inner_scorers is None:
+        return
+    evaluator = _Evaluator(context, CandidateBuilder(context, context.inner_scorers))
+    while requests := {s: request for s in strategies if (request := s.ask())}:
+        evaluator.fill(list(requests.values()))
+        for strategy, request in requests.items():
+            strategy.tell(request)
+        strategies = list(requests)
+    for reason, count in context.not_shared.items():
+        context.progress.say(f"Not shared on {count} training set(s). {reason}.")
+
+
+class _Evaluator:
+    """Fills the tables of requests, from the checkpoint or by running tasks."""
+
+    def __init__(self, context: FitContext, builder: CandidateBuilder) -> None:
+        self.context, self.builder = context, builder
+        self.scheduler = Scheduler(
+            context.options.share_work,
+            context.options.pool is True,
+            context.workers.count,
+        )
+        identity = builder.scorers.checkpoint_identity
+        is_pooled = self.scheduler.keep_predictions
+        self.scoring_identity = (*identity, "predictions") if is_pooled else identity
+
+    def fill(self, requests: list[EvaluationRequest]) -> None:
+        """Score all candidates, and then refit those that rounding could misrank."""
+        candidates = [self._candidates(request.params) for request in requests]
+        everything = [
+            entry
+            for request, built in zip(requests, candidates)
+            for entry in _pending(request, built, range(len(built)))
+        ]
+        self._compute(everything, use_shared_fits=self.context.options.share_work)
+        near_ties = [
+            entry
+            for request, built in zip(requests, candidates)
+            for entry in _pending(
+                request, built, request.near_ties([c.node for c in built])
+            )
+        ]
+        if n_fits := sum(len(entry.candidates) for entry in near_ties):
+            self.context.progress.say(
+                f"Refitting near ties: {n_fits} independent fits."
+            )
+            self.context.progress.extend(n_fits)
+            self._compute(near_ties, use_shared_fits=False)
+
+    def _candidates(self, params: list[Params]) -> list[Candidate]:
+        with self.context.log.collecting_leaks():
+            return [self.builder.candidate(setting) for setting in params]
+
+    def _compute(self, pending: list[PendingScores], *, use_shared_fits: bool) -> None:
+        context, progress = self.context, self.context.progress
+        n_scores = sum(len(entry.candidates) for entry in pending)
+        if context.checkpoint is not None:
+            pending = [self._restore(entry, use_shared_fits) for entry in pending]
+            if n_stored := n_scores - sum(len(entry.candidates) for entry in pending):
+                progress.say(f"Resuming: {n_stored} of {n_scores} scores are stored.")
+                progress.skip(n_stored)
+        n_workers = context.workers.count
+        n_tasks = _TASKS_PER_WORKER * n_workers if n_workers > 1 else 1
+        if context.checkpoint is not None or progress.is_watched:
+            n_tasks = max(n_tasks, _TASKS_WHEN_WATCHED)
+        scheduled = self.scheduler.schedule(pending, n_tasks, use_shared_fits)
+        tasks = [entry.task for entry in scheduled]
+        if use_shared_fits and tasks and progress.verbose:
+            n_fits = sum(map(count_model_fits, tasks))
+            progress.say(f"Planned {n_fits} model fits in place of {n_scores}.")
+        reasons = set()
+        for task_idx, (table, not_shared) in context.workers.run(tasks):
+            self._store(scheduled[task_idx], table)
+            reasons |= {(tasks[task_idx].train, reason) for reason in not_shared}
+        context.not_shared.update(sorted(reason for _, reason in reasons))
+
+    def _key(self, split: Split, candidate: Candidate, use_shared_fits: bool) -> bytes:
+        assert self.context.checkpoint is not None
+        route = self.context.route_identity(candidate.fit_route)
+        return self.context.checkpoint.score_key(
+            self.scoring_identity, split, candidate.model, route, use_shared_fits
+        )
+
+    def _restore(self, entry: PendingScores, use_shared_fits: bool) -> PendingScores:
+        """Set the scores that the checkpoint holds, and return the others."""
+        assert self.context.checkpoint is not None
+        keys = [self._key(entry.split, c, use_shared_fits) for c in entry.candidates]
+        stored = self.context.checkpoint.load(keys)
+        for idx, key in zip(entry.candidate_indices, keys):
+            if key in stored:
+                entry.table.set_stored(idx, entry.split_idx, stored[key])
+        missing = [position for position, key in enumerate(keys) if key not in stored]
+        return entry._replace(
+            candidates=[entry.candidates[position] for position in missing],
+            candidate_indices=[
+                entry.candidate_indices[position] for position in missing
+            ],
+        )
+
+    def _store(self, scheduled: ScheduledTask, table: ScoreTable) -> None:
+        """Copy a finished task's scores to the checkpoint and the requests' tables."""
+        task = scheduled.task
+        if self.context.checkpoint is not None:
+            entries = {
+                self._key(
+                    Split(task.train, test), candidate, task.use_shared_fits
+                ): stored
+                for candidate_idx, candidate in enumerate(task.candidates)
+                for split_idx, test in enumerate(task.tests)
+                if (stored := table.to_stored(candidate_idx, split_idx)) is not None
+            }
+            self.context.checkpoint.save(entries)
+        in_task = {candidate: idx for idx, candidate in enumerate(task.candidates)}
+        for entry in scheduled.pending:
+            pairs = zip(entry.candidates, entry.candidate_indices)
+            if found := [(in_task[c], idx) for c, idx in pairs if c in in_task]:
+                sources, targets = zip(*found)
+                test_idx = task.tests.index(entry.split.test)
+                entry.table.copy_from(
+                    table, sources, test_idx, targets, entry.split_idx
+                )
+                self.context.progress.advance(len(found))
+
+
+def _pending(
+    request: EvaluationRequest, candidates: list[Candidate], indices: Sequence[int]
+) -> list[PendingScores]:
+    chosen = [candidates[idx] for idx in indices]
+    return [
+        PendingScores(split, chosen, request.table, split_idx, indices)
+        for split_idx, split in enumerate(request.splits if chosen else ())
+    ]

@@ -1,0 +1,61 @@
+"""Scoring a fitted model, and describing errors so that ``error_score`` can apply."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from sklearn.base import BaseEstimator
+
+from .._exceptions import LeakageError, LeakageWarning
+from .._scoring.evaluation_set import EvaluationSet
+from .._scoring.predictions import Predictions, response_methods_for
+from .._scoring.score import NotANumberError, call_scorer, score_predictions
+from .._scoring.scorers import Scorers
+from .._utils.typing import ErrorScore, MatrixLike
+
+# These errors are always raised, whatever `error_score` is.
+_ALWAYS_RAISED = (LeakageError, LeakageWarning, NotANumberError)
+
+
+class Failure(NamedTuple):
+    """An exception as plain data. `metric` names the scorer, unless a fit failed."""
+
+    text: str
+    is_type_error: bool
+    metric: str | None = None
+
+    @classmethod
+    def of(
+        cls, error: Exception, error_score: ErrorScore, metric: str | None = None
+    ) -> "Failure":
+        """Describe an exception, or raise it if `error_score` does not cover it."""
+        if error_score == "raise" or isinstance(error, _ALWAYS_RAISED):
+            raise error
+        text = f"{type(error).__name__}: {error}"
+        return cls(text, isinstance(error, TypeError), metric)
+
+
+def score_model(
+    scorers: Scorers,
+    model: BaseEstimator,
+    X: MatrixLike,
+    predict: Callable[[str], Predictions],
+    evaluation_set: EvaluationSet,
+) -> tuple[dict[str, float], list[Failure]]:
+    """Return a model's scores on `X` by name, and the failures of the other scorers.
+
+    `predict` gives the model's predictions on `X` for a method.
+    """
+    scores, failures = {}, []
+    for scorer in scorers.scorers:
+        try:
+            if not scorer.methods:
+                scores |= call_scorer(scorer, model, X, evaluation_set)
+                continue
+            (method,) = response_methods_for(model, (scorer.methods,))
+            found = score_predictions(scorer, predict(method), 0, evaluation_set, model)
+            if found.errors:
+                raise found.errors[0]
+            scores[scorer.name] = found.values[0]
+        except Exception as error:
+            failures.append(Failure.of(error, scorers.error_score, scorer.name))
+    return scores, failures

@@ -1,0 +1,161 @@
+"""Turning a finished run into ``outer_results_`` and the result behind the report."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from .._results.data import describe_data
+from .._results.description import describe_run
+from .._results.result import NestedCVResult
+from .._scoring.metric_info import MetricInfo, metric_info_of
+from .._scoring.scorers import NamedScorer, Scorers
+from .._utils.estimators import is_search, representative, tags_of
+from .._utils.typing import ErrorScore, Params
+from .context import FitContext
+from .nested_cv import NestedRun
+from .outer_fold import FoldOutcome
+from .sklearn_strategy import deciding_metric
+
+
+def build_result(run: NestedRun) -> NestedCVResult:
+    """Collect what a report needs, which is no model and no row of `X`."""
+    context, data = run.context, run.context.data
+    names = _metric_names(run.folds, context)
+    scorers = {scorer.name: scorer for scorer in context.outer_scorers.scorers}
+    picking = _picking_metric(context, names)
+    weight_names = [
+        s.route["sample_weight"] for s in scorers.values() if "sample_weight" in s.route
+    ]
+    weights = data.params[weight_names[0]] if weight_names else None
+    result = NestedCVResult(
+        splits=context.splits.outer,
+        **_fields_of_folds(run.folds, context),
+        metrics={
+            name: _info(scorers[name], context.kinds)
+            if name in scorers
+            else MetricInfo(name)
+            for name in names
+        },
+        metric=picking or names[0],
+        picks_winners=picking is not None,
+        best_score=getattr(run.search, "best_score_", np.nan),
+        estimator_type=tags_of(context.kinds[0]).estimator_type,
+        notes=list(context.log.messages),
+        time_order=context.splits.time_order,
+        pooled=run.pooled,
+        description=describe_run(
+            context.search, context.splits, data, context.options.share_folds
+        ),
+        not_shared=dict(context.not_shared),
+        **describe_data(data.X, data.y, weights, data.params.get("groups")),
+    )
+    families = {
+        label: replace(
+            result, best_score=best_score, **_fields_of_folds(folds, context)
+        )
+        for label, (folds, best_score) in run.families.items()
+    }
+    return replace(result, families=families)
+
+
+def _fields_of_folds(folds: list[FoldOutcome], context: FitContext) -> dict[str, Any]:
+    tests, error_score = (
+        [fold.test_scores for fold in folds],
+        context.options.error_score,
+    )
+    return {
+        "folds": [outcome.fold for outcome in folds],
+        "scores": {
+            n: _column(tests, n, error_score) for n in _metric_names(folds, context)
+        },
+    }
+
+
+def _column(
+    scores: list[dict[str, float]], name: str, error_score: ErrorScore
+) -> np.ndarray:
+    return np.array([fold.get(name, error_score) for fold in scores], dtype=float)
+
+
+def _metric_names(folds: list[FoldOutcome], context: FitContext) -> list[str]:
+    return context.outer_scorers.names_among([n for f in folds for n in f.test_scores])
+
+
+def _info(scorer: NamedScorer, kinds: list[BaseEstimator]) -> MetricInfo:
+    infos = {metric_info_of(scorer, kind) for kind in kinds}
+    return infos.pop() if len(infos) == 1 else MetricInfo("score")
+
+
+def _is_same_metric(
+    outer: NamedScorer, inner: NamedScorer, kinds: list[BaseEstimator]
+) -> bool:
+    if outer.scorer is inner.scorer or (outer.is_default and inner.is_default):
+        return True
+    ours, theirs = _info(outer, kinds), _info(inner, kinds)
+    return ours == theirs and ours.label not in ("score", "<lambda>", "neg_<lambda>")
+
+
+def _picking_metric(context: FitContext, names: list[str]) -> str | None:
+    """Return the outer metric that also picks the winners, if there is one."""
+    search = context.search
+    if not is_search(search):
+        return deciding_metric(context.options.refit, names)
+    refit = getattr(search, "refit", True)
+    if context.options.scoring is None:
+        return deciding_metric(refit, names)
+    inner = Scorers.resolve(
+        getattr(search, "scoring", None), representative(search), {}
+    )
+    picker = inner.scorers[inner.names.index(deciding_metric(refit, inner.names))]
+    for scorer in context.outer_scorers.scorers:
+        if _is_same_metric(scorer, picker, context.kinds):
+            return (
+                scorer.name if scorer.name in names else deciding_metric(refit, names)
+            )
+    return None
+
+
+def outer_results(
+    run: NestedRun, result: NestedCVResult, return_indices: bool
+) -> dict[str, Any]:
+    """Return the results by outer fold, under the keys of ``cross_validate``."""
+    outcomes, splits, options = run.folds, result.splits, run.context.options
+    results: dict[str, Any] = {
+        "fit_time": np.array([outcome.fit_time for outcome in outcomes]),
+        "score_time": np.array([outcome.score_time for outcome in outcomes]),
+    }
+    if options.return_estimator:
+        results["estimator"] = [outcome.fitted for outcome in outcomes]
+    if return_indices:
+        results["indices"] = {
+            "train": tuple(split.train.positions() for split in splits),
+            "test": tuple(split.test.positions() for split in splits),
+        }
+    for name, scores in result.scores.items():
+        results[f"test_{name}"] = scores.copy()
+        if options.return_train_score:
+            trains = [outcome.train_scores for outcome in outcomes]
+            results[f"train_{name}"] = _column(trains, name, options.error_score)
+    winners = results["params"] = [fold.params for fold in result.folds]
+    tried = [params for fold in result.folds for params in fold.tried.get("params", ())]
+    for name in dict.fromkeys(name for params in [*tried, *winners] for name in params):
+        results[f"param_{name}"] = _parameter_column(winners, name)
+    results["inner_score"] = result.inner_scores
+    results["n_train"] = np.array([split.train.size for split in splits])
+    results["n_test"] = np.array([split.test.size for split in splits])
+    return results
+
+
+def _parameter_column(winners: list[Params], name: str) -> np.ma.MaskedArray:
+    values = [winner[name] for winner in winners if name in winner]
+    is_numeric = values and all(
+        isinstance(v, int | float | np.number | np.bool_) for v in values
+    )
+    dtype = np.array(values).dtype if is_numeric else object
+    column = np.ma.MaskedArray(np.zeros(len(winners), dtype), mask=True)
+    for fold_idx, winner in enumerate(winners):
+        if name in winner:
+            column[fold_idx] = winner[name]
+    return column

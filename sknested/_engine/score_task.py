@@ -1,0 +1,236 @@
+"""The task of scoring some candidates that are fitted on one training set."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from time import perf_counter
+from typing import NamedTuple
+
+import numpy as np
+from sklearn import get_config
+from sklearn.base import BaseEstimator
+
+from .._composites.base import FailedCandidates, StepNode
+from .._model_selection.indices import PackedIndices
+from .._results.fold import predictor_for
+from .._scoring.evaluation_set import EvaluationSet
+from .._scoring.predictions import Predictions, response_methods_for
+from .._scoring.rounding import is_within_tolerance
+from .._scoring.score import score_predictions
+from .._shared_fits.base import FittedCandidate, FoldData
+from .._utils.grouping import group_by
+from .._utils.metadata_routing import select_params
+from .candidates import Candidate
+from .context import TaskData
+from .fit_and_predict import StepTreeRunner
+from .model_scores import Failure, score_model
+from .score_table import ScoreTable
+
+
+class TaskScores(NamedTuple):
+    """A table with one split per test set, and why work was not shared."""
+
+    table: ScoreTable
+    not_shared: Counter[str]
+
+
+@dataclass(frozen=True)
+class ScoreTask:
+    """Fit `candidates` on `train`, and score them on each of `tests`.
+
+    `use_shared_fits`, `seed` and `unchecked` are those of `StepTreeRunner`.
+    """
+
+    train: PackedIndices
+    tests: tuple[PackedIndices, ...]
+    candidates: tuple[Candidate, ...]
+    use_shared_fits: bool
+    keep_predictions: bool
+    seed: int | None
+    unchecked: frozenset[StepNode]
+
+    def run(self, shared: TaskData) -> TaskScores:
+        """Return the scores and failures, unless ``error_score`` raises these."""
+        error_score = self.candidates[0].scorers.error_score
+        table = ScoreTable(len(self.candidates), len(self.tests), error_score)
+        runner = StepTreeRunner(
+            self.use_shared_fits and not get_config()["array_api_dispatch"],
+            self.seed,
+            set(self.unchecked),
+            shared.cache_across_folds,
+        )
+
+        def kind_of_input(idx: int) -> tuple:
+            candidate = self.candidates[idx]
+            return candidate.is_pairwise, id(candidate.scorers), *candidate.fit_route
+
+        for indices in group_by(range(len(self.candidates)), kind_of_input):
+            _CandidateScorer(self, indices, shared, table).run(runner)
+        self._divide_time(runner, table)
+        return TaskScores(table, runner.not_shared)
+
+    def _divide_time(self, runner: StepTreeRunner, table: ScoreTable) -> None:
+        """Divide the time of each step equally among the candidates that have it."""
+        trees = [list(candidate.node.walk()) for candidate in self.candidates]
+        n_users = Counter(node for tree in trees for node in tree)
+        for times, seconds, n_parts in (
+            (table.fit_time, runner.fit_seconds, 1),
+            (table.score_time, runner.predict_seconds, len(self.tests)),
+        ):
+            totals = [sum(seconds[n] / n_users[n] for n in tree) for tree in trees]
+            times += np.array(totals)[:, None] / n_parts
+
+
+class _CandidateScorer:
+    """Fills a task's table for candidates that take the same input and scorers."""
+
+    def __init__(
+        self, task: ScoreTask, indices: list[int], shared: TaskData, table: ScoreTable
+    ) -> None:
+        self.task, self.indices, self.table = task, indices, table
+        first = task.candidates[indices[0]]
+        self.scorers, self.n_tests = first.scorers, len(task.tests)
+        rows = task.train.positions()
+        columns = rows if first.is_pairwise else None
+        # A step that may write into these rows gets a deep copy of its own.
+        train = shared.data.subset(rows, columns, deep=False)
+        scored = [
+            shared.data.subset(t.positions(), columns, deep=False) for t in task.tests
+        ]
+        # The training set, if it is scored, has the index `n_tests`.
+        scored += [train] * self.scorers.return_train_score
+        self.sets = [EvaluationSet(subset.y, subset.params) for subset in scored]
+        self.data = FoldData(
+            train.X,
+            train.y,
+            {"fit": select_params(first.fit_route, train.params)},
+            [subset.X for subset in scored],
+            self.scorers.methods,
+        )
+
+    def run(self, runner: StepTreeRunner) -> None:
+        """Score predictions where they suffice, and fitted models otherwise."""
+        remaining = self.indices
+        if self.data.methods:
+            remaining = self._fit_and_score(runner, remaining, self.data)
+            runner = replace(runner, use_shared_fits=False)
+        if remaining:
+            self._fit_and_score(
+                runner, remaining, replace(self.data, evaluate=(), methods=())
+            )
+
+    def _fit_and_score(
+        self, runner: StepTreeRunner, indices: list[int], data: FoldData
+    ) -> list[int]:
+        """Return the candidates that have to be fitted again to be scored exactly."""
+        nodes = [self.task.candidates[idx].node for idx in indices]
+        numbers, remaining = [[idx] for idx in indices], []
+        for outcome in runner.fit(nodes, data):
+            outcome = outcome.renumbered(numbers)
+            if isinstance(outcome, Predictions):
+                if inexact := self._score_predictions(outcome):
+                    remaining += inexact
+                    runner.not_shared[
+                        "Rounding could move a score by more than 1e-9"
+                    ] = 1
+            elif isinstance(outcome, FittedCandidate):
+                for idx in outcome.candidates:
+                    self._score_model(idx, outcome.model)
+            elif outcome.in_fit or not data.methods:
+                self._record_failed_fit(outcome)
+            else:
+                # The error may concern only some of the test sets or metrics.
+                remaining += outcome.candidates
+        return remaining
+
+    def _record_failed_fit(self, failed: FailedCandidates) -> None:
+        failure = Failure.of(failed.error, self.scorers.error_score)
+        for idx in failed.candidates:
+            for split_idx in range(self.n_tests):
+                self.table.fit_failures[idx, split_idx] = failure
+
+    def _score_predictions(self, predictions: Predictions) -> list[int]:
+        """Store the scores that are exact enough, and return the other candidates."""
+        start, indices = perf_counter(), np.array(predictions.candidates)
+        model = self.task.candidates[indices[0]].model
+        found = {
+            (set_idx, scorer.name): score_predictions(
+                scorer, predictions, set_idx, targets, model
+            )
+            for set_idx, targets in enumerate(self.sets)
+            for scorer in self.scorers.scorers
+        }
+        is_exact = np.ones(len(indices), dtype=bool)
+        for scores in found.values():
+            # A pooled score has a bound of its own, and may exist where these do not.
+            is_undefined = self.task.keep_predictions & np.isnan(scores.values)
+            is_exact &= is_undefined | is_within_tolerance(
+                scores.values, scores.error_bounds
+            )
+        for (set_idx, name), scores in found.items():
+            is_kept = is_exact.copy()
+            for position, error in scores.errors.items():
+                is_kept[position] = False
+                if is_exact[position] and not self.task.keep_predictions:
+                    failure = Failure.of(error, self.scorers.error_score, name)
+                    self._record_failed_score(indices[position], set_idx, failure)
+            self._store(
+                indices[is_kept],
+                set_idx,
+                name,
+                scores.values[is_kept],
+                scores.error_bounds[is_kept],
+            )
+        if self.task.keep_predictions:
+            self._keep(predictions, np.flatnonzero(is_exact).tolist())
+        self.table.score_time[indices] += (perf_counter() - start) / (
+            len(indices) * self.n_tests
+        )
+        return indices[~is_exact].tolist()
+
+    def _score_model(self, idx: int, model: BaseEstimator) -> None:
+        for set_idx, (X, targets) in enumerate(zip(self.data.evaluate, self.sets)):
+            start, predict = perf_counter(), predictor_for(model, X)
+            scores, failures = score_model(self.scorers, model, X, predict, targets)
+            for name, score in scores.items():
+                self._store([idx], set_idx, name, np.array([score]), np.zeros(1))
+            if self.task.keep_predictions and set_idx < self.n_tests:
+                # If this raises, so did a scorer, whose failure is then recorded.
+                with suppress(Exception):
+                    methods = response_methods_for(model, self.scorers.methods)
+                    values = {m: predict(m).values[0][m] for m in methods}
+                    kept = replace(predict(methods[0]), values=[values])
+                    self.table.predictions[idx, set_idx], failures = kept, []
+            for failure in failures:
+                self._record_failed_score(idx, set_idx, failure)
+            if set_idx < self.n_tests:
+                self.table.score_time[idx, set_idx] += perf_counter() - start
+
+    def _store(
+        self,
+        indices: Sequence[int] | np.ndarray,
+        set_idx: int,
+        name: str,
+        scores: np.ndarray,
+        error_bounds: np.ndarray,
+    ) -> None:
+        arrays = self.table.metric(name)
+        if set_idx < self.n_tests:
+            arrays.test[indices, set_idx] = scores
+            arrays.error_bound[indices, set_idx] = error_bounds
+        else:
+            arrays.train[indices] = scores[:, None]
+
+    def _record_failed_score(self, idx: int, set_idx: int, failure: Failure) -> None:
+        split_idx = set_idx if set_idx < self.n_tests else 0
+        self.table.score_failures.setdefault((int(idx), split_idx), []).append(failure)
+
+    def _keep(self, predictions: Predictions, positions: list[int]) -> None:
+        for position in positions:
+            own = predictions.take([position])
+            for split_idx in range(self.n_tests):
+                bounds = own.error_bounds and [own.error_bounds[split_idx]]
+                self.table.predictions[own.candidates[0], split_idx] = Predictions(
+                    [0], own.classes, [own.values[split_idx]], bounds
+                )

@@ -1,0 +1,90 @@
+"""Building an outer fold's result from its fitted winner and its search."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from .._composites.inputs import may_overwrite_input
+from .._composites.navigation import predicting_step
+from .._diagnostics.base import diagnose
+from .._scoring.predictions import Predictions, predict_once
+from .._utils.indexing import copy_data
+from .._utils.typing import MatrixLike
+from .result import OuterFoldResult
+
+RESPONSE_METHODS = ("predict", "predict_proba", "decision_function")
+
+
+def predictor_for(model: BaseEstimator, X: MatrixLike) -> Callable[[str], Predictions]:
+    """Return a function that predicts on `X` with a method, each method only once."""
+
+    @cache
+    def last_step_and_input() -> tuple[BaseEstimator, MatrixLike]:
+        return predicting_step(model, copy_data(X))
+
+    @cache
+    def predict(method: str) -> Predictions:
+        step, given = last_step_and_input()
+        return predict_once(step, [method], [given], copy=may_overwrite_input(step))
+
+    return predict
+
+
+def describe_winner(
+    model: BaseEstimator, predict: Callable[[str], Predictions]
+) -> OuterFoldResult:
+    """Return a fold's held-out responses and diagnostics. This never raises."""
+    diagnostics, unavailable = diagnose(model)
+    classes, responses = None, {}
+    for method in (name for name in RESPONSE_METHODS if hasattr(model, name)):
+        try:
+            with warnings.catch_warnings():
+                # No scorer may have asked for this method.
+                warnings.simplefilter("ignore")
+                predictions = predict(method)
+            responses[method] = _plain(predictions.values[0][method][0], method)
+            classes = predictions.classes
+        except Exception as error:
+            unavailable[method] = f"{type(error).__name__}: {error}"
+    return OuterFoldResult(
+        classes=classes,
+        responses=responses,
+        diagnostics=diagnostics,
+        unavailable=unavailable,
+    )
+
+
+def _plain(response: Any, method: str) -> np.ndarray | list[np.ndarray]:
+    if isinstance(response, list) and method == "predict_proba":  # one per output
+        return response
+    # A copy, since a view could keep the rows of X alive.
+    return np.array(response.toarray() if hasattr(response, "toarray") else response)
+
+
+def with_search_results(
+    fold: OuterFoldResult, search: BaseEstimator
+) -> OuterFoldResult:
+    """Add the winner and the inner scores of a search that ran its own ``fit``."""
+    if not hasattr(search, "best_params_"):
+        return fold
+    results = dict(getattr(search, "cv_results_", {}))
+    refit = getattr(search, "refit", None)
+    chosen = f"mean_test_{getattr(refit, 'metric', refit)}"
+    columns = [key for key in results if str(key).startswith("mean_test_")]
+    key = chosen if chosen in columns else next(iter(columns), None)
+    score = getattr(search, "best_score_", np.nan)
+    if not hasattr(search, "best_score_") and key and hasattr(search, "best_index_"):
+        score = results[key][search.best_index_]
+    return replace(
+        fold,
+        params=search.best_params_,
+        inner_score=float(score),
+        inner_key=key,
+        inner_results=results,
+        all_rounds=getattr(search, "all_cv_results_", None),
+    )

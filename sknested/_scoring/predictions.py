@@ -1,0 +1,138 @@
+"""What fitted candidates predict. This is the only thing that built-in metrics read."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from .._utils.indexing import copy_data
+from .._utils.typing import MatrixLike
+
+# One response per candidate: an array whose first axis is the candidate, or a list
+# where a response is no array, such as a sparse matrix or one table per output.
+Responses: TypeAlias = np.ndarray | list[Any]
+# For each metric, the methods that it can read, in the order of its preference.
+MethodChoices: TypeAlias = tuple[tuple[str, ...], ...]
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """The responses of some candidates on each evaluation set.
+
+    Attributes
+    ----------
+    candidates : sequence of int
+        The candidates' indices, in the order of the responses.
+
+    classes : ndarray or None
+        ``classes_`` of the fitted models.
+
+    values : sequence of dict
+        For each evaluation set, the responses by method name.
+
+    error_bounds : sequence of dict, or None
+        In the layout of `values`, how far each response may be from that of an
+        independent fit. Bounds broadcast against the responses. A method without a
+        bound is right to the last bit.
+    """
+
+    candidates: Sequence[int]
+    classes: np.ndarray | None
+    values: Sequence[Mapping[str, Responses]]
+    error_bounds: Sequence[Mapping[str, np.ndarray]] | None = None
+
+    def take(self, positions: Sequence[int]) -> "Predictions":
+        """Return the predictions of the candidates at some positions."""
+        chosen = list(positions)
+
+        def select(tables: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+            return [
+                {
+                    method: stack[chosen]
+                    if isinstance(stack, np.ndarray)
+                    else [stack[position] for position in chosen]
+                    for method, stack in table.items()
+                }
+                for table in tables
+            ]
+
+        return Predictions(
+            [self.candidates[position] for position in chosen],
+            self.classes,
+            select(self.values),
+            self.error_bounds and select(self.error_bounds),
+        )
+
+    def renumbered(self, indices: Sequence[Sequence[int]]) -> "Predictions":
+        """Return the same responses with candidate `i` replaced by `indices[i]`."""
+        new = [indices[idx] for idx in self.candidates]
+        candidates = [idx for group in new for idx in group]
+        if len(candidates) == len(new):
+            return replace(self, candidates=candidates)
+        positions = [position for position, group in enumerate(new) for _ in group]
+        return replace(self.take(positions), candidates=candidates)
+
+
+def response_methods_for(
+    estimator: BaseEstimator, choices: MethodChoices
+) -> tuple[str, ...]:
+    """Return the methods through which some metrics would query an estimator.
+
+    Raises ``AttributeError`` if the estimator has none of a metric's methods.
+    """
+    methods = []
+    for options in choices:
+        method = next((name for name in options if hasattr(estimator, name)), None)
+        if method is None:
+            raise AttributeError(
+                f"{type(estimator).__name__} has none of the following attributes: "
+                f"{', '.join(options)}."
+            )
+        methods.append(method)
+    return tuple(dict.fromkeys(methods))
+
+
+def predict_once(
+    model: BaseEstimator,
+    methods: Iterable[str],
+    inputs: Sequence[MatrixLike],
+    *,
+    copy: bool,
+) -> Predictions:
+    """Call each method of a fitted model once on each input, as candidate 0.
+
+    With `copy`, each call gets a copy of the input, which it may overwrite.
+    """
+    values: list[dict[str, Responses]] = [{} for _ in inputs]
+    for method in methods:
+        for table, X in zip(values, inputs):
+            response = getattr(model, method)(copy_data(X) if copy else X)
+            table[method] = (
+                response[None] if type(response) is np.ndarray else [response]
+            )
+    return Predictions([0], getattr(model, "classes_", None), values)
+
+
+def align_classes(
+    response: np.ndarray, known: np.ndarray, classes: np.ndarray, method: str
+) -> np.ndarray:
+    """Return one model's response with a column for each of `classes`.
+
+    The model was fitted on the classes `known`. The others get the probability 0,
+    or the decision NaN.
+    """
+    if len(known) == len(classes) and (known == classes).all():
+        return response
+    if response.ndim == 1:
+        response = np.column_stack([-response, response])
+    if response.shape[1] != len(known):
+        raise ValueError(
+            f"A training set lacked a class, and its {method} has no column per "
+            "class, so the folds cannot be aligned. Use another method."
+        )
+    missing = 0.0 if method == "predict_proba" else np.nan
+    aligned = np.full((len(response), len(classes)), missing)
+    aligned[:, np.searchsorted(classes, known)] = response
+    return aligned

@@ -1,0 +1,178 @@
+"""Computing scores, from predictions or from a fitted model."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from numbers import Number
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
+
+from .._utils.estimators import tags_of
+from .._utils.indexing import copy_data, copy_values
+from .._utils.metadata_routing import select_params
+from .._utils.typing import MatrixLike
+from .batched_metrics import find_batched_metric
+from .evaluation_set import EvaluationSet
+from .predictions import Predictions, Responses
+from .rounding import score_error_bounds
+from .scorers import NamedScorer
+
+
+class NotANumberError(ValueError):
+    """A scorer returned something else than a number. ``error_score`` never applies."""
+
+
+class Scores(NamedTuple):
+    """One metric for several candidates.
+
+    `errors` holds, by position, the exception of each candidate that has no score.
+    """
+
+    values: np.ndarray
+    error_bounds: np.ndarray
+    errors: dict[int, Exception]
+
+
+class StoredResponse:
+    """Stands for a fitted model in a scorer, and returns a stored response."""
+
+    def __init__(
+        self, tags: Tags, classes: np.ndarray | None, method: str, response: Any
+    ) -> None:
+        def respond(X: MatrixLike | None) -> Any:
+            return copy_data(response)
+
+        # Scorers read the method's name to learn what it returns.
+        respond.__name__ = method
+        setattr(self, method, respond)
+        self.tags = tags
+        self.classes_ = classes
+
+    def __sklearn_tags__(self) -> Tags:
+        return self.tags
+
+
+def score_predictions(
+    scorer: NamedScorer,
+    predictions: Predictions,
+    set_idx: int,
+    evaluation_set: EvaluationSet,
+    estimator: BaseEstimator,
+) -> Scores:
+    """Score all candidates of `predictions` on the evaluation set at `set_idx`.
+
+    The scorer must come from ``make_scorer``. `estimator` gives the candidates' tags.
+    """
+    assert scorer.parts is not None
+    available, classes = predictions.values[set_idx], predictions.classes
+    method = next(name for name in scorer.methods if name in available)
+    errors: dict[int, Exception] = {}
+
+    def score(responses: Responses) -> np.ndarray:
+        return _score_responses(
+            scorer, method, responses, classes, evaluation_set, estimator, errors
+        )
+
+    responses = available[method]
+    values = score(responses)
+    bounds = np.zeros(len(values))
+    if predictions.error_bounds and method in predictions.error_bounds[set_idx]:
+        bounds = score_error_bounds(
+            scorer.parts.function,
+            score,
+            values,
+            np.asarray(responses),
+            predictions.error_bounds[set_idx][method],
+            classes,
+            evaluation_set,
+        )
+        # Only an independent fit can tell whether the metric really fails.
+        bounds[list(errors)] = np.inf
+    return Scores(values, bounds, errors)
+
+
+def _score_responses(
+    scorer: NamedScorer,
+    method: str,
+    responses: Responses,
+    classes: np.ndarray | None,
+    evaluation_set: EvaluationSet,
+    estimator: BaseEstimator,
+    errors: dict[int, Exception],
+) -> np.ndarray:
+    """Return one score per response. Failures give NaN, and are added to `errors`."""
+    scores = _batched_scores(scorer, method, responses, classes, evaluation_set)
+    remaining = np.flatnonzero(~np.isfinite(scores)).tolist()
+    tags = tags_of(estimator) if remaining else None
+    # Candidates often predict alike, and scikit-learn's metrics are slow.
+    known: dict[bytes | int, float] = {}
+    for position in remaining:
+        response = responses[position]
+        key = response.tobytes() if isinstance(responses, np.ndarray) else position
+        try:
+            if key not in known:
+                stored = StoredResponse(tags, classes, method, response)
+                known[key] = call_scorer(scorer, stored, None, evaluation_set)[
+                    scorer.name
+                ]
+            scores[position] = known[key]
+        except Exception as error:
+            scores[position], errors[position] = np.nan, error
+    return scores
+
+
+def _batched_scores(
+    scorer: NamedScorer,
+    method: str,
+    responses: Responses,
+    classes: np.ndarray | None,
+    evaluation_set: EvaluationSet,
+) -> np.ndarray:
+    """Return the scores that a batched formula gives, and NaN for the others."""
+    assert scorer.parts is not None
+    metric = find_batched_metric(scorer.parts.function, scorer.parts.keywords)
+    takes_only_weights = set(scorer.route) <= {"sample_weight"}
+    if metric is not None and type(responses) is np.ndarray and takes_only_weights:
+        weights = select_params(scorer.route, evaluation_set.params).get(
+            "sample_weight"
+        )
+        scores = metric(evaluation_set, method, responses, classes, weights)
+        if scores is not None:
+            return scorer.parts.sign * scores
+    return np.full(len(responses), np.nan)
+
+
+def call_scorer(
+    scorer: NamedScorer,
+    model: BaseEstimator | StoredResponse,
+    X: MatrixLike | None,
+    evaluation_set: EvaluationSet,
+) -> dict[str, float]:
+    """Call a scorer on copies of the data, and return its scores by name."""
+    y = copy_data(evaluation_set.y)
+    params = copy_values(select_params(scorer.route, evaluation_set.params))
+    if scorer.replaces_score and scorer.parts:
+        # A scorer would also ask for `classes_`, which `score` does not need.
+        result = scorer.parts.function(y, model.predict(X), **params)  # type: ignore[union-attr]
+    else:
+        data = (copy_data(X),) if y is None else (copy_data(X), y)
+        result = scorer.scorer(model, *data, **params)
+    has_names = isinstance(result, Mapping) and scorer.name == "score"
+    scores = result if has_names else {scorer.name: result}
+    return {name: _as_number(score, scorer) for name, score in scores.items()}
+
+
+def _as_number(score: Any, scorer: NamedScorer) -> float:
+    """Return a scorer's result as a number, which may be wrapped in an array."""
+    if hasattr(score, "item"):
+        with suppress(ValueError):
+            score = score.item()
+    if not isinstance(score, Number):
+        source = scorer.scorer if scorer.name == "score" else scorer.name
+        raise NotANumberError(
+            f"scoring must return a number, got {score!r} ({type(score).__name__}) "
+            f"instead, from {source}."
+        )
+    return score  # type: ignore[return-value]

@@ -1,0 +1,1 @@
+"""Every private scikit-learn name, and every branch on its version."""

@@ -1,0 +1,45 @@
+"""Private names of scorers and metrics."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import xlogy
+from sklearn.metrics import _classification
+from sklearn.metrics._scorer import _PassthroughScorer, _Scorer
+
+
+def is_default_scorer(scorer: Any) -> bool:
+    """Tell whether a scorer merely calls the estimator's ``score``."""
+    return type(scorer) is _PassthroughScorer
+
+
+class ScorerParts(NamedTuple):
+    """The arguments that ``make_scorer`` was called with."""
+
+    function: Callable[..., float]
+    sign: int
+    keywords: dict[str, Any]
+    methods: tuple[str, ...]
+
+
+def scorer_parts(scorer: Any) -> ScorerParts | None:
+    """Return the function, sign, keywords and methods given to ``make_scorer``."""
+    if type(scorer) is not _Scorer:
+        return None
+    methods = scorer._response_method
+    methods = (methods,) if isinstance(methods, str) else tuple(methods)
+    return ScorerParts(scorer._score_func, scorer._sign, scorer._kwargs, methods)
+
+
+def accepts_sample_weight(scorer: Any) -> bool:
+    """Tell whether a search would weight this scorer when routing is off."""
+    if hasattr(scorer, "_accept_sample_weight"):
+        return scorer._accept_sample_weight()
+    return "sample_weight" in inspect.signature(scorer).parameters
+
+
+def logarithm(values: np.ndarray) -> np.ndarray:
+    """Return the logarithm that ``log_loss`` uses; the two differ in the last bit."""
+    return np.log(values) if hasattr(_classification, "_xlogy") else xlogy(1.0, values)

@@ -1,0 +1,100 @@
+"""Private names of the hyperparameter searches."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.model_selection import (
+    GridSearchCV,
+    RandomizedSearchCV,
+    _search_successive_halving,
+)
+from sklearn.model_selection._search import BaseSearchCV
+from sklearn.model_selection._search_successive_halving import (
+    HalvingGridSearchCV,
+    HalvingRandomSearchCV,
+)
+
+from .callbacks import has_callbacks
+
+__all__ = ["BaseSearchCV"]
+
+SEARCH_CONSTRAINTS: dict[str, Any] = GridSearchCV._parameter_constraints
+HALVING_SEARCHES = (HalvingGridSearchCV, HalvingRandomSearchCV)
+_SEARCH_HOOKS = {
+    "_run_search": ["evaluate_candidates"],
+    "_format_results": ["candidate_params", "n_splits", "out", "more_results"],
+    "_select_best_index": ["refit", "refit_metric", "results"],
+}
+
+
+def can_drive(search: Any) -> bool:
+    """Tell whether our scores can be fed through this search's private hooks."""
+    if type(search) not in (GridSearchCV, RandomizedSearchCV, *HALVING_SEARCHES):
+        return False
+    hooks = dict(_SEARCH_HOOKS)
+    if type(search) in HALVING_SEARCHES:
+        hooks["_check_input_parameters"] = ["X", "y", "split_params"]
+    for name, expected in hooks.items():
+        if not hasattr(search, name):
+            return False
+        found = inspect.signature(getattr(search, name)).parameters
+        if [p for p in found if p != "callback_ctx"] != expected:
+            return False
+    return not has_callbacks(search)
+
+
+class _SilentContext:
+    """Stands for the callback context that ``_run_search`` needs from 1.9 on."""
+
+    def __getattr__(self, name: str) -> Callable[..., "_SilentContext"]:
+        return lambda *args, **kwargs: self
+
+
+def prepare_halving_search(search: Any, cv: Any, n_rows: int, y: Any) -> None:
+    """Set the resources of a halving search, as its ``fit`` does first."""
+    search._checked_cv_orig, search._n_samples_orig = cv, n_rows
+    search._check_input_parameters(X=np.empty((n_rows, 0)), y=y, split_params={})
+
+
+def drive_search(search: Any, evaluate: Callable[..., dict], cv: Any) -> None:
+    """Let a search propose its candidates, round by round, to ``evaluate``."""
+    search.n_splits_ = cv.get_n_splits()
+    search._checked_cv_orig = cv
+    try:
+        if "callback_ctx" in inspect.signature(search._run_search).parameters:
+            search._run_search(evaluate, callback_ctx=_SilentContext())
+        else:
+            search._run_search(evaluate)
+    finally:
+        del search._checked_cv_orig
+
+
+def format_results(
+    search: Any, params: list[dict], n_splits: int, cells: list[dict], more: dict
+) -> dict[str, Any]:
+    """Build ``cv_results_`` from one record per candidate and split."""
+    return search._format_results(params, n_splits, cells, more)
+
+
+def select_best_index(search: Any, rule: Any, metric: str, results: dict) -> int:
+    """Pick the winner as the search itself would."""
+    return search._select_best_index(rule, metric, results)
+
+
+def result_attributes(search: Any, results: dict, winner: int) -> dict[str, Any]:
+    """Return the attributes under which a search shows its table and winning row.
+
+    From 1.10 on, ``cv_results_`` of a halving search holds the last round alone.
+    """
+    trim = getattr(_search_successive_halving, "_trim_cv_results_to_last_iter", None)
+    if trim is None or type(search) not in HALVING_SEARCHES:
+        return {"cv_results_": results, "best_index_": winner}
+    every_round = {k: v for k, v in results.items() if k != "rank_test_score"}
+    last_round, row = trim(every_round, winner)
+    return {
+        "all_cv_results_": every_round,
+        "cv_results_": last_round,
+        "best_index_": row,
+    }
