@@ -1,22 +1,26 @@
 """Running tasks under one budget of workers, with results as they arrive."""
 
-import os
-import uuid
+# scikit-learn pickles a function's annotations with each task, so they must be text.
+from __future__ import annotations
+
+import traceback
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from dataclasses import dataclass, field
+from typing import Generic, Protocol, TypeVar, cast
 
 import joblib
 from sklearn.utils.parallel import Parallel, delayed
 
 from .._exceptions import collect_leaks
+from .code_references import Code, code_sent_with, dumps, loads, sends_code
 from .dask import Broadcast, dask_client
+from .warning_counts import WarningCounts, count_warnings, redirect_warnings
 from .warning_log import WarningLog
 
 # With this many tasks per worker, sending them one by one costs more than it evens out.
 _TASKS_WORTH_BATCHING = 100
-
 
 Shared = TypeVar("Shared")
 Shared_contra = TypeVar("Shared_contra", contravariant=True)
@@ -31,118 +35,160 @@ class Task(Protocol[Shared_contra, Result_co]):
         """Do the work, given what all tasks have in common."""
 
 
-class _Reply(NamedTuple):
-    position: int
-    result: Any
-    leaks: list[str]
-    warnings: list[tuple[str, type[Warning], str, int]]
-
-
-_INTERPRETER = uuid.uuid4()
-
-
-def _process() -> tuple[uuid.UUID, int]:
-    return _INTERPRETER, os.getpid()
-
-
-def _execute(
-    position: int, task: Any, shared: Any, caller: Any, is_parallel: bool
-) -> _Reply:
-    with ExitStack() as stack:
-        if is_parallel:
-            # The workers are the whole budget; a model's own n_jobs adds none.
-            stack.enter_context(joblib.parallel_config(backend="sequential"))
-        raised = []
-        if caller != _process():
-            raised = stack.enter_context(warnings.catch_warnings(record=True))
+def _run_task(
+    task: Task[Shared, Result], shared: Shared, counts: WarningCounts
+) -> tuple[Result, list[str]]:
+    """Return a task's result and leak warnings. Other warnings go to `counts`."""
+    with count_warnings(counts), collect_leaks() as leaks:
         # Scores that these concern are NaN, of which the user is told once.
         warnings.filterwarnings("ignore", r"R\^2 score is not well-defined")
         warnings.filterwarnings("ignore", "Only one class is present in y_true")
-        leaks = stack.enter_context(collect_leaks())
-        result = task.run(shared.get() if isinstance(shared, Broadcast) else shared)
-    issued = ((str(w.message), w.category, w.filename, w.lineno) for w in raised)
-    return _Reply(position, result, leaks, list(dict.fromkeys(issued)))
+        return task.run(shared), leaks
+
+
+@dataclass
+class _Reply(Generic[Result]):
+    """What a worker returns: a task's result or its error, and its warnings."""
+
+    task_idx: int
+    result: Result | None = None
+    error: Exception | None = None
+    leaks: list[str] = field(default_factory=list)
+    counts: WarningCounts = field(default_factory=WarningCounts)
+
+
+class WorkerError(Exception):
+    """A task failed. The arguments are the worker's traceback and its reply."""
+
+    def __str__(self) -> str:
+        return f"in a worker:\n{self.args[0]}"
+
+
+def _run_in_worker(
+    task_idx: int,
+    task_and_code: tuple[Task[Shared, Result], list[Code]],
+    shared_and_code: tuple[Shared, list[Code]] | Broadcast[tuple[Shared, list[Code]]],
+) -> _Reply[Result] | bytes:
+    """Run a task, and return its reply, pickled if it may hold the user's code.
+
+    Each object arrives in one tuple with its code, so that they are pickled together.
+    """
+    if isinstance(shared_and_code, Broadcast):
+        shared_and_code = shared_and_code.get()
+    (task, task_code), (shared, shared_code) = task_and_code, shared_and_code
+    reply: _Reply[Result] = _Reply(task_idx)
+    failure = None
+    try:
+        # The workers are the whole budget; a model's own n_jobs adds none.
+        with joblib.parallel_config(backend="sequential"):
+            reply.result, reply.leaks = _run_task(task, shared, reply.counts)
+    except Exception as error:
+        reply.error, failure = error, traceback.format_exc()
+    code = shared_code + task_code
+    message = dumps(reply, code) if code else reply
+    if failure is not None:
+        # Raised, so that joblib stops the other tasks.
+        raise WorkerError(failure, message)
+    return message
 
 
 class Workers(Generic[Shared]):
     """Calls ``task.run(shared)`` for each task. Use it as a context manager.
 
-    Warnings from other processes are issued again in this one. `leaks` lists the
-    leak warnings of all finished tasks.
+    When the block ends, each distinct warning of the tasks is shown once, with its
+    count. Leak warnings go to `log` at once, and are listed in `leaks`. `count` is the
+    number of workers. Results and errors hold the caller's own classes and functions.
     """
 
     def __init__(
         self,
         shared: Shared,
-        notes: WarningLog,
+        log: WarningLog,
         n_jobs: int | None,
         pre_dispatch: int | str = "2*n_jobs",
     ) -> None:
-        self.local, self.notes = shared, notes
-        self.shared: Shared | Broadcast = shared
-        self.options = {"n_jobs": n_jobs, "pre_dispatch": pre_dispatch}
-        self.backend = joblib.parallel.get_active_backend()[0]
-        self.count = joblib.effective_n_jobs(Parallel(n_jobs).n_jobs)
+        self.count: int = joblib.effective_n_jobs(Parallel(n_jobs).n_jobs)
         self.leaks: list[str] = []
-        self._issued: set[tuple] = set()
+        self._shared, self._log = shared, log
+        self._options = {"n_jobs": n_jobs, "pre_dispatch": pre_dispatch}
+        self._backend = joblib.parallel.get_active_backend()[0]
+        self._counts = WarningCounts()
         self._cleanup = ExitStack()
 
-    def __enter__(self) -> "Workers":
-        client = dask_client(self.backend)
-        if client is not None and self.count > 1:
-            self.shared = self._cleanup.enter_context(
-                Broadcast.send(self.shared, client)
-            )
+    def __enter__(self) -> Workers[Shared]:
+        if self.count > 1:
+            self._shared_code = self._code_in(self._shared)
+            pair = self._shared, self._shared_code
+            self._sent: tuple | Broadcast[tuple] = pair
+            if (client := dask_client(self._backend)) is not None:
+                self._sent = self._cleanup.enter_context(Broadcast.send(pair, client))
+            self._cleanup.enter_context(redirect_warnings())
         return self
 
     def __exit__(self, *exception: object) -> None:
         self._cleanup.close()
+        self._counts.show()
 
     def run(
         self, tasks: Sequence[Task[Shared, Result]]
     ) -> Iterator[tuple[int, Result]]:
-        """Yield each task's position and result, in the order of finishing."""
-        if not tasks:
-            return
-        streams = self.count == 1 or self.backend.supports_return_generator
-        parallel = Parallel(
-            **self.options,
-            return_as="generator_unordered" if streams else "list",
-            batch_size="auto" if len(tasks) > _TASKS_WORTH_BATCHING * self.count else 1,
-        )
-        replies = parallel(
-            delayed(_execute)(position, task, self.shared, _process(), self.count > 1)
-            for position, task in enumerate(tasks)
-        )
-        self._cleanup.callback(_cancel, replies)
-        for reply in replies:
-            yield reply.position, self._receive(reply)
+        """Yield each task's index and result, in the order of finishing."""
+        if self.count == 1 or not tasks:
+            return ((idx, self.run_here(task)) for idx, task in enumerate(tasks))
+        return self._run_in_parallel(tasks)
 
     def run_here(self, task: Task[Shared, Result]) -> Result:
         """Return the result of a task that is run in the calling process."""
-        return self._receive(_execute(0, task, self.local, _process(), False))
+        result, leaks = _run_task(task, self._shared, self._counts)
+        self._add_leaks(leaks)
+        return result
 
-    def _receive(self, reply: _Reply) -> Any:
-        self.leaks += [leak for leak in reply.leaks if leak not in self.leaks]
-        self.notes.add_leaks(reply.leaks)
-        for issued in reply.warnings:
-            if issued not in self._issued:
-                self._issued.add(issued)
-                _reissue(*issued)
-        return reply.result
+    def _run_in_parallel(
+        self, tasks: Sequence[Task[Shared, Result]]
+    ) -> Iterator[tuple[int, Result]]:
+        streams = self._backend.supports_return_generator
+        parallel = Parallel(
+            **self._options,
+            return_as="generator_unordered" if streams else "list",
+            batch_size="auto" if len(tasks) > _TASKS_WORTH_BATCHING * self.count else 1,
+        )
+        code = self._code_in(tasks)
+        try:
+            messages = parallel(
+                delayed(_run_in_worker)(task_idx, (task, code), self._sent)
+                for task_idx, task in enumerate(tasks)
+            )
+            self._cleanup.callback(_cancel, messages)
+            for message in messages:
+                reply = self._receive(message, code)
+                yield reply.task_idx, cast(Result, reply.result)
+            return
+        except WorkerError as failure:
+            error = cast(Exception, self._receive(failure.args[1], code).error)
+            if error.__traceback__ is None:  # lost on the way from another process
+                error.__cause__ = WorkerError(failure.args[0])
+        raise error
+
+    def _code_in(self, value: object) -> list[Code]:
+        return code_sent_with(value) if sends_code(self._backend) else []
+
+    def _receive(self, message: _Reply | bytes, task_code: list[Code]) -> _Reply:
+        """Return a worker's reply, and take over its warnings."""
+        if isinstance(message, bytes):
+            message = cast(_Reply, loads(message, self._shared_code + task_code))
+        self._counts.update(message.counts)
+        self._add_leaks(message.leaks)
+        return message
+
+    def _add_leaks(self, leaks: list[str]) -> None:
+        self.leaks += [leak for leak in leaks if leak not in self.leaks]
+        self._log.add_leaks(leaks)
 
 
-def _reissue(text: str, category: type[Warning], filename: str, line: int) -> None:
-    try:
-        warning = category(text)
-    except TypeError:  # a class with arguments of its own
-        warning = UserWarning(f"{category.__name__}: {text}")
-    warnings.warn_explicit(warning, type(warning), filename, line)
-
-
-def _cancel(replies: Any) -> None:
-    with warnings.catch_warnings():
-        # joblib remarks on unused results, which would bury the actual error.
-        warnings.simplefilter("ignore")
-        if hasattr(replies, "close"):
-            replies.close()
+def _cancel(messages: Iterable[_Reply | bytes]) -> None:
+    """Stop the tasks that joblib has not finished."""
+    if isinstance(messages, Generator):
+        with warnings.catch_warnings():
+            # joblib remarks on unused results, which would bury the actual error.
+            warnings.simplefilter("ignore")
+            messages.close()

@@ -1,0 +1,288 @@
+"""Warnings, errors and the user's code, on their way back from tasks."""
+
+import os
+import pickle
+import threading
+import warnings
+from contextlib import contextmanager
+from dataclasses import dataclass
+from enum import Enum
+
+import joblib
+import numpy as np
+import pytest
+from helpers import assert_same_search, regression
+from scipy import sparse
+from sklearn import config_context, get_config
+from sklearn.exceptions import ConvergenceWarning, InconsistentVersionWarning
+from sklearn.linear_model import Lasso
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.svm import SVR
+
+from sknested import NestedSearchCV
+from sknested._utils.parallel import Workers
+from sknested._utils.warning_log import WarningLog
+
+X, y = regression()
+pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+
+
+@dataclass
+class Call:
+    function: object
+
+    def run(self, shared):
+        return self.function()
+
+
+def run(functions, n_jobs=1):
+    with Workers(None, WarningLog(), n_jobs) as workers:
+        return dict(workers.run([Call(function) for function in functions]))
+
+
+@contextmanager
+def shown(action="default"):
+    with warnings.catch_warnings(record=True) as raised:
+        warnings.simplefilter(action)
+        warnings.filterwarnings("ignore", ".*fork", DeprecationWarning)
+        yield raised
+
+
+def texts(raised):
+    return [str(warning.message) for warning in raised]
+
+
+def warn_twice():
+    for _ in range(2):
+        warnings.warn("slow", ConvergenceWarning, stacklevel=1)
+
+
+@pytest.fixture(
+    params=[
+        "sequential",
+        pytest.param("loky", marks=pytest.mark.slow),
+        pytest.param("multiprocessing", marks=pytest.mark.slow),
+    ]
+)
+def backend(request):
+    with joblib.parallel_config(backend=request.param):
+        yield request.param
+
+
+@pytest.mark.parametrize("action", ["default", "always", "once", "module"])
+def test_each_warning_is_shown_once_with_its_count(backend, action):
+    with shown(action) as raised:
+        before = list(warnings.filters), warnings.showwarning
+        with Workers(None, WarningLog(), 2) as workers:
+            list(workers.run([Call(warn_twice)] * 3))
+            workers.run_here(Call(warn_twice))
+            workers.run_here(Call(lambda: warnings.warn("other", stacklevel=1)))
+        assert (warnings.filters, warnings.showwarning) == before
+    assert texts(raised) == ["slow [given 8 times]", "other"]
+    first = raised[0]
+    assert type(first.message) is first.category is ConvergenceWarning
+    assert first.filename == __file__
+    assert first.lineno == warn_twice.__code__.co_firstlineno + 2
+
+
+def test_a_thread_goes_on_counting_after_another_has_finished():
+    both_started, first_arrived = threading.Barrier(2), threading.Event()
+
+    def late():
+        both_started.wait(60)
+        first_arrived.wait(60)
+        warnings.warn("slow", stacklevel=1)
+
+    def early():
+        both_started.wait(60)
+        warnings.warn("slow", stacklevel=2)
+
+    with (
+        shown("always") as raised,
+        joblib.parallel_config(backend="threading"),
+        Workers(None, WarningLog(), 2) as workers,
+    ):
+        for _ in workers.run([Call(early), Call(late)]):
+            if not first_arrived.is_set():
+                warnings.warn("ours", stacklevel=1)
+            assert texts(raised) == ["ours"]
+            first_arrived.set()
+    assert texts(raised) == ["ours", "slow [given 2 times]"]
+
+
+def test_threads_that_a_task_starts_are_counted():
+    def in_thread():
+        thread = threading.Thread(target=warn_twice)
+        thread.start()
+        thread.join()
+
+    with shown() as raised:
+        run([in_thread] * 2)
+    assert texts(raised) == ["slow [given 4 times]"]
+
+
+def test_filters_act_inside_the_tasks(backend):
+    with shown("ignore") as raised:
+        run([warn_twice] * 2, 2)
+    assert not raised
+    with shown("error"), pytest.raises(ConvergenceWarning, match=r"^slow$"):
+        run([warn_twice] * 2, 2)
+    with shown("error") as raised:
+        warnings.filterwarnings("default", module=__name__)
+        run([warn_twice] * 2, 2)
+    assert texts(raised) == ["slow [given 4 times]"]
+
+
+def warn_and_fail():
+    warn_twice()
+    raise KeyError("failed")
+
+
+def test_an_error_keeps_its_warnings_and_its_traceback(backend):
+    with shown() as raised, pytest.raises(KeyError, match="failed") as error:
+        run([warn_and_fail], 2)
+    assert texts(raised) == ["slow [given 2 times]"]
+    assert "warn_and_fail" in str(error.getrepr(style="native"))
+
+
+def run_two_and_warn():
+    run([warn_twice] * 2, 2)
+    warn_twice()
+
+
+def test_nested_counts_add_up(backend):
+    with shown() as raised:
+        run([run_two_and_warn] * 3, 2)
+    assert texts(raised) == ["slow [given 18 times]"]
+
+
+def test_a_task_can_record_the_warnings_of_its_own_workers():
+    def record():
+        with shown() as raised:
+            run([warn_twice])
+        return texts(raised)
+
+    assert run([record]) == {0: ["slow [given 2 times]"]}
+
+
+def test_category_that_takes_no_text():
+    warning = InconsistentVersionWarning(
+        estimator_name="SVC",
+        current_sklearn_version="2",
+        original_sklearn_version="1",
+    )
+    with pytest.warns(InconsistentVersionWarning, match="(?s)SVC from.*2 times"):
+        run([lambda: warnings.warn(warning, stacklevel=1)] * 2)
+
+
+class OwnSearch(GridSearchCV):
+    pass
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", [GridSearchCV, OwnSearch])
+def test_results_hold_the_callers_own_code(kind):
+    class Mode(Enum):
+        PLAIN, ROBUST = 1, 2
+
+    class Note(UserWarning):
+        def describe(self): ...
+
+    class Helper:
+        def describe(self): ...
+
+    class Model(Lasso):
+        def fit(self, X, y):
+            self.helper_, self.mode_, self.pid_ = Helper(), Mode.PLAIN, os.getpid()
+            warnings.warn("noted", Note, stacklevel=1)
+            return super().fit(X, y)
+
+    methods = Model.fit, Helper.describe, Note.describe
+    functions = [lambda X: X, lambda X: X**2]
+    inner = kind(
+        make_pipeline(FunctionTransformer(), Model()),
+        {"functiontransformer__func": functions},
+        cv=2,
+    )
+    with pytest.warns(Note, match="noted .given"):
+        search = NestedSearchCV(inner, return_estimator=True, n_jobs=2).fit(X, y)
+    assert (Model.fit, Helper.describe, Note.describe) == methods
+    for fitted in search.outer_results_["estimator"]:
+        step, model = fitted.best_estimator_
+        assert model.pid_ != os.getpid() and model.mode_ is Mode.PLAIN
+        assert type(model.helper_) is Helper and step.func in functions
+    for params in search.best_params_per_fold_:
+        assert params["functiontransformer__func"] in functions
+
+
+@pytest.mark.slow
+def test_errors_and_shared_objects_hold_the_callers_own_code():
+    class Refusal(Exception):
+        def describe(self): ...
+
+    class Refuse:
+        def run(self, shared):
+            raise Refusal(shared)
+
+    method, shared = Refusal.describe, lambda: None
+    with Workers(shared, WarningLog(), 2) as workers, pytest.raises(Refusal) as error:
+        list(workers.run([Refuse()]))
+    assert Refusal.describe is method and error.value.args == (shared,)
+
+
+@pytest.mark.slow
+def test_unpicklable_task_is_reported_by_joblib():
+    with pytest.raises(pickle.PicklingError):
+        run([threading.Lock().acquire], 2)
+
+
+@pytest.mark.parametrize("n_jobs", [None, 1])
+def test_backend_without_generators_and_one_worker(n_jobs):
+    search = NestedSearchCV(Lasso(), {"alpha": [1, 2]}, cv=2, n_jobs=n_jobs)
+    with joblib.parallel_config(backend="multiprocessing"):
+        search.fit(X, y)
+    assert_same_search(
+        search, NestedSearchCV(Lasso(), {"alpha": [1, 2]}, cv=2).fit(X, y)
+    )
+
+
+def with_unsorted_indices(X):
+    matrix = sparse.csr_matrix(X[:, ::-1])
+    return sparse.csr_matrix(
+        (matrix.data, X.shape[1] - 1 - matrix.indices, matrix.indptr)
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", [GridSearchCV, OwnSearch])
+@pytest.mark.parametrize("container", [np.array, with_unsorted_indices, "frame"])
+def test_estimators_may_write_to_data_that_workers_map_read_only(kind, container):
+    if container == "frame":
+        container = pytest.importorskip("pandas").DataFrame
+    model = make_pipeline(StandardScaler(copy=False, with_mean=False), SVR())
+    inner = kind(model, {"svr__C": [1, 10]}, cv=2, error_score="raise")
+    with joblib.parallel_config(backend="loky", max_nbytes=1):
+        search = NestedSearchCV(inner, n_jobs=2).fit(container(X), y)
+    assert_same_search(search, NestedSearchCV(inner).fit(container(X), y))
+
+
+class ReportsItsSetting(Lasso):
+    def fit(self, X, y):
+        self.pid_ = os.getpid()
+        self.setting_ = joblib.effective_n_jobs(2), get_config()["working_memory"]
+        return super().fit(X, y)
+
+
+@pytest.mark.slow
+def test_workers_get_the_configuration_and_no_workers_of_their_own():
+    search = NestedSearchCV(
+        ReportsItsSetting(), {"alpha": [1, 2]}, cv=2, n_jobs=2, return_estimator=True
+    )
+    with config_context(working_memory=77):
+        search.fit(X, y)
+    assert search.best_estimator_.pid_ == os.getpid()
+    for fitted in search.outer_results_["estimator"]:
+        model = fitted.best_estimator_
+        assert model.pid_ != os.getpid() and model.setting_ == (1, 77)
