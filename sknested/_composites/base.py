@@ -2,19 +2,21 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, TypeAlias
+from functools import partial
+from typing import Literal, NamedTuple, TypeAlias
 
 from sklearn.base import BaseEstimator
 
 from .._scoring.predictions import Predictions
 from .._shared_fits.base import CannotShare, FittedCandidate, FoldData
+from .._utils.indexing import ColumnKey
 from .._utils.metadata_routing import ParamMapping
 from .._utils.typing import MatrixLike
 
 # The name of the metadata that ranks the rows by time, if the splits are time-ordered.
 TIME_ORDER = "time order"
 
-# Gets a step's full name, the fitted step, its training input, and its output or None.
+# Gets a step's name, the fitted step, its training input, and its output or None.
 StepCheck: TypeAlias = Callable[
     [str, BaseEstimator, MatrixLike, MatrixLike | None], None
 ]
@@ -25,6 +27,19 @@ class Child(NamedTuple):
 
     name: str
     estimator: BaseEstimator
+
+
+class FittedChild(NamedTuple):
+    """A fitted estimator through which a composite passes `X`.
+
+    `columns` are those of the composite's input that it gets, or None for all.
+    `outputs` are those of the composite's output that it makes, if these are stored.
+    """
+
+    name: str
+    estimator: BaseEstimator
+    columns: ColumnKey | None = None
+    outputs: slice | None = None
 
 
 @dataclass(eq=False)
@@ -57,7 +72,8 @@ class StepNode:
         The nodes of `adapter.children`.
 
     check : callable or None
-        To be called once, when the estimator has been fitted as a whole.
+        To be called once, when the estimator has been fitted as a whole. It knows the
+        step's name, so the name to pass is empty.
     """
 
     name: str
@@ -101,15 +117,79 @@ FitChildren: TypeAlias = Callable[[Sequence[StepNode], FoldData], Iterator[Outco
 class CompositeAdapter:
     """All that is known about the inside of one kind of composite estimator.
 
-    A subclass is listed in ``registry.py``. Only `children` is required.
+    A subclass is listed in ``registry.py``. With `children` and `fitted_children`, the
+    leak checks and feature tracing see through the composite and its subclasses. With
+    `can_share` and `fit`, candidates share work inside it.
+
+    Attributes
+    ----------
+    layout : {"wrapper", "sequence", "branches"}
+        How `X` flows. In a wrapper every child gets `X`, and the result is made from
+        theirs. In a sequence each child gets the output of the one before. Branches
+        get columns of `X`, and their outputs are put side by side.
+
+    fits_clones : bool
+        Whether ``fit`` fits clones, and so never the objects in the parameters.
+
+    keeps_fitted_children : bool
+        Whether the children stay fitted through ``clone``.
+
+    output_params : tuple of str
+        The composite's parameters that change neither a child nor its input.
+        Candidates that differ in them share their children.
     """
 
-    # Whether ``fit`` fits clones, and so never the objects in the parameters.
+    layout: Literal["wrapper", "sequence", "branches"] = "wrapper"
     fits_clones = True
+    keeps_fitted_children = False
+    output_params: tuple[str, ...] = ()
 
     def children(self, estimator: BaseEstimator) -> list[Child]:
-        """Return the estimators inside an unfitted composite."""
+        """Return the estimators that are fitted on `X` or on something made from it."""
         raise NotImplementedError
+
+    def fitted_children(self, model: BaseEstimator) -> list[FittedChild]:
+        """Return the estimators that a fitted composite transforms or predicts with."""
+        raise NotImplementedError
+
+    def overwrites_input(self, estimator: BaseEstimator) -> bool:
+        """Tell whether the composite, apart from its children, could alter `X` or `y`."""
+        return True
+
+    def keyword_for_child(self, child_name: str, keyword: str) -> str | None:
+        """Return the keyword that ``fit`` passes to a child as `keyword`, if any.
+
+        This is asked only while metadata routing is off.
+        """
+        return None
+
+    # Leak checks
+
+    def part_name(self, name: str, child_name: str) -> str:
+        """Return the name by which a child is reported and trusted.
+
+        `name` is the composite's. The children of a wrapper go by the wrapper's name.
+        """
+        return name if self.layout == "wrapper" else _joined(name, child_name)
+
+    def trusted_parts(self, estimator: BaseEstimator) -> list[str]:
+        """Return the names, at any depth inside, that need no check for leaks."""
+        return []
+
+    def check_unfitted(
+        self, estimator: BaseEstimator, route: ParamMapping
+    ) -> StepCheck | None:
+        """Raise for faults that no fit is needed to find, given the metadata's names.
+
+        Return a check for the fitted children, if the composite would run one.
+        """
+        return None
+
+    def check_for_child(
+        self, check: StepCheck | None, child_name: str
+    ) -> StepCheck | None:
+        """Return the composite's check, for names that are relative to one child."""
+        return check and partial(_check_within, check, self.part_name("", child_name))
 
     # Sharing work among candidates
 
@@ -131,19 +211,6 @@ class CompositeAdapter:
         """Return a parameter's name, starting with that of the child it belongs to."""
         return parameter
 
-    def check_unfitted(
-        self, estimator: BaseEstimator, route: ParamMapping
-    ) -> StepCheck | None:
-        """Raise for faults that no fit is needed to find, given the metadata's names.
-
-        Return a check for the fitted children, if the composite would run one.
-        """
-        return None
-
-    def trusted_parts(self, estimator: BaseEstimator) -> list[str]:
-        """Return the names, at any depth inside, that need no check for leaks."""
-        return []
-
     # Predicting and scoring
 
     def scored_child(
@@ -162,6 +229,22 @@ class CompositeAdapter:
         """Return what ``fit`` needs to split rows as the search does.
 
         The keys are keywords of ``fit``, and the values ``"groups"`` or `TIME_ORDER`.
-        Each is passed if the search has it.
+        Each is passed if the search has it. What the children need is added by
+        ``navigation.split_metadata``.
         """
         return {}
+
+
+def _joined(outer: str, inner: str) -> str:
+    return f"{outer}__{inner}" if outer and inner else outer or inner
+
+
+def _check_within(
+    check: StepCheck,
+    outer: str,
+    name: str,
+    step: BaseEstimator,
+    X: MatrixLike,
+    output: MatrixLike | None,
+) -> None:
+    check(_joined(outer, name), step, X, output)

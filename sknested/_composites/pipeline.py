@@ -26,6 +26,7 @@ T = TypeVar("T")
 class PipelineAdapter(CompositeAdapter):
     """Fits the steps depth first, so that only one branch's data is held at a time."""
 
+    layout = "sequence"
     fits_clones = False
 
     def children(self, estimator: Pipeline) -> list[Child]:

@@ -1,13 +1,16 @@
 """Slicing and copying data without changing its container."""
 
 import copy
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
 from .fixes.estimators import num_samples, safe_indexing
+
+# What selects columns in a ``ColumnTransformer``: names, positions or a mask.
+ColumnKey: TypeAlias = str | int | slice | Sequence[str | int] | np.ndarray
 
 _ATOMS = (str, bytes, int, float, np.number, type(None))
 _OBJECT = np.dtype(object)
