@@ -1,7 +1,6 @@
 """Turning a finished run into ``outer_results_`` and the result behind the report."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -9,10 +8,12 @@ from sklearn.base import BaseEstimator
 from .._results.data import describe_data
 from .._results.description import describe_run
 from .._results.result import NestedCVResult
-from .._scoring.metric_info import MetricInfo, metric_info_of
+from .._scoring.metric_info import MetricInfo, built_in_name, metric_info_of
 from .._scoring.scorers import NamedScorer, Scorers
 from .._utils.estimators import is_search, representative, tags_of
-from .._utils.typing import ErrorScore, Params
+from .._utils.indexing import copy_data, count_rows
+from .._utils.typing import CVResults, ErrorScore, Params
+from .candidates import explicit_scorers
 from .context import FitContext
 from .nested_cv import NestedRun
 from .outer_fold import FoldOutcome
@@ -44,7 +45,10 @@ def build_result(run: NestedRun) -> NestedCVResult:
         estimator_type=tags_of(context.kinds[0]).estimator_type,
         notes=list(context.log.messages),
         time_order=context.splits.time_order,
-        pooled=run.pooled,
+        # A scorer that returns several metrics has no key of its own.
+        pooled=tuple(name for name in run.pooled if name in names),
+        pool=context.options.pool,
+        **_fields_of_scorers(context, weight_names[:1]),
         description=describe_run(
             context.search, context.splits, data, context.options.share_folds
         ),
@@ -60,17 +64,35 @@ def build_result(run: NestedRun) -> NestedCVResult:
     return replace(result, families=families)
 
 
-def _fields_of_folds(folds: list[FoldOutcome], context: FitContext) -> dict[str, Any]:
+def _fields_of_folds(folds: list[FoldOutcome], context: FitContext) -> Params:
     tests, error_score = (
         [fold.test_scores for fold in folds],
         context.options.error_score,
     )
     return {
+        "pooled_scores": {},
         "folds": [outcome.fold for outcome in folds],
         "scores": {
             n: _column(tests, n, error_score) for n in _metric_names(folds, context)
         },
     }
+
+
+def _fields_of_scorers(context: FitContext, weight_names: list[str]) -> Params:
+    """Return what is needed to apply the outer scorers to the stored predictions."""
+    scorers, routes = {}, {}
+    for scorer in explicit_scorers(context.outer_scorers, context.kinds[0]).scorers:
+        if scorer.parts is not None:
+            routes[scorer.name] = scorer.route
+            if built_in_name(scorer.parts) is None:
+                scorers[scorer.name] = tuple(scorer.parts)
+    requested = {name for route in routes.values() for name in route.values()}
+    metadata = {
+        name: value if count_rows(value) is None else copy_data(value)
+        for name, value in context.data.params.items()
+        if name in requested and name not in weight_names
+    }
+    return {"scorers": scorers, "routes": routes, "metadata": metadata}
 
 
 def _column(
@@ -119,10 +141,10 @@ def _picking_metric(context: FitContext, names: list[str]) -> str | None:
 
 def outer_results(
     run: NestedRun, result: NestedCVResult, return_indices: bool
-) -> dict[str, Any]:
+) -> CVResults:
     """Return the results by outer fold, under the keys of ``cross_validate``."""
     outcomes, splits, options = run.folds, result.splits, run.context.options
-    results: dict[str, Any] = {
+    results: CVResults = {
         "fit_time": np.array([outcome.fit_time for outcome in outcomes]),
         "score_time": np.array([outcome.score_time for outcome in outcomes]),
     }

@@ -1,21 +1,27 @@
 """Comparing nested searches that share their outer splits."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
+from functools import cache
 from itertools import combinations
 from numbers import Real
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from .._exceptions import warn
 from .._model_selection.split_checks import encode
 from .._results.result import NestedCVResult
 from .._scoring.metric_info import MetricInfo
 from .._statistics.comparison import holm, paired_comparison
-from .._statistics.intervals import UndefinedError
+from .._statistics.intervals import StandardError, UndefinedError, corrected_error
+from .._statistics.jackknife import jackknife_error
 from .._utils.estimators import last_step
+from .._utils.typing import Scorer
+from .metrics import CLINICAL_METRICS
+from .pooling import units_of
 from .report import NestedReport
-from .uncertainty import check_confidence
+from .uncertainty import OuterScore, check_confidence, jackknife_of, outer_score
 
 _SYMMETRIC_METRICS = ("matthews_corrcoef", "neg_brier_score", "neg_log_loss")
 _FIGURES = (
@@ -39,25 +45,28 @@ class Comparison(dict):
 
 
 def compare(
-    searches: Mapping[Any, Any],
+    searches: Mapping[Any, BaseEstimator | NestedReport],
     *,
-    metric: str | None = None,
+    metric: str | Scorer | None = None,
     rope: float = 0.0,
     confidence: float = 0.95,
 ) -> dict[str, np.ndarray]:
-    """Compare every pair of nested searches, fold by fold.
+    """Compare every pair of nested searches on their shared outer splits.
 
-    The test is the corrected t test of Nadeau and Bengio, and the probabilities
-    are the posterior of Benavoli et al.
+    Means over folds get the corrected t test of Nadeau and Bengio, and pooled
+    scores a t test on twice the jackknife variance of their difference. The
+    probabilities are the posterior of Benavoli et al.
 
     Parameters
     ----------
     searches : dict
-        Two or more fitted `NestedSearchCV` or `NestedReport` objects, by name.
-        They must have the same outer splits and targets.
+        Two or more fitted `NestedSearchCV` or `NestedReport` objects, by name, such
+        as those of ``family_reports()``. They must have the same outer splits and
+        targets.
 
-    metric : str, default=None
-        An outer metric of all of them; by default that of ``nested_score_``.
+    metric : str or scorer, default=None
+        An outer metric, or any other that the stored predictions can serve. By
+        default that of ``nested_score_``.
 
     rope : float, default=0.0
         Differences within plus or minus this count as practically none.
@@ -95,36 +104,47 @@ def compare(
         raise ValueError(
             "compare needs a dict of two or more fitted searches, by name."
         )
-    records = {name: _record_of(name, search) for name, search in searches.items()}
-    keys = {name: record.key_of(metric) for name, record in records.items()}
-    _check_comparable(records, keys)
-    pairs, rows = list(combinations(records, 2)), []
+    results = {name: _result_of(name, search) for name, search in searches.items()}
+    scores = {name: outer_score(result, metric) for name, result in results.items()}
+    _check_comparable(results, scores)
+    pairs, rows = list(combinations(results, 2)), []
+    # A report from cross_validate does not know the groups that the others have.
+    units = units_of(max(results.values(), key=lambda r: r.groups is not None))
+
+    @cache
+    def left_out(name: Hashable) -> list[np.ndarray]:
+        return jackknife_of(results[name], metric, scores[name], units)[2]
+
     for first, second in pairs:
-        differences = (
-            records[first].scores[keys[first]] - records[second].scores[keys[second]]
-        )
-        row = {"difference": differences.mean()}
+        ours, theirs = scores[first], scores[second]
+        row = {"difference": ours.estimate - theirs.estimate}
         try:
-            row |= paired_comparison(
-                differences, records[first].layout.ratio, rope, confidence
-            )
+            if ours.by_fold is None or theirs.by_fold is None:
+                gaps = [a - b for a, b in zip(left_out(first), left_out(second))]
+                error = jackknife_error(gaps)
+            else:
+                differences = ours.by_fold - theirs.by_fold
+                row["difference"] = differences.mean()
+                value = corrected_error(differences, results[first].layout.ratio)
+                error = StandardError(value, len(differences) - 1)
+            row |= paired_comparison(row["difference"], error, rope, confidence)
         except UndefinedError as reason:
             warn(
                 f"The difference of {first!r} and {second!r} has no interval: {reason}."
             )
             # Identical scores are no evidence at all of a difference.
-            row["pvalue"] = np.nan if differences.any() else 1.0
+            row["pvalue"] = 1.0 if row["difference"] == 0 else np.nan
         rows.append(row)
     firsts, seconds = (np.fromiter(names, object) for names in zip(*pairs))
-    result = Comparison(first=firsts, second=seconds)
-    result.update({f: np.array([row.get(f, np.nan) for row in rows]) for f in _FIGURES})
-    result["pvalue_holm"] = holm(result["pvalue"])
-    result.metric = records[firsts[0]].label(keys[firsts[0]])
-    result.rope, result.confidence = rope, confidence
-    return result
+    columns = Comparison(first=firsts, second=seconds)
+    columns.update({f: np.array([r.get(f, np.nan) for r in rows]) for f in _FIGURES})
+    columns["pvalue_holm"] = holm(columns["pvalue"])
+    columns.metric = scores[firsts[0]].name
+    columns.rope, columns.confidence = rope, confidence
+    return columns
 
 
-def _record_of(name: Any, search: Any) -> NestedCVResult:
+def _result_of(name: Hashable, search: BaseEstimator | NestedReport) -> NestedCVResult:
     search = last_step(search)
     report = search.report() if hasattr(search, "report") else search
     if not isinstance(report, NestedReport):
@@ -135,31 +155,46 @@ def _record_of(name: Any, search: Any) -> NestedCVResult:
     return report._record
 
 
-def _check_comparable(records: dict[Any, NestedCVResult], keys: dict[Any, str]) -> None:
-    (first, reference), *others = records.items()
-    for name, record in others:
-        if record.splits != reference.splits:
+def _check_comparable(
+    results: dict[Hashable, NestedCVResult], scores: dict[Hashable, OuterScore]
+) -> None:
+    """Raise unless all searches have the same splits, targets, weights and metric."""
+    (first, reference), *others = results.items()
+    for name, result in others:
+        if result.splits != reference.splits:
             raise ValueError(
                 f"{first!r} and {name!r} have different outer splits, so their scores "
                 "cannot be paired. Give both the same outer_cv, with a fixed "
                 "random_state if it shuffles."
             )
-        ours, theirs = reference.metrics[keys[first]], record.metrics[keys[name]]
-        if not _same_targets(reference, record, ours):
+        ours, theirs = scores[first].info, scores[name].info
+        if not _same_targets(reference, result, ours):
             raise ValueError(
                 f"{first!r} and {name!r} were fitted on different targets. Pass both "
                 "the same y."
             )
-        if not _same_values(reference.sample_weight, record.sample_weight):
+        if not _same_values(reference.sample_weight, result.sample_weight):
             raise ValueError(
                 f"The scores of {first!r} and {name!r} are weighted differently. Give "
                 "the scorers of both the same sample_weight."
             )
-        if ours.label != theirs.label:
+        is_same_name = scores[first].name == scores[name].name
+        if ours.label != theirs.label and not (
+            is_same_name and scores[name].name in CLINICAL_METRICS
+        ):
             raise ValueError(
                 f"{first!r} reports {ours.label}, but {name!r} reports {theirs.label}. "
-                "Pass metric= to name one that both have, or give both the same "
-                "scoring."
+                "Pass metric= to compare them on one metric."
+            )
+        if _positive_rank(reference, ours) != _positive_rank(result, theirs):
+            raise ValueError(
+                f"{first!r} and {name!r} take different classes as the positive one. "
+                "Pass metric= a scorer from make_scorer with pos_label."
+            )
+        if (scores[first].by_fold is None) != (scores[name].by_fold is None):
+            raise ValueError(
+                f"Of {first!r} and {name!r}, one scores the pooled predictions and one "
+                "averages over folds. Give both the same pool."
             )
         if ours.origin != theirs.origin:
             warn(
@@ -169,7 +204,14 @@ def _check_comparable(records: dict[Any, NestedCVResult], keys: dict[Any, str]) 
             )
 
 
-def _same_values(first: Any, second: Any) -> bool:
+def _positive_rank(result: NestedCVResult, info: MetricInfo) -> int | None:
+    """Return the index of the class that a metric is computed for, if there is one."""
+    labels = [] if result.classes is None else result.classes.tolist()
+    has_positive = info.evidence == "positives" and info.positive in labels
+    return labels.index(info.positive) if has_positive and len(labels) == 2 else None
+
+
+def _same_values(first: np.ndarray | None, second: np.ndarray | None) -> bool:
     if first is None or second is None:
         return first is second
     may_be_nan = first.dtype.kind == second.dtype.kind == "f"
@@ -177,14 +219,14 @@ def _same_values(first: Any, second: Any) -> bool:
 
 
 def _same_targets(
-    first: NestedCVResult, second: NestedCVResult, scale: MetricInfo
+    first: NestedCVResult, second: NestedCVResult, info: MetricInfo
 ) -> bool:
     """Compare targets; some libraries need class labels recoded as numbers."""
     if not (first.has_labels and second.has_labels):
         return _same_values(first.y, second.y)
-    labels = [np.asarray(record.y).ravel() for record in (first, second)]
-    treats_classes_alike = scale.label in _SYMMETRIC_METRICS or (
-        scale.kind == "share" and scale.evidence != "positives"
+    labels = [np.asarray(result.y).ravel() for result in (first, second)]
+    treats_classes_alike = info.label in _SYMMETRIC_METRICS or (
+        info.kind == "share" and info.evidence != "positives"
     )
     if treats_classes_alike:
         return _same_values(*(encode(column)[1] for column in labels))

@@ -1,18 +1,45 @@
-"""The interval and the optimism of a record, or why they do not exist."""
+"""The nested score with its interval and its optimism, or why they do not exist."""
 
-from collections import Counter
 from numbers import Real
+from typing import NamedTuple
 
 import numpy as np
+from sklearn import metrics
+from sklearn.exceptions import UndefinedMetricWarning
 
-from .._model_selection.layout import effective_rows
+from .._exceptions import warn
 from .._results.result import NestedCVResult
+from .._scoring.metric_info import MetricInfo, is_defined_by_any_fold
 from .._statistics.intervals import (
     Interval,
+    StandardError,
     UndefinedError,
-    auto_interval,
-    corrected_t_interval,
+    corrected_error,
+    shaped_interval,
+    t_interval,
 )
+from .._statistics.jackknife import jackknife_error
+from .._utils.typing import ScoringLike
+from .evidence import correlation_within_groups, most_independent_rows
+from .metrics import Metric, find_metric
+from .pooling import (
+    HeldOut,
+    call_metric,
+    held_out_for,
+    leave_blocks_out,
+    mean_over_repeats,
+    units_of,
+    weights_of,
+)
+
+
+class OuterScore(NamedTuple):
+    """A nested score. `by_fold` is None if it is that of the pooled predictions."""
+
+    name: str
+    info: MetricInfo
+    estimate: float
+    by_fold: np.ndarray | None
 
 
 def check_confidence(confidence: float) -> None:
@@ -23,34 +50,191 @@ def check_confidence(confidence: float) -> None:
         )
 
 
+def nested_score(result: NestedCVResult, key: ScoringLike) -> float:
+    """Return the nested score of an outer metric, or of one that is named only now."""
+    return outer_score(result, key).estimate
+
+
+def outer_score(result: NestedCVResult, scoring: ScoringLike) -> OuterScore:
+    """Return a metric's nested score, as it is or would have been computed by `fit`."""
+    if (key := result.key_of(scoring)) is not None:
+        name, info = result.label(key), result.metrics[key]
+        if key not in result.pooled:
+            scores = result.scores[key]
+            return OuterScore(name, info, float(scores.mean()), scores)
+        _store_pooled_scores(result)
+        return OuterScore(name, info, result.pooled_scores[key], None)
+    metric = find_metric(result, scoring, {})
+    held = held_out_for(result, metric)
+    folds = list(held.split_by(held.fold))
+    n_small = 0
+    if not is_defined_by_any_fold(metric.parts):
+        has_classes = result.classes is not None
+        n_small = sum(len(np.unique(f.y) if has_classes else f.y) == 1 for f in folds)
+    if result.pool is True or (result.pool == "auto" and n_small == len(folds)):
+        estimate = mean_over_repeats(result, metric)
+        return OuterScore(metric.name, metric.info, estimate, None)
+    if n_small:
+        warn(
+            f"{n_small} of {len(folds)} outer test folds hold only one row or class, so "
+            f"the mean of {metric.name} over the folds is not that metric. "
+            "report.evaluate computes it on the pooled predictions.",
+            UndefinedMetricWarning,
+        )
+    scores = np.array([call_metric(metric, fold, result.classes) for fold in folds])
+    return OuterScore(metric.name, metric.info, float(scores.mean()), scores)
+
+
+def _store_pooled_scores(result: NestedCVResult) -> None:
+    """Compute all pooled scores, also of the families, unless that has been done."""
+    for key in result.pooled:
+        if key in result.pooled_scores:
+            continue
+        try:
+            score = mean_over_repeats(result, find_metric(result, key, {}))
+        except Exception as error:  # raising would lose the whole fit
+            score = np.nan
+            warn(
+                f"The pooled {result.label(key)} is NaN, since it failed with "
+                f"{type(error).__name__}: {error}"
+            )
+        result.pooled_scores[key] = score
+    for family in result.families.values():
+        _store_pooled_scores(family)
+
+
 def interval_of(
-    record: NestedCVResult, key: str, confidence: float, method: str
+    result: NestedCVResult, scoring: ScoringLike, confidence: float, method: str
 ) -> Interval:
     """Return the interval of one metric; raise `UndefinedError` if there is none."""
-    scores, scale, layout = record.scores[key], record.metrics[key], record.layout
+    score = outer_score(result, scoring)
+    if score.by_fold is None:
+        if method == "corrected_t":
+            raise UndefinedError(
+                "corrected_t applies to a mean over folds, but this score is pooled; "
+                "use method='auto'"
+            )
+        units = units_of(result)
+        metric, held, left_out = jackknife_of(result, scoring, score, units)
+        correlation = correlation_within_groups(result)
+        return pooled_interval(
+            result,
+            metric,
+            held,
+            score.estimate,
+            left_out,
+            units,
+            correlation,
+            confidence,
+        )
+    layout = result.layout
+    error = corrected_error(score.by_fold, layout.ratio)
     if method == "corrected_t":
-        return corrected_t_interval(scores, layout.ratio, confidence)
-    class_sizes: dict = {}
-    if record.has_labels and record.y is not None:
-        class_sizes = Counter(record.y[layout.tested].ravel().tolist())
-        if "brier" in scale.label and len(class_sizes) <= 2:
-            scale = scale._replace(high=1.0)
-    cap = effective_rows(scale, len(layout.tested), class_sizes)
-    return auto_interval(scores, layout.ratio, confidence, scale, layout.n_folds, cap)
+        freedom = len(score.by_fold) - 1
+        return t_interval(score.estimate, StandardError(error, freedom), confidence)
+    cap, rows = np.inf, layout.tested
+    if score.info.kind == "share":
+        cap = most_independent_rows(
+            score.info,
+            np.ravel(result.y)[rows] if result.has_labels else None,
+            np.ones(len(rows)),
+            units_of(result)[rows],
+            correlation_within_groups(result),
+        )
+    # Repeats reuse the same rows, so they add no degrees of freedom.
+    return shaped_interval(
+        score.estimate,
+        StandardError(error, layout.n_folds - 1),
+        confidence,
+        _with_known_range(score.info, result),
+        cap,
+    )
 
 
-def optimism_of(record: NestedCVResult) -> float:
+def jackknife_of(
+    result: NestedCVResult, scoring: ScoringLike, score: OuterScore, units: np.ndarray
+) -> tuple[Metric, HeldOut, list[np.ndarray]]:
+    """Return a pooled score's metric, its responses, and its values without blocks."""
+    if not np.isfinite(score.estimate):
+        raise UndefinedError("the pooled score is not finite")
+    try:
+        metric = find_metric(result, scoring, {})
+    except ValueError:
+        raise UndefinedError(
+            "the scorer or its metadata was not saved with the report; pass them to "
+            "report.evaluate"
+        ) from None
+    held = held_out_for(result, metric)
+    return metric, held, leave_blocks_out(result, metric, held, units)[1]
+
+
+def pooled_interval(
+    result: NestedCVResult,
+    metric: Metric,
+    held: HeldOut,
+    estimate: float,
+    left_out: list[np.ndarray],
+    units: np.ndarray,
+    correlation: float,
+    confidence: float,
+) -> Interval:
+    """Return the interval of a pooled score, given its values without each block."""
+    function, info = metric.parts.function, _with_known_range(metric.info, result)
+    if function is metrics.max_error:
+        raise UndefinedError("a maximum grows with the number of rows")
+    if function is metrics.r2_score and info.sign == 1 and estimate < 1:
+        with np.errstate(divide="ignore"):
+            error = jackknife_error([np.log(1 - scores) for scores in left_out])
+        _, below, above = t_interval(np.log(1 - estimate), error, confidence)
+        return Interval(estimate, float(1 - np.exp(above)), float(1 - np.exp(below)))
+    error, cap = jackknife_error(left_out), np.inf
+    if info.kind == "share":
+        # Precision rests on the rows that are predicted to be positive.
+        is_precision = function is metrics.precision_score
+        is_precision = is_precision and info.evidence == "positives"
+        caps = []
+        for repeat in held.split_by(held.repeat):
+            labels = repeat.response if is_precision else repeat.y
+            caps.append(
+                most_independent_rows(
+                    info,
+                    labels if result.has_labels else None,
+                    weights_of(repeat),
+                    units[repeat.row],
+                    correlation,
+                )
+            )
+        cap = float(np.mean(caps))
+    return shaped_interval(estimate, error, confidence, info, cap)
+
+
+def _with_known_range(info: MetricInfo, result: NestedCVResult) -> MetricInfo:
+    is_binary = result.classes is not None and len(result.classes) <= 2
+    is_brier = "brier" in info.label and info.kind == "loss"
+    return info._replace(high=1.0) if is_binary and is_brier else info
+
+
+def describe_interval(result: NestedCVResult, key: str) -> str:
+    """Return the name of the default interval's method, as a noun phrase."""
+    info = result.metrics[key]
+    is_pooled = key in result.pooled
+    limits = {"share": "Wilson", "loss": "log-scale t"}.get(info.kind, "t")
+    if not is_pooled:
+        return f"{limits} interval on the Nadeau-Bengio corrected standard error"
+    limits = "log-scale t" if info.label == "r2" else limits
+    units = "groups" if result.has_groups else "rows"
+    if result.has_groups and result.groups is None:
+        units = "folds"
+    return f"{limits} interval on twice the jackknife variance over {units}"
+
+
+def optimism_of(result: NestedCVResult) -> float:
     """Return the mean inner score minus the nested score."""
-    if not record.is_tuned:
+    if not result.is_tuned:
         raise UndefinedError("nothing was tuned")
-    if not record.picks_winners:
+    if not result.picks_winners:
         raise UndefinedError("winners were picked by another metric")
-    optimism = record.inner_scores.mean() - record.scores[record.metric].mean()
+    optimism = result.inner_scores.mean() - nested_score(result, result.metric)
     if not np.isfinite(optimism):
         raise UndefinedError("some scores are missing")
     return float(optimism)
-
-
-def nested_score(result: NestedCVResult, key: str) -> float:
-    """Return the nested score of one outer metric."""
-    return float(result.scores[key].mean())

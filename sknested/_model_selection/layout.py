@@ -1,10 +1,8 @@
-"""What the outer splits imply about the amount of evidence in their scores."""
+"""The repeats, the number of folds and the sizes of a list of splits."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-
-from .._scoring.metric_info import MetricInfo
 
 
 class FoldLayout(NamedTuple):
@@ -12,7 +10,8 @@ class FoldLayout(NamedTuple):
 
     `repeats` lists runs of splits with disjoint test rows. `n_folds` is the K of
     K-fold, or for shuffle splits the K with test sets of that size. `ratio` is
-    the mean test size over the mean training size.
+    the mean test size over the mean training size. `tested` lists the rows that
+    are in any test set.
     """
 
     repeats: list[list[int]]
@@ -36,16 +35,3 @@ class FoldLayout(NamedTuple):
         test_size = np.mean([len(rows) for rows in tests])
         n_folds = min(max(round(len(tested) / test_size), 2), len(tests))
         return cls(repeats, n_folds, float(test_size / np.mean(train_sizes)), tested)
-
-
-def effective_rows(
-    scale: MetricInfo, n_rows: int, class_sizes: dict[Any, int]
-) -> float:
-    """Return how many independent rows a score in [0, 1] can be worth at most."""
-    sizes = list(class_sizes.values())
-    if scale.evidence == "rows" or len(sizes) < 2:
-        return float(n_rows)
-    if scale.evidence == "positives" and len(sizes) == 2:
-        return float(class_sizes.get(scale.positive, min(sizes)))
-    # The precision of a mean of per-class shares; 4 n+ n- / n for two classes.
-    return len(sizes) ** 2 / sum(1 / size for size in sizes)

@@ -4,22 +4,25 @@ Users pickle these classes. A new field needs a default, which older pickles the
 Any other change raises `FORMAT_VERSION`, and needs a migration here.
 """
 
-from collections.abc import Mapping
+import pickle
+from collections.abc import Hashable
 from dataclasses import MISSING, dataclass, field, fields
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from .._model_selection.indices import Split
 from .._model_selection.layout import FoldLayout
+from .._model_selection.split_checks import encode
 from .._scoring.metric_info import MetricInfo
-from .._utils.typing import CVResults, Params
+from .._utils.metadata_routing import ParamMapping
+from .._utils.typing import CVResults, Params, ScoringLike
 
 FORMAT_VERSION = 2
 
 
-def _restore(instance: Any, state: Mapping[str, Any]) -> None:
+def _restore(instance: "OuterFoldResult | NestedCVResult", state: Params) -> None:
     """Set the fields of a frozen dataclass, with defaults for those `state` lacks."""
     for item in fields(instance):
         if item.name in state:
@@ -29,6 +32,14 @@ def _restore(instance: Any, state: Mapping[str, Any]) -> None:
         else:
             value = item.default
         object.__setattr__(instance, item.name, value)
+
+
+def _can_pickle(value: object) -> bool:
+    try:
+        pickle.dumps(value)
+    except (pickle.PicklingError, AttributeError, TypeError):
+        return False
+    return True
 
 
 @dataclass(frozen=True)
@@ -81,13 +92,13 @@ class OuterFoldResult:
         return self.all_rounds or self.inner_results
 
     @classmethod
-    def from_state(cls, state: Mapping[str, Any]) -> "OuterFoldResult":
+    def from_state(cls, state: Params) -> "OuterFoldResult":
         """Build one from the fields that this or an earlier release stored."""
         fold = cls()
         fold.__setstate__(state)
         return fold
 
-    def __setstate__(self, state: Mapping[str, Any]) -> None:
+    def __setstate__(self, state: Params) -> None:
         if state.get("is_traced"):  # format 1
             used_features = state["used"], state["terms"]
             state = {**state, "diagnostics": {"used_features": used_features}}
@@ -156,6 +167,24 @@ class NestedCVResult:
 
     format_version : int
         The layout of these fields.
+
+    pool : bool or "auto"
+        The search's argument, which metrics that are named later follow too.
+
+    scorers : dict of tuple
+        The function, sign, keywords and response methods of each metric that came
+        from ``make_scorer`` and has no name in scikit-learn.
+
+    routes : dict of dict
+        For each metric that reads only predictions, the names under which ``fit`` got
+        its metadata, by the metric's keyword.
+
+    metadata : dict
+        That metadata by name, except for the weights in `sample_weight`.
+
+    pooled_scores : dict of float
+        The nested scores of the `pooled` metrics. They are stored when first computed,
+        since a pickle may lose the scorer.
     """
 
     splits: list[Split]
@@ -169,7 +198,7 @@ class NestedCVResult:
     notes: list[str]
     n_rows: int
     n_features: int | None
-    feature_names: list[Any] | None
+    feature_names: list[Hashable] | None
     y: np.ndarray | None
     sample_weight: np.ndarray | None
     has_groups: bool = False
@@ -178,13 +207,33 @@ class NestedCVResult:
     pooled: tuple[str, ...] = ()
     families: dict[str, "NestedCVResult"] = field(default_factory=dict)
     not_shared: dict[str, int] = field(default_factory=dict)
-    description: dict[str, Any] = field(default_factory=dict)
+    description: Params = field(default_factory=dict)
     format_version: int = FORMAT_VERSION
+    pool: bool | Literal["auto"] = "auto"
+    scorers: dict[str, tuple] = field(default_factory=dict)
+    routes: dict[str, ParamMapping] = field(default_factory=dict)
+    metadata: Params = field(default_factory=dict)
+    pooled_scores: dict[str, float] = field(default_factory=dict)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {item.name: getattr(self, item.name) for item in fields(self)}
+    def __getstate__(self) -> Params:
+        state = {item.name: getattr(self, item.name) for item in fields(self)}
+        # A script's own function would keep the report from opening in another
+        # script, so it is kept only where the nested score's interval needs it.
+        state["scorers"] = {
+            key: parts
+            for key, parts in self.scorers.items()
+            if _can_pickle(parts)
+            and (key in self.pooled or b"__main__" not in pickle.dumps(parts))
+        }
+        # Columns become arrays, which skops can store and which need no pandas.
+        state["metadata"] = {
+            name: np.asarray(value) if len(getattr(value, "shape", ())) == 1 else value
+            for name, value in self.metadata.items()
+            if _can_pickle(value)
+        }
+        return state
 
-    def __setstate__(self, state: Mapping[str, Any]) -> None:
+    def __setstate__(self, state: Params) -> None:
         version = state.get("format_version", 1)
         if version > FORMAT_VERSION:
             raise ValueError(
@@ -200,6 +249,21 @@ class NestedCVResult:
         """How the outer splits are arranged."""
         tests = [split.test.positions() for split in self.splits]
         return FoldLayout.of(tests, [s.train.size for s in self.splits], self.n_rows)
+
+    @cached_property
+    def classes(self) -> np.ndarray | None:
+        """The sorted labels, if `y` is one column of class labels."""
+        return np.unique(np.asarray(self.y)) if self.has_labels else None
+
+    @cached_property
+    def group_codes(self) -> np.ndarray | None:
+        """Each row's group as an integer, in the order of time if there is one."""
+        if self.groups is None:
+            return None
+        if self.time_order is None:
+            return encode(self.groups)[1]
+        order = np.argsort(self.time_order, kind="stable")
+        return encode(self.groups[order])[1][np.argsort(order)]
 
     @property
     def is_tuned(self) -> bool:
@@ -221,15 +285,14 @@ class NestedCVResult:
         """Return the name to show for a metric."""
         return self.metrics[key].label if key == "score" else key
 
-    def key_of(self, metric: str | None) -> str:
-        """Find a metric by its key or by scikit-learn's name for it."""
-        if metric is None or metric in self.scores:
-            return metric or self.metric
-        for key, info in self.metrics.items():
-            if info.label == metric:
-                return key
-        raise ValueError(
-            f"{metric!r} is not among the outer metrics, "
-            f"{[self.label(key) for key in self.scores]}. Add it to scoring, or use "
-            "pooled_score."
-        )
+    def key_of(self, metric: ScoringLike) -> str | None:
+        """Find an outer metric by its key or by scikit-learn's name for it.
+
+        None stands for the metric of ``nested_score_``.
+        """
+        if metric is None:
+            return self.metric
+        if not isinstance(metric, str):
+            return None
+        labelled = (key for key, info in self.metrics.items() if info.label == metric)
+        return metric if metric in self.scores else next(labelled, None)

@@ -2,13 +2,16 @@
 
 import math
 import zlib
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable
+from typing import NamedTuple
 
-from sklearn.metrics import get_scorer_names
+from sklearn import metrics
+from sklearn.base import BaseEstimator
 
 from .._utils.estimators import last_step
-from .._utils.fixes.scoring import scorer_parts
+from .._utils.fixes.scoring import ScorerParts, scorer_parts
 from .._utils.introspection import is_from_sklearn
+from .._utils.typing import Params
 from .scorers import NamedScorer, built_in_scorer
 
 
@@ -27,7 +30,7 @@ class MetricInfo(NamedTuple):
     low: float = -math.inf
     high: float = math.inf
     evidence: str = "rows"
-    positive: Any = 1
+    positive: Hashable = 1
     origin: str = ""
 
 
@@ -60,9 +63,35 @@ _LOWER_BOUNDS = {
     "matthews_corrcoef": -1.0,
     "r2_score": -math.inf,
 }
+# A fold's score is the mean of one value per row, so any fold defines it.
+_MEANS_OVER_ROWS = (
+    metrics.accuracy_score,
+    metrics.brier_score_loss,
+    metrics.hamming_loss,
+    metrics.mean_absolute_error,
+    metrics.mean_absolute_percentage_error,
+    metrics.mean_gamma_deviance,
+    metrics.mean_pinball_loss,
+    metrics.mean_poisson_deviance,
+    metrics.mean_squared_error,
+    metrics.mean_squared_log_error,
+    metrics.mean_tweedie_deviance,
+    metrics.zero_one_loss,
+)
+# Means over rows too, but without ``labels`` they need every class in the targets.
+NEED_ALL_CLASSES = (metrics.hinge_loss, metrics.log_loss, metrics.top_k_accuracy_score)
 
 
-def metric_info_of(metric: NamedScorer, estimator: Any) -> MetricInfo:
+def is_defined_by_any_fold(parts: ScorerParts) -> bool:
+    """Tell whether even a test set of one row or one class defines a metric."""
+    if parts.function in NEED_ALL_CLASSES:
+        return "labels" in parts.keywords
+    return (
+        parts.function in _MEANS_OVER_ROWS or parts.keywords.get("average") == "micro"
+    )
+
+
+def metric_info_of(metric: NamedScorer, estimator: BaseEstimator | None) -> MetricInfo:
     """Describe a metric; nothing is assumed of one that is not scikit-learn's."""
     if metric.is_default:
         metric = metric.as_explicit_scorer(last_step(estimator), {})
@@ -74,7 +103,7 @@ def metric_info_of(metric: NamedScorer, estimator: Any) -> MetricInfo:
         return MetricInfo("score", origin=_origin(source))
     function, sign, keywords, _ = metric.parts
     name = getattr(function, "__name__", "score")
-    label = _stock_name(metric.parts) or _spell(name, sign, keywords)
+    label = built_in_name(metric.parts) or _spell(name, sign, keywords)
     if name in ("score", "<lambda>"):
         return MetricInfo(label, origin=_origin(function))
     if not is_from_sklearn(function) or keywords.get("normalize") is False:
@@ -98,7 +127,8 @@ def metric_info_of(metric: NamedScorer, estimator: Any) -> MetricInfo:
     return MetricInfo(label)
 
 
-def _origin(source: Any) -> str:
+def _origin(source: Callable | BaseEstimator) -> str:
+    """Return a text that differs between functions, or classes, with other code."""
     code = getattr(getattr(source, "func", source), "__code__", None)
     if code is None:
         return type(source).__qualname__
@@ -106,14 +136,15 @@ def _origin(source: Any) -> str:
     return f"{zlib.crc32(code.co_code):x} {code.co_names} {numbers}"
 
 
-def _stock_name(parts: tuple) -> str | None:
-    for name in get_scorer_names():
-        stock = scorer_parts(built_in_scorer(name))
-        if stock and stock[0] is parts[0] and repr(stock[1:]) == repr(parts[1:]):
+def built_in_name(parts: ScorerParts) -> str | None:
+    """Return the name of scikit-learn's scorer with these parts, if there is one."""
+    for name in metrics.get_scorer_names():
+        known = scorer_parts(built_in_scorer(name))
+        if known and known[0] is parts[0] and repr(known[1:]) == repr(parts[1:]):
             return name
     return None
 
 
-def _spell(name: str, sign: int, keywords: dict[str, Any]) -> str:
+def _spell(name: str, sign: int, keywords: Params) -> str:
     settings = ", ".join(f"{key}={value!r}" for key, value in sorted(keywords.items()))
     return ("neg_" if sign < 0 else "") + name + (f"({settings})" if settings else "")

@@ -1,14 +1,14 @@
 """Intervals for the final model's score on new data.
 
 Fold scores are correlated, because training sets overlap, so the plain t
-interval over them is far too narrow. Both methods here start from the corrected
-standard error of Nadeau and Bengio (2003).
+interval over them is far too narrow. A mean over folds gets the corrected standard
+error of Nadeau and Bengio (2003) instead.
 """
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 from .._scoring.metric_info import MetricInfo
 
@@ -19,6 +19,17 @@ class Interval(NamedTuple):
     estimate: float
     low: float
     high: float
+
+
+class StandardError(NamedTuple):
+    """A standard error with its degrees of freedom."""
+
+    value: float
+    freedom: float
+
+    def quantile(self, confidence: float) -> float:
+        """Return Student's quantile for a two-sided interval."""
+        return float(special.stdtrit(self.freedom, (1 + confidence) / 2))
 
 
 class UndefinedError(ValueError):
@@ -40,51 +51,38 @@ def corrected_error(scores: np.ndarray, ratio: float) -> float:
     return float(spread * np.sqrt(1 / len(scores) + ratio))
 
 
-def require_spread(error: float) -> float:
-    """Return a standard error, unless it is zero."""
-    if not error:
-        raise UndefinedError(
-            "all outer folds give the same value, which shows no spread"
-        )
-    return error
+def t_interval(estimate: float, error: StandardError, confidence: float) -> Interval:
+    """Return a symmetric interval. It covers too seldom near a metric's limits."""
+    if not error.value:
+        raise UndefinedError("all scores have the same value, which shows no spread")
+    margin = error.quantile(confidence) * error.value
+    return Interval(estimate, estimate - margin, estimate + margin)
 
 
-def corrected_t_interval(
-    scores: np.ndarray, ratio: float, confidence: float
-) -> Interval:
-    """Return the corrected t interval. It covers too seldom near a metric's limits."""
-    error = require_spread(corrected_error(scores, ratio))
-    mean = float(scores.mean())
-    margin = float(stats.t.ppf((1 + confidence) / 2, len(scores) - 1)) * error
-    return Interval(mean, mean - margin, mean + margin)
-
-
-def auto_interval(
-    scores: np.ndarray,
-    ratio: float,
+def shaped_interval(
+    estimate: float,
+    error: StandardError,
     confidence: float,
-    scale: MetricInfo,
-    n_folds: int,
+    info: MetricInfo,
     cap: float,
 ) -> Interval:
     """Return an interval shaped to the metric's range. It rests on simulation alone.
 
-    Repeats reuse the same rows, so they add no degrees of freedom. `cap` is the
-    most rows that a score in [0, 1] can be worth.
+    `cap` is the most independent rows that a score in [0, 1] can be worth.
     """
-    error = corrected_error(scores, ratio)
-    mean = scale.sign * float(scores.mean())
-    quantile = float(stats.t.ppf((1 + confidence) / 2, n_folds - 1))
-    if scale.kind == "share":
+    mean = info.sign * estimate
+    if info.kind == "share":
         # Wilson's interval, at the sample size that gives this standard error.
         variance = max(mean * (1 - mean), 0.0)
-        c = quantile**2 / (min(variance / error**2, cap) if error and variance else cap)
+        if error.value and variance:
+            cap = min(variance / error.value**2, cap)
+        c = error.quantile(confidence) ** 2 / cap
         margin = np.sqrt(c * variance + c**2 / 4)
         limits = (mean + c / 2 + np.array([-margin, margin])) / (1 + c)
         limits = np.array([min(limits[0], mean), max(limits[1], mean)])
     else:
-        margins = quantile * require_spread(error) * np.array([-1, 1])
-        is_loss = scale.kind == "loss" and mean > 0
+        margins = np.array(t_interval(0.0, error, confidence)[1:])
+        is_loss = info.kind == "loss" and mean > 0
         limits = mean * np.exp(margins / mean) if is_loss else mean + margins
-    low, high = sorted((scale.sign * limits.clip(scale.low, scale.high)).tolist())
-    return Interval(scale.sign * mean, low, high)
+    low, high = sorted((info.sign * limits.clip(info.low, info.high)).tolist())
+    return Interval(estimate, low, high)
