@@ -57,7 +57,10 @@ def build_result(run: NestedRun) -> NestedCVResult:
     )
     families = {
         label: replace(
-            result, best_score=best_score, **_fields_of_folds(folds, context)
+            result,
+            best_score=best_score,
+            description=result.description | {"family": label},
+            **_fields_of_folds(folds, context),
         )
         for label, (folds, best_score) in run.families.items()
     }

@@ -4,7 +4,7 @@ import numpy as np
 
 from .._results.result import NestedCVResult
 from .metrics import find_metric
-from .pooling import held_out_for, leave_blocks_out, stored_methods, weights_of
+from .pooling import held_out_for, leave_blocks_out, weights_of
 
 _SQUARED_ERRORS = ("neg_mean_squared_error", "neg_root_mean_squared_error", "r2")
 _FEW_ROWS, _MUCH_OF_THE_ERROR = 0.02, 0.3
@@ -19,28 +19,25 @@ def doubt_notes(result: NestedCVResult) -> list[str]:
 
 def doubts_about(result: NestedCVResult, key: str) -> list[str]:
     """Return the notes that concern one outer metric."""
-    if "predict" not in stored_methods(result) or result.y is None:
-        return []
-    if (
-        result.y.size != result.n_rows
-        or result.metrics[key].high == -result.metrics[key].low
-    ):
-        return []
     checks = (_outlier_note, _positives_note, _small_folds_note)
-    return [note for check in checks if (note := check(result, key))]
+    try:
+        return [note for check in checks if (note := check(result, key))]
+    except ValueError:  # the stored predictions cannot serve the metric
+        return []
 
 
 def _outlier_note(result: NestedCVResult, key: str) -> str | None:
     if result.metrics[key].label not in _SQUARED_ERRORS:
         return None
     held = held_out_for(result, find_metric(result, key, {}))
-    errors = weights_of(held) * (held.y.astype(float) - held.response) ** 2
+    errors = (held.y.astype(float) - held.response) ** 2
+    errors = weights_of(held) * errors.reshape(len(errors), -1).sum(axis=1)
     errors = np.sort(np.bincount(held.row, errors)[np.unique(held.row)])
     n_few = max(round(_FEW_ROWS * len(errors)), 1)
     if not errors[-n_few:].sum() > _MUCH_OF_THE_ERROR * errors.sum():
         return None
     return (
-        f"{n_few} of {len(errors)} rows hold {errors[-n_few:].sum() / errors.sum():.0%} "
+        f"{n_few} rows hold {errors[-n_few:].sum() / errors.sum():.0%} "
         "of the squared error. With such outliers, the intervals of squared error and "
         "R2 are often too optimistic. That of neg_mean_absolute_error is safer."
     )

@@ -184,7 +184,7 @@ def _warn_of_other_positive_class(result: NestedCVResult, metric: Metric) -> Non
     if classes is not None and is_built_in and label not in (None, classes[-1]):
         warn(
             f"{metric.name} takes {label!r} as the positive class, as it did in the "
-            f"search, while other metrics take the last class, {classes.tolist()[-1]!r}."
+            f"search, while other metrics take {classes.tolist()[-1]!r}."
         )
 
 

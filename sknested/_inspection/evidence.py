@@ -30,19 +30,18 @@ def correlation_within_groups(result: NestedCVResult) -> float:
     labels = result.y.ravel()[rows]
     indicators = labels[:, None] == result.classes
     correlations = [intraclass_correlation(indicators, groups) ** 2]
-    stored = stored_methods(result)
-    if "predict" in stored:
-        predicted = _first_responses(result, "predict")
-        if predicted.size == len(labels):
-            correlations += [
-                intraclass_correlation(predicted.ravel() == labels, groups)
-            ]
-    for method in stored & {"decision_function", "predict_proba"}:
-        scores = _first_responses(result, method).reshape(len(rows), -1).astype(float)
-        if np.isfinite(scores).all():
-            means = indicators.T @ scores / indicators.sum(axis=0).clip(1)[:, None]
-            residuals = scores - indicators @ means
-            correlations += [intraclass_correlation(residuals, groups) ** 2]
+    for method in stored_methods(result) - {"predict_log_proba"}:
+        try:
+            responses = _first_responses(result, method).reshape(len(rows), -1)
+        except ValueError:  # they do not pair with the rows, or with the classes
+            continue
+        if method == "predict":
+            is_right = responses == labels[:, None]
+            correlations.append(intraclass_correlation(is_right, groups))
+        elif np.isfinite(responses).all():
+            means = indicators.T @ responses / indicators.sum(axis=0).clip(1)[:, None]
+            residuals = responses - indicators @ means
+            correlations.append(intraclass_correlation(residuals, groups) ** 2)
     return max(correlations)
 
 

@@ -155,8 +155,8 @@ def _as_scorer(result: NestedCVResult, scoring: ScoringLike) -> Scorer:
     if not isinstance(scoring, str):
         if not callable(scoring) or scorer_parts(scoring) is None:
             raise ValueError(
-                f"Expected one metric, by name or from make_scorer, but got {scoring!r}."
-                " Other scorers need the fold models, which are not kept."
+                f"Expected one metric, by name or from make_scorer, not {scoring!r}. "
+                "Other scorers need the fold models, which are not kept."
             )
         return scoring
     if scoring in CLINICAL_METRICS:
@@ -173,7 +173,7 @@ def _as_scorer(result: NestedCVResult, scoring: ScoringLike) -> Scorer:
 
 
 def two_classes(result: NestedCVResult, subject: str) -> np.ndarray:
-    """Return the classes of a binary classifier, or say why `subject` does not apply."""
+    """Return a binary classifier's classes, or say why `subject` does not apply."""
     if result.classes is None or len(result.classes) != 2:
         has = "no column of" if result.classes is None else len(result.classes)
         raise ValueError(

@@ -12,13 +12,14 @@ from .._plot.page import figures_for
 from .._results.result import NestedCVResult
 from .._statistics.intervals import Interval, UndefinedError
 from .._statistics.stability import nogueira_index
+from .evaluation import pooled_score
 from .from_cv import record_from_cv_results
 from .html import as_fragment, as_page
-from .predictions import held_out_predictions, pooled_score
+from .predictions import held_out_predictions
 from .stability import count_wins, parameter_profiles, selection_matrix
 from .summary import summarise
 from .text import as_text
-from .uncertainty import check_confidence, interval_of, optimism_of
+from .uncertainty import check_confidence, interval_of, nested_score, optimism_of
 
 
 class NestedReport:
@@ -101,12 +102,11 @@ class NestedReport:
             raise ValueError(
                 f"method must be 'auto' or 'corrected_t', but is {method!r}."
             )
-        key = self._record.key_of(metric)
         try:
-            return interval_of(self._record, key, confidence, method)
+            return interval_of(self._record, metric, confidence, method)
         except UndefinedError as reason:
             warn(f"There is no interval: {reason}.")
-            return Interval(float(self._record.scores[key].mean()), np.nan, np.nan)
+            return Interval(nested_score(self._record, metric), np.nan, np.nan)
 
     @property
     def optimism(self) -> float:

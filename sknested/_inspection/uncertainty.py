@@ -76,8 +76,8 @@ def outer_score(result: NestedCVResult, scoring: ScoringLike) -> OuterScore:
         return OuterScore(metric.name, metric.info, estimate, None)
     if n_small:
         warn(
-            f"{n_small} of {len(folds)} outer test folds hold only one row or class, so "
-            f"the mean of {metric.name} over the folds is not that metric. "
+            f"{n_small} of {len(folds)} outer test folds hold only one row or class, "
+            f"so the mean of {metric.name} over the folds is not that metric. "
             "report.evaluate computes it on the pooled predictions.",
             UndefinedMetricWarning,
         )

@@ -9,7 +9,7 @@ from .intervals import StandardError, t_interval
 def paired_comparison(
     difference: float, error: StandardError, rope: float, confidence: float
 ) -> dict[str, float]:
-    """Return the t test of a difference, and the posterior of Benavoli et al. (2017)."""
+    """Return a difference's t test, and the posterior of Benavoli et al. (2017)."""
     _, low, high = t_interval(difference, error, confidence)
     above = stats.t.sf(rope, error.freedom, difference, error.value)
     below = stats.t.cdf(-rope, error.freedom, difference, error.value)

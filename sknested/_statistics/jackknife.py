@@ -1,4 +1,4 @@
-"""The standard error of a pooled score, from leaving out one block of rows at a time."""
+"""The standard error of a pooled score, from leaving out each block of rows."""
 
 from collections.abc import Sequence
 

@@ -76,7 +76,7 @@ def _r2(rows: BlockedRows) -> np.ndarray:
 
 
 def _class_totals(rows: BlockedRows) -> list[np.ndarray]:
-    """Return the weight of right, actual and predicted rows, with a column per class."""
+    """Return the weight of right, actual and predicted rows, by class."""
     assert rows.classes is not None
     actual, predicted = (np.searchsorted(rows.classes, v) for v in rows[:2])
     shape = rows.n_blocks, len(rows.classes)

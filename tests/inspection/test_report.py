@@ -137,7 +137,7 @@ def test_perfect_scores_still_have_width():
 @pytest.mark.parametrize(
     "call, match",
     [
-        (lambda r: r.interval("f1"), "not among the outer metrics"),
+        (lambda r: r.interval("f2"), "not among the outer metrics"),
         (lambda r: r.interval(confidence=95), "between 0 and 1"),
         (lambda r: r.interval(method="t"), "method must be"),
         (lambda r: r.predictions("predict_proba"), "available methods are"),

@@ -8,14 +8,17 @@ from numpy.testing import assert_allclose
 from sklearn import model_selection as ms
 from sklearn.metrics import get_scorer
 
-from sknested._model_selection.layout import FoldLayout, effective_rows
+from sknested._inspection.evidence import most_independent_rows
+from sknested._model_selection.layout import FoldLayout
 from sknested._scoring.metric_info import MetricInfo, metric_info_of
 from sknested._scoring.scorers import NamedScorer
 from sknested._statistics.comparison import holm, paired_comparison
 from sknested._statistics.intervals import (
+    StandardError,
     UndefinedError,
-    auto_interval,
-    corrected_t_interval,
+    corrected_error,
+    shaped_interval,
+    t_interval,
 )
 from sknested._statistics.stability import nogueira_index
 
@@ -23,8 +26,9 @@ ACCURACIES = [0.8, 0.85, 0.9, 0.75, 0.95]
 
 
 def auto(scores, name="accuracy"):
-    scale = metric_info_of(NamedScorer("score", get_scorer(name)), None)
-    return auto_interval(np.array(scores, float), 0.25, 0.95, scale, n_folds=5, cap=100)
+    info = metric_info_of(NamedScorer("score", get_scorer(name)), None)
+    error = StandardError(corrected_error(np.array(scores, float), 0.25), 4)
+    return shaped_interval(np.mean(scores), error, 0.95, info, cap=100)
 
 
 @pytest.mark.parametrize(
@@ -45,7 +49,8 @@ def test_auto_interval(scores, name, expected):
     "repeats, expected", [(1, (0.7028, 0.9972)), (2, (0.7502, 0.9498))]
 )
 def test_corrected_t_interval(repeats, expected):
-    found = corrected_t_interval(np.array(ACCURACIES * repeats), 0.25, 0.95)
+    error = corrected_error(np.array(ACCURACIES * repeats), 0.25)
+    found = t_interval(0.85, StandardError(error, 5 * repeats - 1), 0.95)
     assert_allclose(found, (0.85, *expected), atol=1e-4)
 
 
@@ -62,9 +67,8 @@ def test_undefined_interval(scores):
 
 
 def test_paired_comparison():
-    found = paired_comparison(
-        np.array([0.02, 0.05, -0.01, 0.03, 0.01]), 0.25, 0.01, 0.95
-    )
+    error = corrected_error(np.array([0.02, 0.05, -0.01, 0.03, 0.01]), 0.25)
+    found = paired_comparison(0.02, StandardError(error, 4), 0.01, 0.95)
     keys = ["pvalue", "prob_first", "prob_rope", "prob_second", "high"]
     assert_allclose(
         [found[key] for key in keys],
@@ -73,9 +77,9 @@ def test_paired_comparison():
     )
 
 
-def test_holm():
+def test_holm_does_not_count_nan_as_a_test():
     assert_allclose(
-        holm(np.array([0.04, 0.01, np.nan, 0.03])), [0.09, 0.04, np.nan, 0.09]
+        holm(np.array([0.04, 0.01, np.nan, 0.03])), [0.06, 0.03, np.nan, 0.06]
     )
 
 
@@ -89,23 +93,27 @@ def test_nogueira_index():
 
 
 def test_effective_rows():
+    labels, rows = (np.arange(100) < 10).astype(int), np.arange(100)
     assert [
-        effective_rows(MetricInfo("score", evidence=kind), 100, {0: 90, 1: 10})
+        most_independent_rows(
+            MetricInfo("", evidence=kind), labels, rows * 0 + 1, rows, 0
+        )
         for kind in ("rows", "classes", "positives")
     ] == pytest.approx([100, 36, 10])
 
 
 @pytest.mark.parametrize(
-    "cv, n_repeats, n_folds",
+    "cv, n_repeats, n_folds, ratio, n_tested",
     [
-        (ms.KFold(7), 1, 7),
-        (ms.RepeatedKFold(n_splits=5, n_repeats=3, random_state=0), 3, 5),
-        (ms.LeaveOneOut(), 1, 100),
-        (ms.TimeSeriesSplit(4), 1, 4),
-        (ms.ShuffleSplit(30, test_size=0.25, random_state=0), 30, 4),
+        (ms.KFold(7), 1, 7, 1 / 6, 100),
+        (ms.RepeatedKFold(n_splits=5, n_repeats=3, random_state=0), 3, 5, 1 / 4, 100),
+        (ms.LeaveOneOut(), 1, 100, 1 / 99, 100),
+        (ms.TimeSeriesSplit(4), 1, 4, 20 / 50, 80),
+        (ms.ShuffleSplit(30, test_size=0.25, random_state=0), 30, 4, 1 / 3, 100),
     ],
 )
-def test_fold_layout(cv, n_repeats, n_folds):
+def test_fold_layout(cv, n_repeats, n_folds, ratio, n_tested):
     trains, tests = zip(*cv.split(np.zeros(100)))
     layout = FoldLayout.of(tests, list(map(len, trains)), 100)
     assert (len(layout.repeats), layout.n_folds) == (n_repeats, n_folds)
+    assert layout.ratio == pytest.approx(ratio) and len(layout.tested) == n_tested
