@@ -1,10 +1,11 @@
 """The part of `NestedSearchCV` that answers from the search on all rows."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from sklearn.base import MetaEstimatorMixin
+import numpy as np
+from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.decomposition import PCA
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
@@ -23,6 +24,7 @@ from ._utils.fixes.estimators import (
     safe_set_output,
     store_output_setting,
 )
+from ._utils.typing import MatrixLike, VectorLike
 
 
 class FromSearch:
@@ -31,7 +33,9 @@ class FromSearch:
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name
 
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+    def __get__(
+        self, instance: "DelegatesToSearch | None", owner: type | None = None
+    ) -> Any:
         if instance is None:
             return self
         search = instance.search_
@@ -41,10 +45,10 @@ class FromSearch:
         return getattr(search, self.name)
 
 
-def model_offers(method: str) -> Callable[[Any], bool]:
-    """Return a check for `available_if`: does, or will, the final model have it?"""
+def model_offers(method: str) -> Callable[[BaseEstimator], bool]:
+    """Return a check for `available_if` that the final model has a method."""
 
-    def check(nested: Any) -> bool:
+    def check(nested: BaseEstimator) -> bool:
         inner = nested.estimator
         if not nested.refit or (is_search(inner) and not getattr(inner, "refit", True)):
             raise AttributeError(
@@ -57,8 +61,8 @@ def model_offers(method: str) -> Callable[[Any], bool]:
     return check
 
 
-def _delegated(method: str) -> Any:
-    def call(self: "DelegatesToSearch", X: Any) -> Any:
+def _delegated(method: str) -> Callable[..., MatrixLike]:
+    def call(self: "DelegatesToSearch", X: MatrixLike) -> MatrixLike:
         check_is_fitted(self)
         owner = self.search_ if hasattr(self.search_, method) else self._model()
         return getattr(owner, method)(X)
@@ -82,7 +86,7 @@ def _delegated(method: str) -> Any:
 class DelegatesToSearch(MetaEstimatorMixin, ShowsWrappedEstimator):
     """Offers the attributes and methods of ``search_``."""
 
-    search_: Any
+    search_: BaseEstimator
 
     best_estimator_ = FromSearch()
     best_index_ = FromSearch()
@@ -105,16 +109,16 @@ class DelegatesToSearch(MetaEstimatorMixin, ShowsWrappedEstimator):
     score_samples = _delegated("score_samples")
     transform = _delegated("transform")
 
-    def _inner_search(self) -> Any:
+    def _inner_search(self) -> BaseEstimator:
         """Return the unfitted search, or the estimator if there is nothing to tune."""
         raise NotImplementedError
 
-    def _model(self) -> Any:
+    def _model(self) -> BaseEstimator:
         if hasattr(self, "search_"):
             return getattr(self.search_, "best_estimator_", self.search_)
         return representative(self._inner_search())
 
-    def score(self, X: Any, y: Any = None, **params: Any) -> float:
+    def score(self, X: MatrixLike, y: VectorLike | None = None, **params: Any) -> float:
         """Score the final model with the metric that picked it.
 
         Parameters
@@ -139,7 +143,9 @@ class DelegatesToSearch(MetaEstimatorMixin, ShowsWrappedEstimator):
         return owner.score(X, y, **params)
 
     @available_if(model_offers("get_feature_names_out"))
-    def get_feature_names_out(self, input_features: Any = None) -> Any:
+    def get_feature_names_out(
+        self, input_features: Sequence[str] | None = None
+    ) -> np.ndarray:
         """Return the names of the features that ``transform`` gives.
 
         Parameters
@@ -156,7 +162,7 @@ class DelegatesToSearch(MetaEstimatorMixin, ShowsWrappedEstimator):
         return self._model().get_feature_names_out(input_features)
 
     @available_if(model_offers("transform"))
-    def set_output(self, *, transform: str | None = None) -> Any:
+    def set_output(self, *, transform: str | None = None) -> "DelegatesToSearch":
         """Choose the container that ``transform`` and ``fit_transform`` return.
 
         Parameters

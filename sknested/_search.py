@@ -1,7 +1,6 @@
 """NestedSearchCV."""
 
 import os
-from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
@@ -39,6 +38,15 @@ from ._utils.metadata_routing import (
     routing_is_on,
     select_params,
 )
+from ._utils.typing import (
+    CVLike,
+    ErrorScore,
+    MatrixLike,
+    Params,
+    RefitRule,
+    ScoringLike,
+    VectorLike,
+)
 from ._utils.warning_log import WarningLog
 
 
@@ -53,20 +61,20 @@ class NestedSearchCV(CallbackSupport, DelegatesToSearch):
     Parameters
     ----------
     estimator : estimator
-        The model to tune, or a ready search such as ``RandomizedSearchCV``. A
-        ready search keeps its own ``cv``, ``scoring`` and ``refit`` rule.
+        The model to tune, or a search estimator such as ``RandomizedSearchCV``,
+        which keeps its own ``cv``, ``scoring`` and ``refit`` rule.
 
     param_grid : dict or list of dict, default=None
         The candidates, as for ``GridSearchCV``. Without it, a model is
-        cross-validated as it is. Not allowed beside a ready search.
+        cross-validated as it is. It must be None for a search estimator.
 
     scoring : str, callable, list, tuple or dict, default=None
-        The metrics, as for ``GridSearchCV``. Beside a ready search it names the
-        outer metrics, which default to the search's.
+        The metrics, as for ``GridSearchCV``. For a search estimator it names the
+        outer metrics, which default to the search's own.
 
     n_jobs : int, default=None
         Number of workers for both levels together. If set, it replaces the
-        ``n_jobs`` of a ready search.
+        ``n_jobs`` of a search estimator.
 
     refit : bool, str or callable, default=True
         How winners are picked, as for ``GridSearchCV``. With several metrics,
@@ -74,8 +82,8 @@ class NestedSearchCV(CallbackSupport, DelegatesToSearch):
 
     cv : int, splitter or iterable, default=None
         The inner splits; None means 5 folds. With ``groups``, a number of folds
-        keeps groups whole. Index pairs refer to rows of the full `X`. Not allowed
-        beside a ready search.
+        keeps groups whole. Index pairs refer to rows of the full `X`. It must be
+        None for a search estimator.
 
     verbose : int, default=0
         1 shows one overall count, and what is shared. 2 adds each outer fold's
@@ -127,8 +135,8 @@ class NestedSearchCV(CallbackSupport, DelegatesToSearch):
     Attributes
     ----------
     nested_score_ : float
-        Mean outer test score: of the metric that picks winners if it is an outer
-        metric, and otherwise of the first.
+        Mean outer test score, or the pooled score if `pool` applies. It is that of
+        the metric that picks winners if that is an outer metric, else of the first.
 
     outer_results_ : dict
         One entry per outer fold, under the keys of ``cross_validate``, and under
@@ -220,18 +228,18 @@ class NestedSearchCV(CallbackSupport, DelegatesToSearch):
 
     def __init__(
         self,
-        estimator: Any,
-        param_grid: Any = None,
+        estimator: BaseEstimator,
+        param_grid: Params | list[Params] | None = None,
         *,
-        scoring: Any = None,
+        scoring: ScoringLike = None,
         n_jobs: int | None = None,
-        refit: bool | str | Callable[[dict], int] = True,
-        cv: Any = None,
+        refit: RefitRule = True,
+        cv: CVLike = None,
         verbose: int = 0,
         pre_dispatch: int | str = "2*n_jobs",
-        error_score: float | str = np.nan,
+        error_score: ErrorScore = np.nan,
         return_train_score: bool = False,
-        outer_cv: Any = None,
+        outer_cv: CVLike = None,
         return_estimator: bool = False,
         return_indices: bool = False,
         share_work: bool = True,
@@ -260,7 +268,9 @@ class NestedSearchCV(CallbackSupport, DelegatesToSearch):
         self.families = families
 
     @fit_context(prefer_skip_nested_validation=False)
-    def fit(self, X: Any, y: Any = None, **params: Any) -> "NestedSearchCV":
+    def fit(
+        self, X: MatrixLike, y: VectorLike | None = None, **params: Any
+    ) -> "NestedSearchCV":
         """Run the search in every outer fold, and on all rows.
 
         Parameters
@@ -285,7 +295,9 @@ class NestedSearchCV(CallbackSupport, DelegatesToSearch):
 
     @available_if(model_offers("transform"))
     @fit_context(prefer_skip_nested_validation=False)
-    def fit_transform(self, X: Any, y: Any = None, **params: Any) -> Any:
+    def fit_transform(
+        self, X: MatrixLike, y: VectorLike | None = None, **params: Any
+    ) -> MatrixLike:
         """Fit, and return the final model's training output.
 
         Parameters
@@ -305,15 +317,17 @@ class NestedSearchCV(CallbackSupport, DelegatesToSearch):
             The transformed rows.
         """
         context = self._run(X, y, params).context
-        model, batch = self._model(), context.data.whole()
+        model, subset = self._model(), context.data.whole()
         if may_overwrite_input(model):
-            batch = context.data.protected(batch)
+            subset = context.data.protected(subset)
         if is_search(model) or not hasattr(model, "fit_transform"):
-            return model.transform(batch.X)
+            return model.transform(subset.X)
         # transform would leak the targets of a step that cross-fits, as
         # TargetEncoder does.
-        keywords = select_params(context.fit_route, batch.params)
-        return model.fit_transform(batch.X, batch.y, **keywords)
+        keywords = select_params(
+            context.route_for(model, context.fit_route), subset.params
+        )
+        return model.fit_transform(subset.X, subset.y, **keywords)
 
     def report(self) -> NestedReport:
         """Return the interval, predictions and stability of this search.
@@ -384,7 +398,7 @@ class NestedSearchCV(CallbackSupport, DelegatesToSearch):
             method_mapping=mapping(fit="split"),
         )
 
-    def _inner_search(self) -> Any:
+    def _inner_search(self) -> BaseEstimator:
         if self.param_grid is None:
             return self.estimator
         return GridSearchCV(
@@ -408,7 +422,7 @@ class NestedSearchCV(CallbackSupport, DelegatesToSearch):
                     f"because {name} has its own. Set it on the search, or {remedy}."
                 )
 
-    def _run(self, X: Any, y: Any, params: dict[str, Any]) -> NestedRun:
+    def _run(self, X: MatrixLike, y: VectorLike | None, params: Params) -> NestedRun:
         if is_search(self.estimator):
             self._refuse_second_search()
         if routing_is_on():
@@ -416,8 +430,8 @@ class NestedSearchCV(CallbackSupport, DelegatesToSearch):
             params = {
                 name: value for name, value in params.items() if value is not None
             }
-        data, notes = Dataset.checked(X, y, params), WarningLog()
-        with notes.collecting_leaks():
+        data, log = Dataset.checked(X, y, params), WarningLog()
+        with log.collecting_leaks():
             if not warn_if_late_pipeline_step(self):
                 warn_if_standardised(data.X)
         search, output = self._search_to_fit(), output_setting(self)
@@ -443,19 +457,19 @@ class NestedSearchCV(CallbackSupport, DelegatesToSearch):
                 verbose=self.verbose,
                 on_progress=on_progress,
             )
-            run = run_nested_cv(search, data, options, notes)
-        self._record = record = build_result(run)
+            run = run_nested_cv(search, data, options, log)
+        self._record = result = build_result(run)
         self.search_ = run.search
-        self.outer_results_ = outer_results(run, record, self.return_indices)
-        self.best_params_per_fold_ = [fold.params for fold in record.folds]
-        self.inner_results_ = [fold.inner_results for fold in record.folds]
-        self.nested_score_ = nested_score(record, record.metric)
+        self.outer_results_ = outer_results(run, result, self.return_indices)
+        self.best_params_per_fold_ = [fold.params for fold in result.folds]
+        self.inner_results_ = [fold.inner_results for fold in result.folds]
+        self.nested_score_ = nested_score(result, result.metric)
         self.n_outer_splits_ = len(run.folds)
         if output is not None:
             self.set_output(transform=output)
         return run
 
-    def _search_to_fit(self) -> Any:
+    def _search_to_fit(self) -> BaseEstimator:
         search = self._inner_search()
         if not is_search(search):
             search = model = clone(search)

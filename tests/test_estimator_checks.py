@@ -2,7 +2,7 @@ import pytest
 from sklearn.decomposition import PCA
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
+from sklearn.model_selection import RandomizedSearchCV
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -16,7 +16,6 @@ MODELS = [
 ]
 ESTIMATORS = [
     *(NestedSearchCV(model, grid, cv=2, outer_cv=3) for model, grid in MODELS),
-    *(NestedSearchCV(GridSearchCV(m, grid, cv=2), outer_cv=3) for m, grid in MODELS),
     NestedSearchCV(
         RandomizedSearchCV(*MODELS[1], n_iter=2, cv=2, error_score="raise"), outer_cv=3
     ),

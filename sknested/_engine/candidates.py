@@ -62,7 +62,7 @@ def explicit_scorers(scorers: Scorers, model: BaseEstimator) -> Scorers:
     return replace(scorers, scorers=explicit)
 
 
-def _value_key(value: Any) -> Hashable:
+def _value_key(value: Any) -> tuple:
     """Return a key that is equal for equal plain values, and else for one object."""
     if isinstance(value, SCALARS):
         # 1 and 1.0 can mean different things, and NaN is not equal to itself.
@@ -71,7 +71,7 @@ def _value_key(value: Any) -> Hashable:
         return type(value), tuple(map(_value_key, value))
     if type(value) is dict:
         return dict, tuple((_value_key(k), _value_key(v)) for k, v in value.items())
-    return id(value)
+    return (id(value),)
 
 
 class CandidateBuilder:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -189,16 +190,22 @@ def _resolve_scorers(
     """Return the inner scorers, if the engine scores that level, and the outer ones."""
     estimator = representative(search)
     own_scoring = getattr(search, "scoring", None) if is_search(search) else None
+    resolve = partial(
+        Scorers.resolve,
+        estimator=estimator,
+        params=data.params,
+        has_y=data.y is not None,
+    )
     inner, outer = None, Scorers(())
     if is_driven:
         inner = outer = replace(
-            Scorers.resolve(own_scoring, estimator, data.params),
+            resolve(own_scoring),
             error_score=search.error_score,
             return_train_score=search.return_train_score,
         )
     if options.is_nested and (inner is None or options.scoring is not None):
         scoring = own_scoring if options.scoring is None else options.scoring
-        outer = Scorers.resolve(scoring, estimator, data.params)
+        outer = resolve(scoring)
     return inner, replace(
         outer,
         error_score=options.error_score,

@@ -9,6 +9,7 @@ from .failures import NoWinnerError
 from .family_labels import candidates_by_family
 from .outer_fold import FoldOutcome
 from .sklearn_strategy import SklearnSearchStrategy
+from .strategies import SearchStrategy
 
 
 class FamilyOutcome(NamedTuple):
@@ -19,11 +20,15 @@ class FamilyOutcome(NamedTuple):
 
 
 def fit_family_winners(
-    strategies: list[SklearnSearchStrategy],
+    searches: list[SearchStrategy],
     folds: list[FoldOutcome],
     context: FitContext,
 ) -> dict[str, FamilyOutcome]:
     """Return each family's outcome by label, given the finished searches."""
+    if context.options.families is None:
+        return {}
+    # Other searches have refused `families` before the first fit.
+    strategies = [s for s in searches if isinstance(s, SklearnSearchStrategy)]
     members = [candidates_by_family(context, s.requests[0].params) for s in strategies]
     families = {}
     for label in members[0]:

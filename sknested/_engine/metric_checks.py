@@ -1,77 +1,81 @@
 """Checking, before any fit, that each metric can be averaged over the folds."""
 
+import warnings
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
-from sklearn import metrics
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import UndefinedMetricWarning
 
 from .._model_selection.indices import Split
 from .._model_selection.split import has_class_labels
-from .._model_selection.split_checks import encode
+from .._scoring.evaluation_set import EvaluationSet
+from .._scoring.predictions import Predictions
+from .._scoring.score import score_predictions
 from .._scoring.scorers import NamedScorer, Scorers
 from .._utils.estimators import tags_of
+from .._utils.indexing import take_rows
 from .candidates import explicit_scorers
 from .context import FitContext
 from .sklearn_strategy import deciding_metric
 
-# A fold's score is the mean of one value per row, so any fold defines it.
-_MEANS_OVER_ROWS = (
-    metrics.accuracy_score,
-    metrics.brier_score_loss,
-    metrics.hamming_loss,
-    metrics.hinge_loss,
-    metrics.log_loss,
-    metrics.mean_absolute_error,
-    metrics.mean_absolute_percentage_error,
-    metrics.mean_gamma_deviance,
-    metrics.mean_pinball_loss,
-    metrics.mean_poisson_deviance,
-    metrics.mean_squared_error,
-    metrics.mean_squared_log_error,
-    metrics.mean_tweedie_deviance,
-    metrics.top_k_accuracy_score,
-    metrics.zero_one_loss,
-)
-# scikit-learn computes these only on test sets that hold every class.
-_NEED_ALL_CLASSES = (metrics.hinge_loss, metrics.log_loss, metrics.top_k_accuracy_score)
-_NAN_ON_ONE_ROW = (metrics.r2_score, metrics.roc_auc_score)
-# Equal weights for the folds are questioned if they waste over this part of the rows.
+# These divide by the spread of the targets, so equal targets do not define them.
+_RELATIVE_TO_SPREAD = ("r2_", "d2_", "explained_variance")
+# Equal weights for the folds are questioned if they waste more of the rows than this.
 _MOST_WASTED = 0.5
+_N_TRIAL_ROWS = 23
+
+
+class _SmallFolds(NamedTuple):
+    """The test sets that are too small to define a metric.
+
+    On such a set the metric is NaN (`gives_nan`), raises (`fails`), or else returns
+    a number that means something else.
+    """
+
+    n_folds: int = 0
+    gives_nan: bool = False
+    fails: bool = False
 
 
 def check_metrics(context: FitContext) -> tuple[str, ...]:
     """Warn of misleading fold means, and return the outer metrics to pool."""
-    pool, splits = context.options.pool, context.splits
-    folds = _FoldContents(context)
-    if pool is True:
+    if context.options.pool is True:
         _require_predictions(context)
         return tuple(context.outer_scorers.names)
     if context.inner_scorers is not None:
-        inner = list(dict.fromkeys(split for own in splits.inner for split in own))
-        scorers = _explicit(context.inner_scorers, context.kinds)
-        rule = context.search.refit
-        chosen = deciding_metric(rule, context.inner_scorers.names)
-        picking = [s for s in scorers if s.name == chosen]
-        if not callable(rule):
-            _refuse_undefined_metric(picking[0], inner)
-        if not _warn_of_small_folds("inner", picking, inner, folds, context):
-            _warn_of_unequal_folds("inner", splits.inner[-1], context)
-    scorers = _explicit(context.outer_scorers, context.kinds) if splits.outer else []
-    pooled = [
-        scorer.name
-        for scorer in scorers
-        if pool == "auto"
-        and scorer.methods
-        and folds.count_too_small(scorer, splits.outer) == len(splits.outer)
-    ]
-    averaged = [scorer for scorer in scorers if scorer.name not in pooled]
-    if averaged and not _warn_of_small_folds(
-        "outer", averaged, splits.outer, folds, context
-    ):
-        _warn_of_unequal_folds("outer", splits.outer, context)
+        _check_inner_metric(context.inner_scorers, context)
+    splits, pooled, has_small_folds = context.splits.outer, [], False
+    for scorer in _explicit(context.outer_scorers, context.kinds) if splits else ():
+        small = _find_small_folds(scorer, splits, context)
+        has_small_folds |= small.n_folds > 0
+        if context.options.pool == "auto" and small.n_folds == len(splits):
+            pooled.append(scorer.name)
+        else:
+            _warn_of_small_folds("outer", scorer, small, len(splits), context)
+    if splits and not has_small_folds:
+        _warn_of_unequal_folds("outer", splits, context)
     return tuple(pooled)
+
+
+def _check_inner_metric(scorers: Scorers, context: FitContext) -> None:
+    rule = context.search.refit
+    position = scorers.names.index(deciding_metric(rule, scorers.names))
+    scorer = _explicit(scorers, context.kinds)[position]
+    splits = list(dict.fromkeys(s for own in context.splits.inner for s in own))
+    small = _find_small_folds(scorer, splits, context)
+    if small.gives_nan and not callable(rule):
+        raise ValueError(
+            f"No candidate can have a finite inner score: {_name_of(scorer)} is not "
+            f"defined on {small.n_folds} inner test fold(s), which hold only 1 sample "
+            "or one class. Pass pool=True to score the pooled predictions, or use a "
+            "mean over rows, such as neg_mean_squared_error or accuracy."
+        )
+    _warn_of_small_folds("inner", scorer, small, len(splits), context)
+    if not small.n_folds:
+        _warn_of_unequal_folds("inner", context.splits.inner[-1], context)
 
 
 def _explicit(scorers: Scorers, kinds: list[BaseEstimator]) -> list[NamedScorer]:
@@ -83,25 +87,8 @@ def _explicit(scorers: Scorers, kinds: list[BaseEstimator]) -> list[NamedScorer]
     ]
 
 
-class _FoldContents:
-    """Tells which test sets are too small to define a metric."""
-
-    def __init__(self, context: FitContext) -> None:
-        is_classifier = tags_of(context.kinds[0]).estimator_type == "classifier"
-        has_classes = is_classifier and has_class_labels(context.data.y)
-        self.codes = encode(context.data.y)[1] if has_classes else None
-
-    def count_too_small(self, scorer: NamedScorer, splits: Sequence[Split]) -> int:
-        """Count test sets of one row or one class; none for a mean over rows."""
-        if scorer.parts is None:
-            return 0
-        function, _, keywords, _ = scorer.parts
-        is_mean = function in _MEANS_OVER_ROWS or keywords.get("average") == "micro"
-        if is_mean and (function not in _NEED_ALL_CLASSES or "labels" in keywords):
-            return 0
-        if self.codes is None:
-            return sum(split.test.size == 1 for split in splits)
-        return sum(np.ptp(self.codes[split.test.positions()]) == 0 for split in splits)
+def _name_of(scorer: NamedScorer) -> str:
+    return getattr(scorer.parts and scorer.parts.function, "__name__", scorer.name)
 
 
 def _require_predictions(context: FitContext) -> None:
@@ -115,45 +102,76 @@ def _require_predictions(context: FitContext) -> None:
                 )
 
 
-def _refuse_undefined_metric(scorer: NamedScorer, splits: list[Split]) -> None:
-    function = scorer.parts.function if scorer.parts else None
-    if function in _NAN_ON_ONE_ROW and any(split.test.size == 1 for split in splits):
-        raise ValueError(
-            f"No candidate can have a finite inner score: {function.__name__} is not "
-            "defined on an inner test fold of 1 sample. Pass pool=True to score the "
-            "pooled predictions, or use a mean over rows, such as "
-            "neg_mean_squared_error or accuracy."
+def _find_small_folds(
+    scorer: NamedScorer, splits: Sequence[Split], context: FitContext
+) -> _SmallFolds:
+    """Count the test sets of one row or one class, unless these define the metric."""
+    targets = EvaluationSet(context.data.y, {})
+    if not scorer.methods or targets.array is None:
+        return _SmallFolds()
+    is_classifier = tags_of(context.kinds[0]).estimator_type == "classifier"
+    has_classes = is_classifier and targets.kind and has_class_labels(targets.y)
+    needs_spread = has_classes or _name_of(scorer).startswith(_RELATIVE_TO_SPREAD)
+    tests = (targets.array[split.test.positions()] for split in splits)
+    sizes = [
+        len(y) for y in tests if len(y) == 1 or (needs_spread and (y == y[0]).all())
+    ]
+    if not sizes:
+        return _SmallFolds()
+    together, alone, fails = _try_metric(scorer, targets, bool(has_classes), context)
+    if np.isclose(together, alone.mean(), rtol=1e-9, atol=0):
+        return _SmallFolds()
+    gives_nan = not fails and np.isnan(alone).all() and (has_classes or 1 in sizes)
+    return _SmallFolds(len(sizes), bool(gives_nan), fails)
+
+
+def _try_metric(
+    scorer: NamedScorer, targets: EvaluationSet, has_classes: bool, context: FitContext
+) -> tuple[float, np.ndarray, bool]:
+    """Score random predictions for some rows, together and then row by row.
+
+    The two agree if the metric is a mean over rows. Also tell if it raised on a row.
+    """
+    rng, data, method = np.random.default_rng(0), context.data, scorer.methods[-1]
+    rows, classes = rng.integers(data.n_rows, size=_N_TRIAL_ROWS), None
+    if has_classes:
+        classes, first_rows = np.unique(np.asarray(targets.y), return_index=True)
+        rows = np.concatenate([rows, first_rows])
+    responses = np.asarray(targets.y)[rng.permutation(rows)]
+    if classes is not None and method != "predict":
+        responses = rng.dirichlet(np.ones(len(classes)), len(rows))
+        if method == "decision_function" and len(classes) == 2:
+            responses = responses[:, 1] - 0.5
+    unweighted = {k: name for k, name in scorer.route.items() if k != "sample_weight"}
+    scorer, scores, fails = replace(scorer, route=unweighted), [], False
+    for part in [slice(None), *(slice(i, i + 1) for i in range(len(rows)))]:
+        subset = EvaluationSet(
+            take_rows(data.y, rows[part]), data.params_of(rows[part])
         )
+        predictions = Predictions([0], classes, [{method: responses[None, part]}])
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            found = score_predictions(scorer, predictions, 0, subset, context.kinds[0])
+        scores.append(found.values[0])
+        fails |= bool(found.errors)
+    return scores[0], np.array(scores[1:]), fails
 
 
 def _warn_of_small_folds(
     level: str,
-    scorers: list[NamedScorer],
-    splits: Sequence[Split],
-    folds: _FoldContents,
+    scorer: NamedScorer,
+    small: _SmallFolds,
+    n_splits: int,
     context: FitContext,
-) -> bool:
-    """Warn, and return True, if folds give a metric a value that it does not have."""
-    has_warned = False
-    for scorer in scorers:
-        n_small = folds.count_too_small(scorer, splits)
-        if not (n_small and scorer.parts):
-            continue
-        has_warned, function = True, scorer.parts.function
-        is_nan = function in (metrics.roc_auc_score, *_NEED_ALL_CLASSES) or (
-            function is metrics.r2_score and folds.codes is None
+) -> None:
+    # A score that is NaN or fails gets a warning of its own after the fits.
+    if small.n_folds and not (small.gives_nan or small.fails):
+        context.log.warn(
+            f"{small.n_folds} of {n_splits} {level} test folds hold only one row or "
+            f"one value of y, so the mean of {_name_of(scorer)} over the folds is not "
+            "that metric. Pass pool=True to compute it on the pooled predictions.",
+            UndefinedMetricWarning,
         )
-        # A score that is NaN or fails gets a warning of its own after the fits.
-        if not is_nan:
-            held = "one row" if folds.codes is None else "one class"
-            name = getattr(function, "__name__", scorer.name)
-            context.log.warn(
-                f"{n_small} of {len(splits)} {level} test folds hold only {held}, so "
-                f"the mean of {name} over the folds is not that metric. Pass pool=True "
-                "to compute it on the pooled predictions.",
-                UndefinedMetricWarning,
-            )
-    return has_warned
 
 
 def _warn_of_unequal_folds(

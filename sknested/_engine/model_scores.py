@@ -45,7 +45,8 @@ def score_model(
 
     `predict` gives the model's predictions on `X` for a method.
     """
-    scores, failures = {}, []
+    scores: dict[str, float] = {}
+    failures = []
     for scorer in scorers.scorers:
         try:
             if not scorer.methods:

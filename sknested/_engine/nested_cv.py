@@ -46,7 +46,7 @@ def run_nested_cv(
         strategies = _make_strategies(context)
         evaluate_candidates(strategies, context)
         folds = _fit_outer_folds(strategies, context)
-        families = _fit_families(strategies, folds, context)
+        families = fit_family_winners(strategies, folds, context)
         final = _fit_final_model(strategies[-1], folds, context)
     warn_of_outer_failures(folds, pooled, context)
     return NestedRun(final.fitted, folds, families, pooled, context)
@@ -81,14 +81,6 @@ def _fit_outer_folds(
         stored.save(fold_idx, outcome)
         context.progress.finish_fold(fold_idx, outcome.test_scores, outcome.fold.params)
     return [outcomes[idx] for idx in range(len(tasks))]
-
-
-def _fit_families(
-    strategies: list[SearchStrategy], folds: list[FoldOutcome], context: FitContext
-) -> dict[str, FamilyOutcome]:
-    if context.options.families is None:
-        return {}
-    return fit_family_winners(strategies, folds, context)  # type: ignore[arg-type]
 
 
 def _fit_final_model(

@@ -10,6 +10,7 @@ from sklearn.model_selection import GridSearchCV
 
 from .._composites.inputs import is_pairwise
 from .._model_selection.split import takes_keyword
+from .._scoring.predictions import Predictions
 from .._utils.estimators import is_search, representative
 from .._utils.fixes.search import BaseSearchCV
 from .._utils.metadata_routing import ParamMapping, requested_by, routing_is_on
@@ -34,7 +35,7 @@ class OpaqueSearchStrategy:
         return None
 
     def tell(self, request: EvaluationRequest) -> None:
-        raise ValueError("An opaque search makes no requests.")
+        """Do nothing, as there are no requests."""
 
     def pick_winner(self) -> None:
         return None
@@ -114,21 +115,19 @@ class OpaqueSearchStrategy:
             return_train_score=options.return_train_score,
         )
         splits = replace(context.splits, outer=[], inner=[context.splits.outer])
+        scorers = context.outer_scorers
         strategy = SklearnSearchStrategy(
-            replace(
-                context,
-                search=search,
-                splits=splits,
-                inner_scorers=context.outer_scorers,
-                options=replace(options, pool=False),
-            ),
-            0,
+            replace(context, search=search, splits=splits, inner_scorers=scorers), 0
         )
         strategy.ask()
         table = strategy.requests[0].table
         for split_idx, fold in enumerate(folds):
             table.fit_time[0, split_idx] = fold.fit_time
             table.score_time[0, split_idx] = fold.score_time
+            responses = {m: [response] for m, response in fold.fold.responses.items()}
+            table.predictions[0, split_idx] = Predictions(
+                [0], fold.fold.classes, [responses]
+            )
             for name, score in fold.test_scores.items():
                 table.metric(name).test[0, split_idx] = score
             for name, score in fold.train_scores.items():

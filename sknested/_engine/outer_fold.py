@@ -134,7 +134,8 @@ class OuterFoldTask:
         test_scores, failures = score_model(
             scorers, model, X, predict, EvaluationSet(y, params)
         )
-        score_time, train_scores = perf_counter() - start, {}
+        score_time = perf_counter() - start
+        train_scores: dict[str, float] = {}
         if scorers.return_train_score:
             X, y, params = data.subset(split.train.positions(), columns)
             train_scores, train_failures = score_model(

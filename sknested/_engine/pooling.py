@@ -9,7 +9,12 @@ from sklearn.base import BaseEstimator
 from .._model_selection.indices import Split
 from .._model_selection.layout import FoldLayout
 from .._scoring.evaluation_set import EvaluationSet
-from .._scoring.predictions import Predictions, align_classes
+from .._scoring.predictions import (
+    Predictions,
+    as_responses,
+    concatenate_responses,
+    union_of_classes,
+)
 from .._scoring.score import score_predictions
 from .._scoring.scorers import Scorers
 from .._utils.data import Dataset
@@ -53,7 +58,7 @@ class PooledScorer:
                     pooled = _concatenate([table.predictions[idx, s] for s in repeat])
                     found = score_predictions(scorer, pooled, 0, targets, model)
                     bounds[idx, repeat_idx] = found.error_bounds[0]
-                    if found.errors:
+                    if found.errors and not found.error_bounds[0]:
                         raise found.errors[0]
                     scores[idx, repeat_idx] = found.values[0]
                 except Exception as error:
@@ -65,19 +70,12 @@ class PooledScorer:
 def _concatenate(parts: list[Predictions]) -> Predictions:
     """Join one candidate's predictions on several test sets."""
     known = [part.classes for part in parts]
-    has_classes = all(isinstance(own, np.ndarray) for own in known)
-    classes = np.unique(np.concatenate(known)) if has_classes else known[0]
-    values, error_bounds = {}, {}
+    classes, values, error_bounds = union_of_classes(known), {}, {}
     for method in parts[0].values[0]:
-        responses = [np.asarray(part.values[0][method][0]) for part in parts]
-        if has_classes and method != "predict":
-            responses = [
-                align_classes(r, k, classes, method) for r, k in zip(responses, known)
-            ]
-        values[method] = np.concatenate(responses)[None]
-        bounds = [
-            part.error_bounds and part.error_bounds[0].get(method) for part in parts
-        ]
-        if inexact := [np.max(b) for b in bounds if isinstance(b, np.ndarray)]:
-            error_bounds[method] = np.full(values[method].shape, max(inexact))
+        responses = [part.values[0][method][0] for part in parts]
+        joined = concatenate_responses(responses, known, classes, method)
+        values[method] = as_responses(joined)
+        bounds = [p.error_bounds[0].get(method) for p in parts if p.error_bounds]
+        if inexact := [bound.max() for bound in bounds if bound is not None]:
+            error_bounds[method] = np.full(np.shape(values[method]), max(inexact))
     return Predictions([0], classes, [values], [error_bounds])

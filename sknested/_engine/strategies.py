@@ -57,7 +57,7 @@ class EvaluationRequest:
         names, everyone = list(self.table.scores), range(len(self.params))
         rankings = self.rankings or [Ranking(n, everyone, len(everyone)) for n in names]
         means = {name: self.mean_scores(name) for name in names}
-        found = set()
+        found: set[int] = set()
         for scores, bounds in means.values():
             is_too_far = (bounds > 0) & ~is_within_tolerance(scores, bounds)
             found.update(np.flatnonzero(is_too_far).tolist() if self.pooled else ())

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator
 
 from .._utils.indexing import copy_data
@@ -109,10 +110,51 @@ def predict_once(
     for method in methods:
         for table, X in zip(values, inputs):
             response = getattr(model, method)(copy_data(X) if copy else X)
-            table[method] = (
-                response[None] if type(response) is np.ndarray else [response]
-            )
+            table[method] = as_responses(response)
     return Predictions([0], getattr(model, "classes_", None), values)
+
+
+def as_responses(response: MatrixLike) -> Responses:
+    """Return one model's response as the responses of a single candidate."""
+    return response[None] if type(response) is np.ndarray else [response]
+
+
+def union_of_classes(known: Sequence[Any]) -> Any:
+    """Return the sorted ``classes_`` of several models; for several outputs, a list."""
+    if all(isinstance(own, list) for own in known):
+        return [np.unique(np.concatenate(per_output)) for per_output in zip(*known)]
+    if any(own is None for own in known):
+        return None
+    return np.unique(np.concatenate([np.asarray(own) for own in known]))
+
+
+def concatenate_responses(
+    responses: Sequence[Any],
+    known: Sequence[Any],
+    classes: np.ndarray | list | None,
+    method: str,
+) -> np.ndarray | list[np.ndarray]:
+    """Join the responses of several models, which were fitted on the classes `known`.
+
+    Probabilities and decisions get one column for each of `classes`.
+    """
+    if isinstance(classes, list) and isinstance(responses[0], list):
+        return [
+            np.concatenate(
+                [
+                    align_classes(r[i], k[i], own, method)
+                    for r, k in zip(responses, known)
+                ]
+            )
+            for i, own in enumerate(classes)
+        ]
+    arrays = [r.toarray() if sparse.issparse(r) else np.asarray(r) for r in responses]
+    if isinstance(classes, np.ndarray) and method != "predict":
+        arrays = [
+            align_classes(a, np.asarray(k), classes, method)
+            for a, k in zip(arrays, known)
+        ]
+    return np.concatenate(arrays)
 
 
 def align_classes(

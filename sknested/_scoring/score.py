@@ -146,22 +146,22 @@ def _batched_scores(
 
 def call_scorer(
     scorer: NamedScorer,
-    model: BaseEstimator | StoredResponse,
+    model: BaseEstimator,
     X: MatrixLike | None,
     evaluation_set: EvaluationSet,
 ) -> dict[str, float]:
-    """Call a scorer on copies of the data, and return its scores by name."""
+    """Return a scorer's scores by name. `model` may be a `StoredResponse`."""
     y = copy_data(evaluation_set.y)
     params = copy_values(select_params(scorer.route, evaluation_set.params))
     if scorer.replaces_score and scorer.parts:
         # A scorer would also ask for `classes_`, which `score` does not need.
-        result = scorer.parts.function(y, model.predict(X), **params)  # type: ignore[union-attr]
-    else:
-        data = (copy_data(X),) if y is None else (copy_data(X), y)
-        result = scorer.scorer(model, *data, **params)
-    has_names = isinstance(result, Mapping) and scorer.name == "score"
-    scores = result if has_names else {scorer.name: result}
-    return {name: _as_number(score, scorer) for name, score in scores.items()}
+        score = scorer.parts.function(y, model.predict(X), **params)
+        return {scorer.name: score}
+    data = (copy_data(X),) if y is None else (copy_data(X), y)
+    result = scorer.scorer(model, *data, **params)
+    if isinstance(result, Mapping) and scorer.name == "score":
+        return {name: _as_number(score, scorer) for name, score in result.items()}
+    return {scorer.name: _as_number(result, scorer)}
 
 
 def _as_number(score: Any, scorer: NamedScorer) -> float:
@@ -169,10 +169,11 @@ def _as_number(score: Any, scorer: NamedScorer) -> float:
     if hasattr(score, "item"):
         with suppress(ValueError):
             score = score.item()
-    if not isinstance(score, Number):
+    is_number = isinstance(score, Number)
+    if not is_number:
         source = scorer.scorer if scorer.name == "score" else scorer.name
         raise NotANumberError(
             f"scoring must return a number, got {score!r} ({type(score).__name__}) "
             f"instead, from {source}."
         )
-    return score  # type: ignore[return-value]
+    return score

@@ -103,9 +103,17 @@ class Scorers:
 
     @classmethod
     def resolve(
-        cls, scoring: ScoringLike, estimator: BaseEstimator | None, params: Params
+        cls,
+        scoring: ScoringLike,
+        estimator: BaseEstimator | None,
+        params: Params,
+        *,
+        has_y: bool = False,
     ) -> "Scorers":
-        """Check a ``scoring`` argument, and route the metadata `params` to it."""
+        """Check a ``scoring`` argument, and route the metadata `params` to it.
+
+        With `has_y`, the scorers must accept targets.
+        """
         checked = check_scoring(estimator, scoring)
         multimetric = isinstance(scoring, list | tuple | set | dict)
         by_name = {"score": checked}
@@ -116,7 +124,7 @@ class Scorers:
             by_name = {name: check_scoring(estimator, name) for name in names}
         scorers = []
         for name, scorer in by_name.items():
-            _refuse_metric_function(scorer)
+            _refuse_metric_function(scorer, has_y)
             if routing_is_on():
                 route = requested_by(scorer, "score", params)
                 scorers.append(NamedScorer(name, scorer, route))
@@ -157,14 +165,19 @@ class Scorers:
         return scorers, self.return_train_score
 
 
-def _refuse_metric_function(scorer: Scorer) -> None:
+def _refuse_metric_function(scorer: Scorer, has_y: bool) -> None:
     """Raise if a function takes ``(y_true, y_pred)``, and not a model, `X` and `y`."""
     if not inspect.isfunction(scorer):
         return
-    names = list(inspect.signature(scorer).parameters)
-    if names and names[0].lower() in ("y", "y_true", "y_test", "ytrue", "actual"):
+    signature = inspect.signature(scorer)
+    is_metric = next(iter(signature.parameters), "") in ("y", "y_true")
+    try:
+        signature.bind_partial(*range(2 + has_y))
+    except TypeError:
+        is_metric = True
+    if is_metric:
         raise ValueError(
-            f"scoring got the function {scorer.__name__}({', '.join(names)}), which "
-            "looks like a metric. A scorer takes (estimator, X, y). Pass "
-            f"sklearn.metrics.make_scorer({scorer.__name__}) instead."
+            f"scoring got the function {scorer.__name__}{signature}, but a scorer takes "
+            "(estimator, X, y). If it is a metric that takes (y_true, y_pred), pass "
+            f"sklearn.metrics.make_scorer({scorer.__name__})."
         )

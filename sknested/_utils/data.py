@@ -1,6 +1,5 @@
 """The data of one fit, and its slices."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -16,14 +15,15 @@ from .indexing import (
     take_rows,
     with_own_cells,
 )
+from .typing import MatrixLike, Params, VectorLike
 
 
 class DataSubset(NamedTuple):
     """Some rows of the data, with the metadata that goes with them."""
 
-    X: Any
-    y: Any
-    params: dict[str, Any]
+    X: MatrixLike
+    y: VectorLike | None
+    params: Params
 
 
 def is_validation_data(name: str) -> bool:
@@ -38,14 +38,14 @@ def is_validation_data(name: str) -> bool:
 class Dataset:
     """`X`, `y` and metadata; `per_row` names the metadata that is sliced too."""
 
-    X: Any
-    y: Any
-    params: dict[str, Any]
+    X: MatrixLike
+    y: VectorLike | None
+    params: Params
     per_row: frozenset[str]
     n_rows: int
 
     @classmethod
-    def checked(cls, X: Any, y: Any, params: Mapping[str, Any]) -> "Dataset":
+    def checked(cls, X: MatrixLike, y: VectorLike | None, params: Params) -> "Dataset":
         """Check lengths and indexes, and decide once which metadata is per row."""
         n_rows = count_rows(X)
         if n_rows is None:
@@ -83,7 +83,7 @@ class Dataset:
     ) -> DataSubset:
         """Copy some rows. `columns` are the training rows of a precomputed kernel.
 
-        Unless `deep`, the lists and arrays in a table's cells stay the caller's.
+        Unless `deep`, lists and arrays that are values of a table are not copied.
         """
         X = (
             take_rows(self.X, rows)
@@ -97,7 +97,7 @@ class Dataset:
             X = with_own_cells(X)
         return DataSubset(X, take_rows(self.y, rows), self.params_of(rows))
 
-    def params_of(self, rows: np.ndarray) -> dict[str, Any]:
+    def params_of(self, rows: np.ndarray) -> Params:
         """Return the metadata for some rows."""
         return {
             name: take_rows(value, rows) if name in self.per_row else value
@@ -114,16 +114,16 @@ class Dataset:
         """Return the caller's own objects, uncopied."""
         return DataSubset(self.X, self.y, self.params)
 
-    def protected(self, batch: DataSubset) -> DataSubset:
-        """Return a copy of a batch that an estimator is free to overwrite."""
+    def protected(self, subset: DataSubset) -> DataSubset:
+        """Return a copy of a subset that an estimator is free to overwrite."""
         params = {
             name: copy_data(value) if name in self.per_row else value
-            for name, value in batch.params.items()
+            for name, value in subset.params.items()
         }
-        return DataSubset(copy_data(batch.X), copy_data(batch.y), params)
+        return DataSubset(copy_data(subset.X), copy_data(subset.y), params)
 
 
-def _warn_of_reordered_index(X: Any, others: Mapping[str, Any]) -> None:
+def _warn_of_reordered_index(X: Any, others: Params) -> None:
     if not is_labelled(X):
         return
     reordered = [

@@ -6,13 +6,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.model_selection import ParameterGrid
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, TargetTags, get_tags
 
 from .fixes.search import BaseSearchCV
 from .introspection import is_from_sklearn
+from .typing import Params
 
 SCALARS = (type(None), bool, int, float, str, np.number, np.bool_)
 _NAMES_A_SPACE = re.compile(r"(grid|space|distribution)s?$")
@@ -24,17 +25,17 @@ def is_estimator(value: Any) -> bool:
     return not isinstance(value, type) and callable(getattr(value, "fit", None))
 
 
-def is_passthrough(step: Any) -> bool:
+def is_passthrough(step: BaseEstimator) -> bool:
     """Tell whether a pipeline step does nothing."""
     return step is None or (isinstance(step, str) and step == "passthrough")
 
 
-def is_sampler(step: Any) -> bool:
+def is_sampler(step: BaseEstimator) -> bool:
     """Tell whether a step resamples its training rows."""
     return hasattr(step, "fit_resample")
 
 
-def is_search(estimator: Any) -> bool:
+def is_search(estimator: BaseEstimator) -> bool:
     """Tell whether an unfitted estimator declares that it is a hyperparameter search.
 
     Any other estimator is taken for one only once it has ``best_params_``.
@@ -50,17 +51,17 @@ def is_search(estimator: Any) -> bool:
     )
 
 
-def is_nested_search(estimator: Any) -> bool:
+def is_nested_search(estimator: BaseEstimator) -> bool:
     """Tell whether an estimator is a search with an outer level of its own."""
     return hasattr(estimator, "outer_cv") and is_search(estimator)
 
 
-def searched_estimator(search: Any) -> Any:
+def searched_estimator(search: BaseEstimator) -> BaseEstimator:
     """Return the estimator that a search tunes; any other stands for itself."""
     return getattr(search, "estimator", search) if is_search(search) else search
 
 
-def tags_of(estimator: Any) -> Tags:
+def tags_of(estimator: BaseEstimator) -> Tags:
     """Return an estimator's tags, or neutral ones if it declares none."""
     if hasattr(estimator, "__sklearn_tags__"):
         try:
@@ -70,7 +71,7 @@ def tags_of(estimator: Any) -> Tags:
     return Tags(estimator_type=None, target_tags=TargetTags(required=False))
 
 
-def first_active_step(estimator: Any) -> Any:
+def first_active_step(estimator: BaseEstimator) -> BaseEstimator:
     """Return the innermost step that receives the raw input."""
     while isinstance(estimator, Pipeline):
         active = [step for _, step in estimator.steps if not is_passthrough(step)]
@@ -80,14 +81,14 @@ def first_active_step(estimator: Any) -> Any:
     return estimator
 
 
-def last_step(estimator: Any) -> Any:
+def last_step(estimator: BaseEstimator) -> BaseEstimator:
     """Return the innermost final step, fitted if the pipeline is."""
     while isinstance(estimator, Pipeline) and len(estimator.steps):
         estimator = estimator[-1]
     return estimator
 
 
-def clone_with_params(estimator: Any, params: Mapping[str, Any]) -> Any:
+def clone_with_params(estimator: BaseEstimator, params: Params) -> BaseEstimator:
     """Return an unfitted clone that has clones of these parameter values."""
     configured = clone(estimator)
     if params:
@@ -95,28 +96,28 @@ def clone_with_params(estimator: Any, params: Mapping[str, Any]) -> Any:
     return configured
 
 
-def shallow_copy_with(estimator: Any, **attributes: Any) -> Any:
-    """Return a shallow copy of a stock estimator with some attributes replaced."""
-    twin = object.__new__(type(estimator))
-    vars(twin).update(vars(estimator), **attributes)
-    return twin
+def shallow_copy_with(estimator: BaseEstimator, **attributes: Any) -> BaseEstimator:
+    """Return a shallow copy of an estimator with some attributes replaced."""
+    copied = object.__new__(type(estimator))
+    vars(copied).update(vars(estimator), **attributes)
+    return copied
 
 
-def unfitted_copy(search: Any) -> Any:
+def unfitted_copy(search: BaseEstimator) -> BaseEstimator:
     """Clone a search, but keep the user's own grid values and splitters.
 
     Results name the original values, and a generator of splits cannot be copied.
     """
     names = ("cv", "outer_cv", *_SPACE_PARAMETERS)
     kept = {name: value for name, value in vars(search).items() if name in names}
-    hollow = copy.copy(search)
-    vars(hollow).update({name: None for name in kept if name.endswith("cv")})
-    fresh = clone(hollow)
+    without_splits = copy.copy(search)
+    vars(without_splits).update({name: None for name in kept if name.endswith("cv")})
+    fresh = clone(without_splits)
     vars(fresh).update(kept)
     return fresh
 
 
-def parameter_spaces(search: Any) -> list[Mapping[str, Any]]:
+def parameter_spaces(search: BaseEstimator) -> list[Mapping[str, Any]]:
     """Return a search's grids or distributions, as far as they can be read."""
     for name in _SPACE_PARAMETERS:
         space = getattr(search, name, None)
@@ -135,7 +136,7 @@ def listed_values(values: Any) -> Sequence[Any] | np.ndarray:
     return values if is_listed else []
 
 
-def kinds_of_candidate(search: Any) -> list[Any]:
+def kinds_of_candidate(search: BaseEstimator) -> list[BaseEstimator]:
     """Return one estimator for each structure that a search may try.
 
     Only values that can change the kind of model or of input count: estimators,
@@ -169,7 +170,7 @@ def kinds_of_candidate(search: Any) -> list[Any]:
         return [estimator]
 
 
-def representative(search: Any) -> Any:
+def representative(search: BaseEstimator) -> BaseEstimator:
     """Return the estimator whose methods and tags stand for a search's."""
     estimator = searched_estimator(search)
     if is_passthrough(last_step(estimator)):

@@ -2,10 +2,11 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.model_selection import (
+    BaseCrossValidator,
     GridSearchCV,
     RandomizedSearchCV,
     _search_successive_halving,
@@ -16,11 +17,12 @@ from sklearn.model_selection._search_successive_halving import (
     HalvingRandomSearchCV,
 )
 
+from ..typing import CVResults, RefitRule, VectorLike
 from .callbacks import has_callbacks
 
 __all__ = ["BaseSearchCV"]
 
-SEARCH_CONSTRAINTS: dict[str, Any] = GridSearchCV._parameter_constraints
+SEARCH_CONSTRAINTS: dict[str, list] = GridSearchCV._parameter_constraints
 HALVING_SEARCHES = (HalvingGridSearchCV, HalvingRandomSearchCV)
 _SEARCH_HOOKS = {
     "_run_search": ["evaluate_candidates"],
@@ -29,8 +31,8 @@ _SEARCH_HOOKS = {
 }
 
 
-def can_drive(search: Any) -> bool:
-    """Tell whether our scores can be fed through this search's private hooks."""
+def can_drive(search: BaseEstimator) -> bool:
+    """Tell whether this search's private methods can be given our scores."""
     if type(search) not in (GridSearchCV, RandomizedSearchCV, *HALVING_SEARCHES):
         return False
     hooks = dict(_SEARCH_HOOKS)
@@ -52,13 +54,17 @@ class _SilentContext:
         return lambda *args, **kwargs: self
 
 
-def prepare_halving_search(search: Any, cv: Any, n_rows: int, y: Any) -> None:
+def prepare_halving_search(
+    search: BaseSearchCV, cv: BaseCrossValidator, n_rows: int, y: VectorLike | None
+) -> None:
     """Set the resources of a halving search, as its ``fit`` does first."""
     search._checked_cv_orig, search._n_samples_orig = cv, n_rows
     search._check_input_parameters(X=np.empty((n_rows, 0)), y=y, split_params={})
 
 
-def drive_search(search: Any, evaluate: Callable[..., dict], cv: Any) -> None:
+def drive_search(
+    search: BaseSearchCV, evaluate: Callable[..., dict], cv: BaseCrossValidator
+) -> None:
     """Let a search propose its candidates, round by round, to ``evaluate``."""
     search.n_splits_ = cv.get_n_splits()
     search._checked_cv_orig = cv
@@ -72,18 +78,24 @@ def drive_search(search: Any, evaluate: Callable[..., dict], cv: Any) -> None:
 
 
 def format_results(
-    search: Any, params: list[dict], n_splits: int, cells: list[dict], more: dict
-) -> dict[str, Any]:
+    search: BaseSearchCV,
+    params: list[dict],
+    n_splits: int,
+    entries: list[dict],
+    more: dict,
+) -> CVResults:
     """Build ``cv_results_`` from one record per candidate and split."""
-    return search._format_results(params, n_splits, cells, more)
+    return search._format_results(params, n_splits, entries, more)
 
 
-def select_best_index(search: Any, rule: Any, metric: str, results: dict) -> int:
+def select_best_index(
+    search: BaseSearchCV, rule: RefitRule, metric: str, results: dict
+) -> int:
     """Pick the winner as the search itself would."""
     return search._select_best_index(rule, metric, results)
 
 
-def result_attributes(search: Any, results: dict, winner: int) -> dict[str, Any]:
+def result_attributes(search: BaseSearchCV, results: dict, winner: int) -> CVResults:
     """Return the attributes under which a search shows its table and winning row.
 
     From 1.10 on, ``cv_results_`` of a halving search holds the last round alone.

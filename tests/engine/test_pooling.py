@@ -1,0 +1,231 @@
+"""`pool=`, and the warnings about means over folds that mean nothing."""
+
+import numpy as np
+import pytest
+from helpers import classification, counting, quiet, regression, shuffled
+from numpy.testing import assert_allclose
+from sklearn import metrics
+from sklearn import model_selection as ms
+from sklearn.base import clone
+from sklearn.exceptions import UndefinedMetricWarning
+from sklearn.experimental import enable_halving_search_cv  # noqa: F401
+from sklearn.linear_model import Ridge, RidgeClassifier
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
+
+from sknested import NestedSearchCV
+
+X, y = classification(24)
+XR, YR = regression(24)
+ALPHAS = {"alpha": [0.1, 30]}
+LOO = ms.LeaveOneOut()
+
+
+def pooled_loop(model, grid, X, y, cv, metric, method="predict"):
+    """Return each candidate's score on its pooled predictions."""
+    return [
+        metric(
+            y,
+            ms.cross_val_predict(
+                clone(model).set_params(**p), X, y, cv=cv, method=method
+            ),
+        )
+        for p in ms.ParameterGrid(grid)
+    ]
+
+
+def auc_of_probabilities(y, probabilities):
+    return metrics.roc_auc_score(y, probabilities[:, 1])
+
+
+@pytest.mark.parametrize("share_work", [True, False])
+@pytest.mark.parametrize(
+    "model, grid, data, scoring, metric, method",
+    [
+        (Ridge(), ALPHAS, (XR, YR), None, metrics.r2_score, "predict"),
+        (
+            RidgeClassifier(),
+            ALPHAS,
+            (X, y),
+            "roc_auc",
+            metrics.roc_auc_score,
+            "decision_function",
+        ),
+        (
+            KNeighborsClassifier(),
+            {"n_neighbors": [1, 3]},
+            (X, np.array(["a", "b"])[y]),
+            "roc_auc",
+            auc_of_probabilities,
+            "predict_proba",
+        ),
+    ],
+)
+def test_both_levels_equal_a_plain_loop(
+    model, grid, data, scoring, metric, method, share_work
+):
+    X, y = data
+    search = NestedSearchCV(
+        model,
+        grid,
+        scoring=scoring,
+        cv=LOO,
+        outer_cv=shuffled(2),
+        pool=True,
+        share_work=share_work,
+    ).fit(X, y)
+    expected = pooled_loop(model, grid, X, y, LOO, metric, method)
+    assert_allclose(search.cv_results_["mean_test_score"], expected)
+    assert search.best_index_ == np.argmax(expected)
+    assert search.best_score_ == pytest.approx(max(expected))
+    held_out, rows = [], []
+    for fold, (train, test) in enumerate(shuffled(2).split(X)):
+        inner = pooled_loop(model, grid, X[train], y[train], LOO, metric, method)
+        assert_allclose(search.inner_results_[fold]["mean_test_score"], inner)
+        winner = clone(model).set_params(**ms.ParameterGrid(grid)[np.argmax(inner)])
+        held_out.extend(getattr(winner.fit(X[train], y[train]), method)(X[test]))
+        rows.extend(test)
+    assert search.nested_score_ == pytest.approx(metric(y[rows], np.array(held_out)))
+
+
+def test_repeats_are_pooled_apart_and_weighted():
+    cv, weights = ms.RepeatedKFold(n_splits=3, n_repeats=2, random_state=0), 1.0 + y
+    search = NestedSearchCV(Ridge(), ALPHAS, cv=cv, outer_cv=2, pool=True)
+    search.fit(XR, YR, sample_weight=weights)
+    splits, scores = list(cv.split(XR)), []
+    for repeat in (splits[:3], splits[3:]):
+        params = {"sample_weight": weights}
+        predicted = ms.cross_val_predict(Ridge(0.1), XR, YR, cv=repeat, params=params)
+        scores.append(metrics.r2_score(YR, predicted, sample_weight=weights))
+    assert search.cv_results_["mean_test_score"][0] == pytest.approx(np.mean(scores))
+
+
+def test_a_class_that_a_training_set_lacks_gets_probability_zero():
+    labels, grid = np.where(np.arange(24) == 5, 2, y), {"var_smoothing": [1e-3, 1]}
+    search = NestedSearchCV(
+        GaussianNB(), grid, scoring="neg_log_loss", cv=shuffled(3), pool=True
+    )
+    with quiet():
+        search.fit(X, labels)
+        losses = pooled_loop(
+            GaussianNB(),
+            grid,
+            X,
+            labels,
+            shuffled(3),
+            metrics.log_loss,
+            "predict_proba",
+        )
+    assert_allclose(search.cv_results_["mean_test_score"], np.negative(losses))
+
+
+def test_halving_keeps_the_best_pooled_candidates():
+    grid = {"alpha": [1e4, 0.1, 1e3, 1]}
+    inner = ms.HalvingGridSearchCV(Ridge(), grid, cv=4, factor=2, random_state=0)
+    search = NestedSearchCV(inner, outer_cv=2, pool=True).fit(*regression(80))
+    rounds = getattr(search.search_, "all_cv_results_", search.cv_results_)
+    assert {p["alpha"] for p in rounds["params"][4:6]} == {0.1, 1}
+
+
+def test_an_estimator_that_is_not_tuned_is_pooled():
+    search = NestedSearchCV(Ridge(), cv=4, pool=True).fit(XR, YR)
+    expected = metrics.r2_score(YR, ms.cross_val_predict(Ridge(), XR, YR, cv=4))
+    assert_allclose([search.nested_score_, search.best_score_], expected)
+
+
+def test_pooled_search_resumes(tmp_path):
+    search = NestedSearchCV(
+        GaussianNB(),
+        {"var_smoothing": [1e-3, 1]},
+        cv=3,
+        scoring="f1",
+        checkpoint=tmp_path,
+    )
+    search.fit(X, y)
+    first = search.set_params(pool=True).fit(X, y).cv_results_["mean_test_score"]
+    with counting(GaussianNB) as fits:
+        assert_allclose(search.fit(X, y).cv_results_["mean_test_score"], first)
+    assert fits[GaussianNB] == 4
+
+
+class OwnSearch(ms.GridSearchCV):
+    pass
+
+
+@pytest.mark.parametrize(
+    "search, match",
+    [
+        (
+            NestedSearchCV(Ridge(), ALPHAS, scoring=lambda *_: 1.0),
+            "needs one fitted model",
+        ),
+        (NestedSearchCV(OwnSearch(Ridge(), ALPHAS)), "scores its candidates itself"),
+    ],
+)
+def test_what_cannot_be_pooled_is_refused_before_any_fit(search, match):
+    with counting(Ridge) as fits, pytest.raises(ValueError, match=match):
+        search.set_params(pool=True).fit(XR, YR)
+    assert not fits
+
+
+def own_absolute_error(y_true, y_pred):
+    return np.abs(y_true - y_pred).mean()
+
+
+@pytest.mark.parametrize(
+    "scoring, is_pooled",
+    [
+        *((name, True) for name in ("recall", "f1", "balanced_accuracy", "roc_auc")),
+        *(
+            (name, True)
+            for name in ("neg_log_loss", "r2", "neg_root_mean_squared_error")
+        ),
+        *((name, False) for name in ("accuracy", "f1_micro", "neg_mean_squared_error")),
+        (metrics.make_scorer(own_absolute_error), False),
+    ],
+)
+def test_auto_pools_only_what_leave_one_out_cannot_define(scoring, is_pooled):
+    is_regression = not isinstance(scoring, str) or scoring.endswith(("r2", "error"))
+    model, data = (Ridge(), (XR, YR)) if is_regression else (GaussianNB(), (X, y))
+    search = NestedSearchCV(model, scoring=scoring, cv=LOO).fit(*data)
+    assert search.report()._record.pooled == ("score",) * is_pooled
+    assert search.nested_score_ == pytest.approx(search.report().pooled_score(scoring))
+
+
+def test_auto_pools_r2_if_each_group_has_one_target():
+    groups = np.arange(24) // 2
+    search = NestedSearchCV(Ridge(), cv=ms.LeaveOneGroupOut())
+    search.fit(XR, YR[groups], groups=groups)
+    predicted = ms.cross_val_predict(Ridge(), XR, YR[groups], cv=ms.KFold(12))
+    assert search.nested_score_ == pytest.approx(
+        metrics.r2_score(YR[groups], predicted)
+    )
+
+
+@pytest.mark.parametrize(
+    "options, level",
+    [
+        ({"cv": LOO, "outer_cv": 2}, "inner"),
+        ({"cv": 2, "outer_cv": LOO, "pool": False}, "outer"),
+    ],
+)
+def test_a_mean_over_single_rows_is_warned_of(options, level):
+    search = NestedSearchCV(
+        RidgeClassifier(), ALPHAS, scoring="balanced_accuracy", **options
+    )
+    with pytest.warns(
+        UndefinedMetricWarning, match=f"{level} test folds.*pool=True"
+    ) as raised:
+        search.fit(X, y)
+    assert len(raised) == 1 and "pool=True" in str(search.report())
+    search.set_params(scoring="accuracy").fit(X, y)
+
+
+def test_sites_of_very_unequal_size_are_warned_of():
+    X, y = regression(90)
+    search = NestedSearchCV(Ridge(), cv=ms.LeaveOneGroupOut())
+    uneven = np.repeat([0, 1, 2], [60, 27, 3])
+    with pytest.warns(UserWarning, match="3 to 60 rows.*pool=True"):
+        search.fit(X, y, groups=uneven)
+    search.fit(X, y, groups=np.repeat([0, 1, 2], [45, 30, 15]))
+    search.set_params(pool=False).fit(X, y, groups=uneven)
