@@ -37,14 +37,11 @@ class _Evaluator:
 
     def __init__(self, context: FitContext, builder: CandidateBuilder) -> None:
         self.context, self.builder = context, builder
-        self.scheduler = Scheduler(
-            context.options.share_work,
-            context.options.pool is True,
-            context.workers.count,
-        )
-        identity = builder.scorers.checkpoint_identity
-        is_pooled = self.scheduler.keep_predictions
-        self.scoring_identity = (*identity, "predictions") if is_pooled else identity
+        self.scheduler = Scheduler(context.options.share_work, context.workers.count)
+        self.scoring_identity = builder.scorers.checkpoint_identity
+        if builder.scorers.pooled:
+            # These entries hold predictions too.
+            self.scoring_identity += ("predictions",)
 
     def fill(self, requests: list[EvaluationRequest]) -> None:
         """Score all candidates, and then refit those that rounding could misrank."""

@@ -152,13 +152,10 @@ def _warn_of_non_finite_scores(tables: list[ScoreTable], context: FitContext) ->
         )
 
 
-def warn_of_outer_failures(
-    folds: list[FoldOutcome], pooled: tuple[str, ...], context: FitContext
-) -> None:
+def warn_of_outer_failures(folds: list[FoldOutcome], context: FitContext) -> None:
     """Issue one warning if outer scores are missing for a metric that is not pooled."""
-    failures = [
-        [f.text for f in fold.failures if f.metric not in pooled] for fold in folds
-    ]
+    pooled = context.outer_scorers.pooled
+    failures = [[failure.text for failure in fold.failures] for fold in folds]
     undefined = [
         [
             n

@@ -40,15 +40,19 @@ class _SmallFolds(NamedTuple):
     fails: bool = False
 
 
-def check_metrics(context: FitContext) -> tuple[str, ...]:
-    """Warn of misleading fold means, and return the outer metrics to pool."""
+def decide_pooling(context: FitContext) -> FitContext:
+    """Mark the scorers that are pooled, and warn if the others' means mislead."""
+    inner, outer = context.inner_scorers, context.outer_scorers
     if context.options.pool is True:
         _require_predictions(context)
-        return tuple(context.outer_scorers.names)
-    if context.inner_scorers is not None:
-        _check_inner_metric(context.inner_scorers, context)
+        inner = inner and inner.pooling(inner.names)
+        return replace(
+            context, inner_scorers=inner, outer_scorers=outer.pooling(outer.names)
+        )
+    if inner is not None:
+        _check_inner_metric(inner, context)
     splits, pooled, has_small_folds = context.splits.outer, [], False
-    for scorer in _explicit(context.outer_scorers, context.kinds) if splits else ():
+    for scorer in _explicit(outer, context.kinds) if splits else ():
         small = _find_small_folds(scorer, splits, context)
         has_small_folds |= small.n_folds > 0
         if context.options.pool == "auto" and small.n_folds == len(splits):
@@ -57,7 +61,7 @@ def check_metrics(context: FitContext) -> tuple[str, ...]:
             _warn_of_small_folds("outer", scorer, small, len(splits), context)
     if splits and not has_small_folds:
         _warn_of_unequal_folds("outer", splits, context)
-    return tuple(pooled)
+    return replace(context, outer_scorers=outer.pooling(pooled))
 
 
 def _check_inner_metric(scorers: Scorers, context: FitContext) -> None:

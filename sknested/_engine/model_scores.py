@@ -1,15 +1,17 @@
 """Scoring a fitted model, and describing errors so that ``error_score`` can apply."""
 
+import warnings
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
 from sklearn.base import BaseEstimator
 
 from .._exceptions import LeakageError, LeakageWarning
 from .._scoring.evaluation_set import EvaluationSet
 from .._scoring.predictions import Predictions, response_methods_for
-from .._scoring.score import NotANumberError, call_scorer, score_predictions
-from .._scoring.scorers import Scorers
+from .._scoring.score import NotANumberError, Scores, call_scorer, score_predictions
+from .._scoring.scorers import NamedScorer, Scorers
 from .._utils.typing import ErrorScore, MatrixLike
 
 # These errors are always raised, whatever `error_score` is.
@@ -34,6 +36,28 @@ class Failure(NamedTuple):
         return cls(text, isinstance(error, TypeError), metric)
 
 
+def score_fold(
+    scorer: NamedScorer,
+    predictions: Predictions,
+    set_idx: int,
+    evaluation_set: EvaluationSet,
+    model: BaseEstimator,
+) -> Scores:
+    """Score predictions on one fold, as `score_predictions` does.
+
+    A pooled metric need not be defined on one fold. It is then NaN, without an error
+    or a warning.
+    """
+    if not scorer.is_pooled:
+        return score_predictions(scorer, predictions, set_idx, evaluation_set, model)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        values, bounds, _ = score_predictions(
+            scorer, predictions, set_idx, evaluation_set, model
+        )
+    return Scores(values, np.where(np.isnan(values), 0, bounds), {})
+
+
 def score_model(
     scorers: Scorers,
     model: BaseEstimator,
@@ -53,7 +77,7 @@ def score_model(
                 scores |= call_scorer(scorer, model, X, evaluation_set)
                 continue
             (method,) = response_methods_for(model, (scorer.methods,))
-            found = score_predictions(scorer, predict(method), 0, evaluation_set, model)
+            found = score_fold(scorer, predict(method), 0, evaluation_set, model)
             if found.errors:
                 raise found.errors[0]
             scores[scorer.name] = found.values[0]

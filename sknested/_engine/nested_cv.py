@@ -15,7 +15,7 @@ from .evaluation import evaluate_candidates
 from .failures import warn_of_inner_failures, warn_of_outer_failures
 from .families import FamilyOutcome, fit_family_winners
 from .halving_strategy import HalvingSearchStrategy
-from .metric_checks import check_metrics
+from .metric_checks import decide_pooling
 from .opaque_strategy import OpaqueSearchStrategy
 from .outer_fold import FoldOutcome
 from .sklearn_strategy import SklearnSearchStrategy
@@ -42,14 +42,16 @@ def run_nested_cv(
     """Fit an unfitted search in every outer fold and on all rows. It is not changed."""
     with ExitStack() as resources:
         context = prepare_fit(search, data, options, log, resources)
-        pooled = check_metrics(context)
+        context = decide_pooling(context)
         strategies = _make_strategies(context)
         evaluate_candidates(strategies, context)
         folds = _fit_outer_folds(strategies, context)
         families = fit_family_winners(strategies, folds, context)
         final = _fit_final_model(strategies[-1], folds, context)
-    warn_of_outer_failures(folds, pooled, context)
-    return NestedRun(final.fitted, folds, families, pooled, context)
+    warn_of_outer_failures(folds, context)
+    return NestedRun(
+        final.fitted, folds, families, context.outer_scorers.pooled, context
+    )
 
 
 def _make_strategies(context: FitContext) -> list[SearchStrategy]:

@@ -115,7 +115,9 @@ class OpaqueSearchStrategy:
             return_train_score=options.return_train_score,
         )
         splits = replace(context.splits, outer=[], inner=[context.splits.outer])
+        # As in any search, "auto" pools no metric of ``cv_results_``.
         scorers = context.outer_scorers
+        scorers = scorers if options.pool is True else scorers.pooling(())
         strategy = SklearnSearchStrategy(
             replace(context, search=search, splits=splits, inner_scorers=scorers), 0
         )

@@ -41,7 +41,6 @@ class Scheduler:
     """
 
     share_work: bool
-    keep_predictions: bool
     n_workers: int
     _checked: set[StepNode] = field(default_factory=set)
     _seeds: dict[PackedIndices, int] = field(default_factory=dict)
@@ -75,7 +74,6 @@ class Scheduler:
                     tests,
                     chunk,
                     use_shared_fits,
-                    self.keep_predictions,
                     self._seed(train) if needs_seed else None,
                     self._claim_checks(chunk) if is_new else frozenset(),
                 )

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from time import perf_counter
 from typing import NamedTuple
@@ -17,14 +16,13 @@ from .._results.fold import predictor_for
 from .._scoring.evaluation_set import EvaluationSet
 from .._scoring.predictions import Predictions, response_methods_for
 from .._scoring.rounding import is_within_tolerance
-from .._scoring.score import score_predictions
 from .._shared_fits.base import FittedCandidate, FoldData
 from .._utils.grouping import group_by
 from .._utils.metadata_routing import select_params
 from .candidates import Candidate
 from .context import TaskData
 from .fit_and_predict import StepTreeRunner
-from .model_scores import Failure, score_model
+from .model_scores import Failure, score_fold, score_model
 from .score_table import ScoreTable
 
 
@@ -46,7 +44,6 @@ class ScoreTask:
     tests: tuple[PackedIndices, ...]
     candidates: tuple[Candidate, ...]
     use_shared_fits: bool
-    keep_predictions: bool
     seed: int | None
     unchecked: frozenset[StepNode]
 
@@ -155,7 +152,7 @@ class _CandidateScorer:
         start, indices = perf_counter(), np.array(predictions.candidates)
         model = self.task.candidates[indices[0]].model
         found = {
-            (set_idx, scorer.name): score_predictions(
+            (set_idx, scorer.name): score_fold(
                 scorer, predictions, set_idx, targets, model
             )
             for set_idx, targets in enumerate(self.sets)
@@ -163,16 +160,12 @@ class _CandidateScorer:
         }
         is_exact = np.ones(len(indices), dtype=bool)
         for scores in found.values():
-            # A pooled score has a bound of its own, and may exist where these do not.
-            is_undefined = self.task.keep_predictions & np.isnan(scores.values)
-            is_exact &= is_undefined | is_within_tolerance(
-                scores.values, scores.error_bounds
-            )
+            is_exact &= is_within_tolerance(scores.values, scores.error_bounds)
         for (set_idx, name), scores in found.items():
             is_kept = is_exact.copy()
             for position, error in scores.errors.items():
                 is_kept[position] = False
-                if is_exact[position] and not self.task.keep_predictions:
+                if is_exact[position]:
                     failure = Failure.of(error, self.scorers.error_score, name)
                     self._record_failed_score(indices[position], set_idx, failure)
             self._store(
@@ -182,7 +175,7 @@ class _CandidateScorer:
                 scores.values[is_kept],
                 scores.error_bounds[is_kept],
             )
-        if self.task.keep_predictions:
+        if self.scorers.pooled:
             self._keep(predictions, np.flatnonzero(is_exact).tolist())
         self.table.score_time[indices] += (perf_counter() - start) / (
             len(indices) * self.n_tests
@@ -195,13 +188,13 @@ class _CandidateScorer:
             scores, failures = score_model(self.scorers, model, X, predict, targets)
             for name, score in scores.items():
                 self._store([idx], set_idx, name, np.array([score]), np.zeros(1))
-            if self.task.keep_predictions and set_idx < self.n_tests:
-                # If this raises, so did a scorer, whose failure is then recorded.
-                with suppress(Exception):
-                    methods = response_methods_for(model, self.scorers.methods)
-                    values = {m: predict(m).values[0][m] for m in methods}
-                    kept = replace(predict(methods[0]), values=[values])
-                    self.table.predictions[idx, set_idx], failures = kept, []
+            if self.scorers.pooled and set_idx < self.n_tests and not failures:
+                methods = response_methods_for(model, self.scorers.methods)
+                values = {
+                    method: predict(method).values[0][method] for method in methods
+                }
+                kept = replace(predict(methods[0]), values=[values])
+                self.table.predictions[idx, set_idx] = kept
             for failure in failures:
                 self._record_failed_score(idx, set_idx, failure)
             if set_idx < self.n_tests:

@@ -169,9 +169,7 @@ class SklearnSearchStrategy:
                 "as it is."
             )
         table = ScoreTable(len(params), len(splits), self.scorers.error_score)
-        pooled = (
-            self._pooled_scorer(params) if self.context.options.pool is True else None
-        )
+        pooled = self._pooled_scorer(params) if self.scorers.pooled else None
         return EvaluationRequest(
             params, splits, table, self._rankings(params), pooled, more_results
         )

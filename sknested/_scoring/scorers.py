@@ -1,6 +1,7 @@
 """A ``scoring`` argument, resolved into named scorers with their metadata."""
 
 import inspect
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 
@@ -41,12 +42,14 @@ class NamedScorer:
     """A scorer, its name in the results, and the metadata that it gets.
 
     `replaces_score` marks a built-in scorer that stands for a model's ``score``.
+    `is_pooled` marks one whose value on the pooled predictions is the one that counts.
     """
 
     name: str
     scorer: Scorer
     route: ParamMapping = field(default_factory=dict)
     replaces_score: bool = False
+    is_pooled: bool = False
 
     @cached_property
     def parts(self) -> ScorerParts | None:
@@ -75,7 +78,9 @@ class NamedScorer:
         metric = _METRIC_OF_SCORE_METHOD.get(getattr(type(model), "score", None))
         if metric is None or set(route) - {"sample_weight"}:
             return self
-        return NamedScorer(self.name, built_in_scorer(metric), route, True)
+        return replace(
+            self, scorer=built_in_scorer(metric), route=route, replaces_score=True
+        )
 
     def weighted(self, params: Params) -> "NamedScorer":
         """Return this scorer with a route to ``sample_weight``, if there is one."""
@@ -137,6 +142,16 @@ class Scorers:
         """The declared names. A single callable may return several others."""
         return [scorer.name for scorer in self.scorers]
 
+    @property
+    def pooled(self) -> tuple[str, ...]:
+        """The names of the metrics that are computed on pooled predictions."""
+        return tuple(scorer.name for scorer in self.scorers if scorer.is_pooled)
+
+    def pooling(self, names: Collection[str]) -> "Scorers":
+        """Return these scorers with the named ones marked as pooled."""
+        marked = tuple(replace(s, is_pooled=s.name in names) for s in self.scorers)
+        return replace(self, scorers=marked)
+
     def names_among(self, found: list[str]) -> list[str]:
         """Return the metrics' names, given the names of the scores that came back."""
         if self.multimetric or not found:
@@ -177,7 +192,7 @@ def _refuse_metric_function(scorer: Scorer, has_y: bool) -> None:
         is_metric = True
     if is_metric:
         raise ValueError(
-            f"scoring got the function {scorer.__name__}{signature}, but a scorer takes "
-            "(estimator, X, y). If it is a metric that takes (y_true, y_pred), pass "
+            f"scoring got the function {scorer.__name__}{signature}, but a scorer "
+            "takes (estimator, X, y). If it is a metric of (y_true, y_pred), pass "
             f"sklearn.metrics.make_scorer({scorer.__name__})."
         )

@@ -187,7 +187,8 @@ def own_absolute_error(y_true, y_pred):
 def test_auto_pools_only_what_leave_one_out_cannot_define(scoring, is_pooled):
     is_regression = not isinstance(scoring, str) or scoring.endswith(("r2", "error"))
     model, data = (Ridge(), (XR, YR)) if is_regression else (GaussianNB(), (X, y))
-    search = NestedSearchCV(model, scoring=scoring, cv=LOO).fit(*data)
+    search = NestedSearchCV(model, scoring=scoring, cv=LOO, error_score="raise")
+    search.fit(*data)
     assert search.report()._record.pooled == ("score",) * is_pooled
     assert search.nested_score_ == pytest.approx(search.report().pooled_score(scoring))
 
@@ -209,6 +210,7 @@ def test_auto_pools_r2_if_each_group_has_one_target():
         ({"cv": 2, "outer_cv": LOO, "pool": False}, "outer"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:A single label", "ignore:y_pred contains classes")
 def test_a_mean_over_single_rows_is_warned_of(options, level):
     search = NestedSearchCV(
         RidgeClassifier(), ALPHAS, scoring="balanced_accuracy", **options
@@ -217,7 +219,8 @@ def test_a_mean_over_single_rows_is_warned_of(options, level):
         UndefinedMetricWarning, match=f"{level} test folds.*pool=True"
     ) as raised:
         search.fit(X, y)
-    assert len(raised) == 1 and "pool=True" in str(search.report())
+    assert sum("pool=True" in str(warning.message) for warning in raised) == 1
+    assert "pool=True" in str(search.report())
     search.set_params(scoring="accuracy").fit(X, y)
 
 

@@ -77,7 +77,7 @@ def register(monkeypatch):
 
 
 def fit_and_count(grid=GRID, model=None, params=None, **options):
-    """Return a search that equals the plain loop, and its inner fits per training set."""
+    """Return a search that equals the plain loop, and its fits per training set."""
     model = model or Stretched()
     search = check_grid(model, grid, X, y, params=params, **options)
     with counting(Stretched) as fits:
