@@ -1,24 +1,17 @@
 """Ways to run one workload, and timing them against each other."""
 
 import gc
-import tempfile
 import warnings
 from contextlib import contextmanager
 from time import perf_counter
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.model_selection import GridSearchCV
-from sklearn.pipeline import Pipeline
+from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 from sklearn.utils import _safe_indexing as take
 from threadpoolctl import threadpool_limits
 
-from sknested import FoldSafePipeline, NestedSearchCV
-
-try:
-    from dask_ml.model_selection import GridSearchCV as DaskGridSearchCV
-except ImportError:
-    DaskGridSearchCV = None
+from sknested import NestedSearchCV
 
 
 @contextmanager
@@ -28,62 +21,69 @@ def one_quiet_thread():
         yield
 
 
-def loop(work, search_class=GridSearchCV, **settings):
+def search_for(work, grid_search, random_search=RandomizedSearchCV, **settings):
+    """Return the unfitted search of a workload."""
+    refit = next(iter(work.scoring)) if isinstance(work.scoring, dict) else True
+    settings |= {"cv": work.inner, "scoring": work.scoring, "refit": refit}
+    if work.n_iter is None:
+        return grid_search(work.model, work.grid, **settings)
+    return random_search(
+        work.model, work.grid, n_iter=work.n_iter, random_state=0, **settings
+    )
+
+
+def fit(search, work, rows=None):
+    """Fit a clone of a search on some rows of a workload, by default on all."""
+    data = [work.X, work.y, work.groups]
+    X, y, groups = (v if v is None or rows is None else take(v, rows) for v in data)
+    return clone(search).fit(X, y, **({} if groups is None else {"groups": groups}))
+
+
+def loop(work, *search_classes, **settings):
     """Fit and score one search per outer fold, and fit one on all rows."""
-
-    def fit(X, y, groups):
-        search = search_class(work.model, work.grid, cv=work.inner, **settings)
-        return search.fit(X, y, **({} if groups is None else {"groups": groups}))
-
+    search = search_for(work, *(search_classes or [GridSearchCV]), **settings)
     searches, scores = [], []
     for train, test in work.outer.split(work.X, work.y, work.groups):
-        groups = None if work.groups is None else work.groups[train]
-        searches.append(fit(take(work.X, train), work.y[train], groups))
-        scores.append(searches[-1].score(take(work.X, test), work.y[test]))
-    searches.append(fit(work.X, work.y, work.groups))
+        searches.append(fit(search, work, train))
+        scores.append(searches[-1].score(take(work.X, test), take(work.y, test)))
+    searches.append(fit(search, work))
     return [s.best_params_ for s in searches], scores, [s.cv_results_ for s in searches]
 
 
-def cached_loop(work):
-    with tempfile.TemporaryDirectory() as folder:
-        return loop(work._replace(model=clone(work.model).set_params(memory=folder)))
-
-
 def dask_ml_loop(work):
-    return loop(work, DaskGridSearchCV, scheduler="synchronous", iid=False)
+    from dask_ml import model_selection
+
+    classes = model_selection.GridSearchCV, model_selection.RandomizedSearchCV
+    return loop(work, *classes, scheduler="synchronous", iid=False, error_score=np.nan)
 
 
 def nested(work, **settings):
+    """Return the same results as `loop`, from one NestedSearchCV."""
     search = NestedSearchCV(
-        work.model, work.grid, cv=work.inner, outer_cv=work.outer, **settings
+        search_for(work, GridSearchCV), outer_cv=work.outer, **settings
     )
     search.fit(work.X, work.y, groups=work.groups)
+    metric = search.estimator.refit if search.multimetric_ else "score"
     return (
         [*search.best_params_per_fold_, search.best_params_],
-        search.outer_results_["test_score"],
+        search.outer_results_[f"test_{metric}"],
         [*search.inner_results_, search.cv_results_],
     )
 
 
-def fold_safe_nested(work):
-    return nested(work._replace(model=FoldSafePipeline(work.model.steps)))
-
-
-def is_pipeline(work):
-    return isinstance(work.model, Pipeline)
-
-
 def largest_gap(ours, theirs):
-    """Return the largest difference of any score; raise if results disagree."""
-    if ours[0] != theirs[0]:
+    """Return the largest relative difference of any score; raise if results differ."""
+    if repr(ours[0]) != repr(theirs[0]):
         raise AssertionError(f"The winners differ: {ours[0]} and {theirs[0]}")
-    gaps = [np.abs(np.subtract(ours[1], theirs[1])).max()]
+    found, expected = list(ours[1]), list(theirs[1])
     for first, second in zip(ours[2], theirs[2], strict=True):
-        splits = [key for key in second if key.startswith("split") and "_test_" in key]
-        gaps += [np.abs(first[key] - second[key]).max() for key in splits]
-    if not np.max(gaps) <= 1e-9:
+        for key in (k for k in second if k.startswith("split") and "_test_" in k):
+            found.extend(first[key])
+            expected.extend(second[key])
+    gaps = np.abs(np.subtract(found, expected)) / np.fmax(np.abs(expected), 1)
+    if (np.isnan(found) != np.isnan(expected)).any() or np.nanmax(gaps) > 1e-9:
         raise AssertionError(f"Scores differ by {np.max(gaps)}")
-    return max(gaps)
+    return np.nanmax(gaps)
 
 
 def timed(runs, n_repeats):

@@ -1,14 +1,21 @@
-"""Workers, growth and memory, as ratios within one run.
+"""Full-size searches, growth and memory, as ratios within one run.
 
-python tests/benchmarks/scaling.py {workers,growth,memory} [--repeats 3]
+python tests/benchmarks/scaling.py {full_size,growth,memory} [--repeats 3]
 """
 
 import argparse
+import resource
 import tracemalloc
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from itertools import product
+from multiprocessing import get_context
 
 import numpy as np
 import runners
+from joblib.externals.loky import get_reusable_executor
+from public_data import load
+from public_searches import SEARCHES
 from sklearn.datasets import make_regression
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import KFold
@@ -19,21 +26,41 @@ from workloads import build
 from sknested import NestedSearchCV
 
 
-def workers(n_repeats):
-    for name in ("forest", "svc"):
-        work = build(name)
-        runs = {
-            "one": partial(runners.nested, work, n_jobs=1),
-            "two": partial(runners.nested, work, n_jobs=2),
-            "theirs": partial(runners.loop, work, n_jobs=2),
-        }
-        runs["two"]()  # warms the workers
-        seconds, results = runners.timed(runs, n_repeats)
-        runners.largest_gap(results["two"], results["theirs"])
+def full_size_workload(name):
+    """Return a public search with all its trees or rounds, on ten times its rows."""
+    work = SEARCHES[name]()
+    X, y = load("diamonds", 10 * len(work.y))
+    return work._replace(X=X, y=y, grid=work.grid | {"n_estimators": [100, 200]})
+
+
+def run_at_full_size(name, way, n_jobs):
+    """Return the seconds, the rise of peak memory in MiB, and the results."""
+    work = full_size_workload(name)
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    with runners.one_quiet_thread():
+        # Starts the workers and imports the libraries there.
+        way(work._replace(grid={"n_estimators": [1, 2]}), n_jobs=n_jobs)
+        seconds, results = runners.timed({0: partial(way, work, n_jobs=n_jobs)}, 1)
+    get_reusable_executor().shutdown()
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return seconds[0][0], (peak - before) / 1024, results[0]
+
+
+def full_size(n_repeats):
+    for name, n_jobs in product(("forest-small", "xgb-18"), (1, 2)):
+        runs = []
+        for way in (runners.nested, runners.loop):
+            # A process's peak memory never falls, so each way gets a new one.
+            with ProcessPoolExecutor(1, get_context("spawn")) as process:
+                runs.append(
+                    process.submit(run_at_full_size, name, way, n_jobs).result()
+                )
+        (ours, our_peak, found), (theirs, their_peak, expected) = runs
+        runners.largest_gap(found, expected)
+        memory = f", peak memory +{our_peak:.0f} MiB for +{their_peak:.0f} MiB"
         print(
-            f"{name}: n_jobs=2 is {runners.ratio(seconds, 'one', 'two'):.2f} times as "
-            f"fast as n_jobs=1, and {runners.ratio(seconds, 'theirs', 'two'):.2f} "
-            "times as fast as scikit-learn at n_jobs=2",
+            f"{name}, n_jobs={n_jobs}: {ours:.1f} s for {theirs:.1f} s, "
+            f"{theirs / ours:.2f} times as fast{memory * (n_jobs == 1)}",
             flush=True,
         )
 
@@ -81,7 +108,7 @@ def memory(n_repeats):
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (workers, growth, memory)}
+    studies = {study.__name__: study for study in (full_size, growth, memory)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", choices=studies)
     parser.add_argument("--repeats", type=int, default=3)

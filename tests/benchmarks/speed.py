@@ -1,65 +1,106 @@
-"""Speed-ups over a loop of GridSearchCV, as medians of ratios within one run.
+"""Speed-ups over a loop of GridSearchCV, as ratios of CPU time within one run.
 
-python tests/benchmarks/speed.py [workload ...] [--repeats 3] [--no-peers]
+python tests/benchmarks/speed.py [--suite public] [--share-folds] [search ...]
+
+It fails if a winner or a score differs from scikit-learn's.
 """
 
 import argparse
+import importlib
 import platform
 from functools import partial
+from time import process_time
 
 import numpy as np
 import runners
 import sklearn
-from workloads import TARGETS, build
+from sklearn.model_selection import GridSearchCV
+from workloads import with_folds
 
-COLUMNS = ("sknested", "FoldSafePipeline", "memory=", "dask-ml")
+# The module of each suite, and the geometric mean that it must reach.
+SUITES = {
+    "public": ("public_searches", 4),
+    "further": ("further_searches", 3),
+    "selected": ("workloads", 5),
+}
+LEAST_SPEED_UP = 0.95
+# A way that takes less than this is repeated, and its median time is used.
+SHORTEST_SECONDS = 1.0
 
 
-def measure(name, n_repeats, with_peers):
-    work = build(name)
-    ways = {"baseline": runners.loop, "sknested": runners.nested}
-    peers = {"dask-ml": runners.dask_ml_loop} if runners.DaskGridSearchCV else {}
-    if runners.is_pipeline(work):
-        ways["FoldSafePipeline"] = runners.fold_safe_nested
-        peers["memory="] = runners.cached_loop
-    runners.nested(work)  # imports and one-off checks are not part of any way's time
-    seconds, results = runners.timed(
-        {w: partial(run, work) for w, run in ways.items()}, n_repeats
-    )
-    ours = [way for way in COLUMNS[:2] if way in ways]
-    gap = max(runners.largest_gap(results[way], results["baseline"]) for way in ours)
-    ratios = {way: runners.ratio(seconds, "baseline", way) for way in ways}
-    baseline = np.median(seconds["baseline"])
-    # The peers are as slow as the baseline, and are timed once.
-    for way, run in peers.items() if with_peers else ():
-        ratios[way] = baseline / runners.timed({way: partial(run, work)}, 1)[0][way][0]
-    return ratios, baseline, gap
+def cpu_seconds(run):
+    """Return the CPU time of a function, and its result."""
+    times = []
+    while sum(times) < SHORTEST_SECONDS and len(times) < 5:
+        start = process_time()
+        result = run()
+        times.append(process_time() - start)
+    return np.median(times), result
+
+
+def against_the_loop(work, with_dask_ml):
+    """Return the loop's seconds, the speed-ups by way, and the largest score gap."""
+    baseline, expected = cpu_seconds(partial(runners.loop, work))
+    seconds, found = cpu_seconds(partial(runners.nested, work))
+    ratios = {"sknested": baseline / seconds}
+    if with_dask_ml:
+        try:
+            seconds = cpu_seconds(partial(runners.dask_ml_loop, work))[0]
+            ratios["dask-ml"] = baseline / seconds
+        except Exception as error:
+            print(f"dask-ml fails: {type(error).__name__}: {str(error)[:80]}")
+            ratios["dask-ml"] = np.nan
+    return baseline, ratios, runners.largest_gap(found, expected)
+
+
+def against_one_search(work):
+    """Compare whole nested runs at five folds with the one search that they replace."""
+    work = with_folds(work, 5, 5)
+    search = runners.search_for(work, GridSearchCV)
+    baseline, fitted = cpu_seconds(partial(runners.fit, search, work))
+    expected = [fitted.best_params_], [], [fitted.cv_results_]
+    ratios, gaps = {}, []
+    for way, share_folds in (("share_folds", True), ("default", False)):
+        run = partial(
+            runners.nested, work._replace(outer=None), share_folds=share_folds
+        )
+        seconds, (winners, _, tables) = cpu_seconds(run)
+        ratios[way] = baseline / seconds
+        gaps.append(runners.largest_gap((winners[-1:], [], tables[-1:]), expected))
+    return baseline, ratios, max(gaps)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", default=list(TARGETS))
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--no-peers", action="store_true")
+    parser.add_argument("searches", nargs="*")
+    parser.add_argument("--suite", choices=SUITES, default="public")
+    parser.add_argument(
+        "--share-folds", action="store_true", help=against_one_search.__doc__
+    )
+    parser.add_argument("--no-dask-ml", action="store_true")
     args = parser.parse_args()
+    module, target = SUITES[args.suite]
+    measure = partial(against_the_loop, with_dask_ml=not args.no_dask_ml)
+    least = LEAST_SPEED_UP
+    if args.share_folds:
+        measure, target, least = against_one_search, 1, 0
+    searches = importlib.import_module(module).SEARCHES
     print(f"scikit-learn {sklearn.__version__}, Python {platform.python_version()}")
-    print(f"| workload | baseline | target | {' | '.join(COLUMNS)} | largest gap |")
-    shared = []
-    for name in args.workloads:
+    rows = []
+    for name in args.searches or searches:
         with runners.one_quiet_thread():
-            ratios, baseline, gap = measure(name, args.repeats, not args.no_peers)
-        cells = [f"{ratios[way]:.2f}" if way in ratios else "" for way in COLUMNS]
-        missed = min(ratios.get(way, np.inf) for way in COLUMNS[:2]) < TARGETS[name]
+            baseline, ratios, gap = measure(searches[name]())
+        if not rows:
+            print(f"| search | baseline | {' | '.join(ratios)} | largest gap |")
+        rows.append(list(ratios.values()))
+        figures = " | ".join(f"{ratio:.2f}" for ratio in rows[-1])
+        remark = f" under {least}" * bool(rows[-1][0] < least)
         print(
-            f"| {name} | {baseline:.1f} s | {TARGETS[name]} | {' | '.join(cells)} | "
-            f"{gap:.0e} |{' below target' if missed else ''}",
-            flush=True,
+            f"| {name} | {baseline:.1f} s | {figures} | {gap:.0e} |{remark}", flush=True
         )
-        shared += [ratios] if name != "opaque" else []
-    for way in ("sknested", "dask-ml"):
-        if shared and way in shared[0]:
-            mean = np.exp(np.mean([np.log(ratios[way]) for ratios in shared]))
-            print(f"Geometric mean of {way}, without opaque: {mean:.2f}")
+    means = np.exp(np.nanmean(np.log(rows), axis=0))
+    print(f"| Geometric mean | | {' | '.join(f'{mean:.2f}' for mean in means)} | |")
+    print(f"The target for the first column is {target}.")
 
 
 if __name__ == "__main__":
