@@ -17,6 +17,7 @@ from .._utils.data import Dataset
 from .._utils.metadata_routing import ParamMapping
 from .codec import decode, encode
 from .hashing import Hasher, UnhashableError
+from .releases import Entry, corrections_of
 from .store import Store
 
 # Keys leave out our own version and source, so that an upgrade keeps stored work.
@@ -122,7 +123,7 @@ class Checkpoint:
             self._keyer.remembered(route),
             _split_digest(split),
         ]
-        return _joined([kind, *parts])
+        return _joined([kind, *parts, *corrections_of(Entry(kind, model, split))])
 
     def load(self, keys: Sequence[bytes]) -> dict[bytes, Any]:
         """Return what is stored under these keys."""

@@ -27,6 +27,7 @@ from .._utils.fixes.estimators import BOOKKEEPING
 from .._utils.indexing import is_frame
 from .._utils.introspection import is_library_module, module_of
 from .code_hash import class_parts, function_parts, library_stamp, module_parts
+from .releases import without_added_defaults
 
 _LITERALS = (
     type(None),
@@ -206,5 +207,8 @@ def _pickled_parts(value: Any) -> Iterator[Any]:
     if isinstance(reduced, str):
         module = module_of(value)
         yield reduced, library_stamp(module) if is_library_module(module) else None
-    else:
-        yield from (list(p) if isinstance(p, Iterator) else p for p in reduced)
+        return
+    parts = [list(part) if isinstance(part, Iterator) else part for part in reduced]
+    if len(parts) > 2 and type(parts[2]) is dict:
+        parts[2] = without_added_defaults(type(value), parts[2])
+    yield from parts
