@@ -173,6 +173,7 @@ class CandidateBuilder:
         children = adapter.children(node.estimator)
         child_names = {child.name for child in children}
         own_names = node.estimator.get_params(deep=False).keys() - child_names
+        own_names -= set(adapter.output_params)
         own = [(n, _value_key(by_part[n])) for n in by_part if n in own_names]
         origin = (*origin, *own)
         nodes = []
@@ -186,7 +187,7 @@ class CandidateBuilder:
                     child,
                     inside,
                     (*origin, *replaced),
-                    check,
+                    adapter.check_for_child(check, child_name),
                     {},
                     merge_equivalent,
                 )

@@ -161,7 +161,7 @@ class StepTreeRunner:
             self.fit_seconds[node] += perf_counter() - start
         if node.check is not None and node in self.unchecked:
             self.unchecked.remove(node)
-            node.check(node.name, model, data.X, fitted.output)
+            node.check("", model, data.X, fitted.output)
         return self._evaluate(fitted, node, data)
 
     def _evaluate(

@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import validate_data
 
 from .._scoring.predictions import MethodChoices, Predictions, response_methods_for
+from .._utils.data import is_validation_data
 from .._utils.estimators import shallow_copy_with
 from .._utils.indexing import copy_data, count_rows
 from .._utils.typing import MatrixLike, Params, VectorLike
@@ -74,7 +75,9 @@ class FoldData:
         n_rows = count_rows(self.X)
         params = {
             method: {
-                name: copy_data(value) if count_rows(value) == n_rows else value
+                name: copy_data(value)
+                if count_rows(value) == n_rows or is_validation_data(name)
+                else value
                 for name, value in keywords.items()
             }
             for method, keywords in self.params.items()

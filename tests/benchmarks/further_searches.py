@@ -1,4 +1,4 @@
-"""A dozen searches of the same kinds as the public ones, to see if the gains carry over.
+"""A dozen more searches of the public kinds, to see if the gains carry over.
 
 They have other data, scorers, wrappers and sibling estimators.
 """

@@ -13,6 +13,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import KFold, LeaveOneGroupOut, StratifiedKFold
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, LinearSVR
@@ -136,6 +137,9 @@ def build(name, rows=1, candidates=1):
         )
         by_site = LeaveOneGroupOut()
         return Workload(model, grid, *data, by_site, by_site, np.arange(2000) % 10)
+    if name == "opaque":  # Nothing can be shared, so it is in no suite.
+        model = MLPClassifier(max_iter=30, random_state=0)
+        return folded(model, {"alpha": [1e-4, 1e-2, 1]}, *digits, 3, 3)
     raise ValueError(f"Unknown workload {name!r}; choose from {NAMES}.")
 
 
