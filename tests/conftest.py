@@ -17,7 +17,6 @@ settings.register_profile(
     phases=[Phase.explicit, Phase.generate],  # shrinking a search takes minutes
     suppress_health_check=list(HealthCheck),
 )
-settings.register_profile("full", settings.get_profile("quick"), max_examples=25)
 settings.register_profile(
     "thorough", settings.get_profile("quick"), max_examples=600, derandomize=False
 )
