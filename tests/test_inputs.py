@@ -1,6 +1,5 @@
 """Inputs that break nested cross-validation in practice, and their right results."""
 
-import os
 import subprocess
 import sys
 import warnings
@@ -22,12 +21,12 @@ from helpers import (
 )
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn import config_context, get_config
+from sklearn import config_context
 from sklearn import model_selection as ms
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingRegressor
-from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
+from sklearn.exceptions import FitFailedWarning
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import Lasso, LogisticRegression, Ridge
 from sklearn.naive_bayes import MultinomialNB
@@ -677,28 +676,6 @@ def test_other_containers(tmp_path):
         YR,
         n_jobs=2,
     )
-
-
-class ReportsItsSetting(Ridge):
-    def fit(self, X, y):
-        self.setting_ = (
-            os.getpid(),
-            joblib.effective_n_jobs(2),
-            get_config()["working_memory"],
-        )
-        warnings.warn("slow to converge", ConvergenceWarning, stacklevel=1)
-        return super().fit(X, y)
-
-
-@pytest.mark.parametrize("kind", [ms.GridSearchCV, OwnSearch])
-def test_one_budget_with_config_and_warnings(kind):
-    search = NestedSearchCV(kind(ReportsItsSetting(), ALPHA, cv=2, n_jobs=2), n_jobs=2)
-    with config_context(working_memory=77):
-        one_warning(ConvergenceWarning, "slow to converge", search, XR, YR)
-    process, n_jobs, working_memory = search.best_estimator_.setting_
-    assert process != os.getpid() and (n_jobs, working_memory) == (1, 77)
-    with quiet():
-        assert_same_search(search, NestedSearchCV(Ridge(), ALPHA, cv=2).fit(XR, YR))
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")

@@ -8,8 +8,8 @@ import numpy as np
 class PackedIndices(NamedTuple):
     """Row positions, in order. Equal lists compare and hash equal.
 
-    A plan holds outer x inner of these, so ascending positions, the usual
-    case, take one bit per row.
+    A nested search holds two for each of its inner splits, so ascending positions,
+    the usual case, take only one bit per row.
     """
 
     packed: bytes
@@ -34,9 +34,25 @@ class PackedIndices(NamedTuple):
             return np.flatnonzero(bits.view(bool))
         return np.frombuffer(self.packed, dtype="<u4").astype(np.intp)
 
+    def mask(self, n_rows: int) -> np.ndarray:
+        """Return, for each row of the full data, whether it is in this list."""
+        mask = np.zeros(n_rows, dtype=bool)
+        mask[self.positions()] = True
+        return mask
+
 
 class Split(NamedTuple):
     """Training and test rows, as positions in the full data."""
 
     train: PackedIndices
     test: PackedIndices
+
+    def restricted_to(self, is_kept: np.ndarray) -> "Split":
+        """Return the split of only those rows that a mask over the full data keeps."""
+        sides = (side.positions() for side in self)
+        return Split(*(PackedIndices.of(rows[is_kept[rows]]) for rows in sides))
+
+    @property
+    def has_both_sides(self) -> bool:
+        """Whether there are training rows and test rows."""
+        return bool(self.train.size and self.test.size)

@@ -1,10 +1,8 @@
 """Drawing and checking the splits of both levels, before the first fit."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
@@ -21,18 +19,28 @@ from .._utils.estimators import (
 )
 from .._utils.typing import CVLike
 from .._utils.warning_log import WarningLog
+from .drawing import RememberSplits, SplitDrawer
 from .indices import Split
-from .split import CVLevel, has_class_labels
+from .labels import has_class_labels
+from .limits import count_candidates
+from .own_cv import own_splitters
+from .short_history import (
+    describe_limited_window,
+)
+from .split import CVLevel, as_index_pairs
 from .split_checks import (
+    check_group_labels,
     check_groups,
-    check_rows,
-    check_time_order,
+    check_inner_overlap,
     describe_missing_classes,
 )
-
-# Gets a function that draws splits, what identifies the splitter, and the outer split
-# that it draws within. Returns the splits that an earlier run drew, or else new ones.
-RememberSplits = Callable[[Callable[[], list[Split]], Any, Split | None], list[Split]]
+from .time_checks import (
+    TimeOrder,
+    check_time_order,
+    finest_ranks,
+    order_of_own_splitters,
+    warn_of_unsorted_dates,
+)
 
 
 @dataclass(frozen=True)
@@ -48,27 +56,46 @@ class NestedSplits:
         One list for each outer split, and a last one for all rows. It is empty if
         the search has no ``cv`` that can be read.
 
-    outer_cv : splitter, index pairs or None
-        What made the outer splits.
+    outer_splitter, inner_splitter : splitter or None
+        What made each level's splits, with a number of folds resolved. None for
+        index pairs, and for a level that does not exist.
 
-    inner_cv : callable
-        Given an index into `inner`, returns the ``cv`` argument with which the
-        search would split its rows in the same way.
+    search_cv : splitter, int or None
+        The ``cv`` with which the search itself draws the inner splits.
+
+    as_pairs : frozenset of int
+        The indices into `inner` for which `search_cv` would draw other splits.
 
     time_order : ndarray or None
-        Each row's rank in time, if the splits are time-ordered.
+        Each row's rank in time, if the splits are time-ordered. Rows share a rank if
+        their times are equal, or if the splits do not tell their times apart.
     """
 
     outer: list[Split]
     inner: list[list[Split]]
-    outer_cv: CVLike
-    inner_cv: Callable[[int], CVLike]
+    outer_splitter: CVLike = None
+    inner_splitter: CVLike = None
+    search_cv: CVLike = None
+    as_pairs: frozenset[int] = frozenset()
     time_order: np.ndarray | None = None
 
     @property
     def searched(self) -> list[Split | None]:
         """The outer split of each search, and None for the one on all rows."""
         return [*self.outer, None]
+
+    @property
+    def outer_cv(self) -> CVLike:
+        """The outer splitter, or else the outer splits, unpacked into index pairs."""
+        if self.outer_splitter is None:
+            return as_index_pairs(self.outer)
+        return self.outer_splitter
+
+    def inner_cv(self, search_idx: int) -> CVLike:
+        """Return the ``cv`` with which a search splits its rows as `inner` does."""
+        if search_idx in self.as_pairs:
+            return as_index_pairs(self.inner[search_idx], self.searched[search_idx])
+        return clone(self.search_cv, safe=False)
 
 
 def draw_nested_splits(
@@ -83,66 +110,128 @@ def draw_nested_splits(
 ) -> NestedSplits:
     """Return the checked splits for a search, or for an estimator that is not tuned."""
     kinds = kinds_of_candidate(search)
-    is_kernel = any(map(is_pairwise, kinds))
     stratify = has_class_labels(data.y) and (
         all(map(_is_classifier, kinds)) or _is_classifier(representative(search))
     )
+    share_folds = share_folds and _can_share_folds(search, outer_cv)
+    level = CVLevel("inner", "cv", data, any(map(is_pairwise, kinds)))
+    inner = level.resolve(search.cv, stratify) if _has_readable_cv(search) else None
+    outer = None
+    if is_nested and outer_cv is None and inner is not None:
+        argument = "cv" if share_folds else "cv (or in an outer_cv)"
+        outer = replace(inner, name="outer", argument=argument)
+    elif is_nested:
+        cv = _cv_of_final_search(search) if outer_cv is None else outer_cv
+        outer = replace(level, name="outer", argument="outer_cv").resolve(cv, stratify)
 
-    def draw(level: CVLevel, within: Split | None) -> list[Split]:
-        rows = None if within is None else within.train.positions()
-        anew = partial(level.draw, data, rows, is_kernel)
-        if remember is None or level.is_fixed:
-            return anew()
-        return remember(anew, (level.name, level.cv), within)
-
-    cv = getattr(search, "cv", "absent") if is_search(search) else "absent"
-    is_readable = not isinstance(cv, str) and (
-        cv is None or isinstance(cv, Integral | Iterable) or hasattr(cv, "split")
+    levels = [level for level in (outer, inner) if level is not None]
+    groups = data.params.get("groups")
+    if groups is not None:
+        check_group_labels(groups, levels, log)
+    drawer = SplitDrawer(outer, inner, count_candidates(search), remember)
+    if share_folds:
+        drawer.draw_shared()
+    else:
+        drawer.draw_separately()
+    if note := drawer.leave_out_untuned_folds():
+        log.messages.append(note)
+    own_order = order_of_own_splitters(
+        own_splitters(search, kinds), data, level.is_kernel
     )
-    resolve = partial(CVLevel.resolve, data=data, stratify=stratify)
-    inner_level = resolve("inner", "cv", cv) if is_readable else None
-    outer: list[Split] = []
-    if is_nested:
-        if outer_cv is None and inner_level is None:
-            outer_cv = _cv_of_final_search(search)
-        if outer_cv is None and inner_level is not None:
-            outer_level = CVLevel("outer", "cv (or in an outer_cv)", inner_level.cv)
-        else:
-            outer_level = resolve("outer", "outer_cv", outer_cv)
-        outer, outer_cv = draw(outer_level, None), outer_level.cv
-        check_rows(outer, [], data.n_rows)
-    inner = (
-        [draw(inner_level, split) for split in [*outer, None]] if inner_level else []
+    splits = NestedSplits(
+        drawer.outer,
+        drawer.inner,
+        outer and outer.splitter,
+        inner and inner.splitter,
+        time_order=_check_time(drawer, own_order, data, log),
+    )
+    _check_contents(splits, data, stratify, log)
+    if inner is None:
+        return splits
+    would_differ = groups is not None or (
+        stratify and not _is_classifier(searched_estimator(search))
+    )
+    return replace(
+        splits,
+        search_cv=inner.splitter if would_differ else search.cv,
+        as_pairs=drawer.not_redrawable(),
     )
 
-    distinct = list(dict.fromkeys(split for splits in inner for split in splits))
-    levels = {"outer": outer, "inner": distinct}
-    check_rows([], distinct, data.n_rows)
+
+def _check_time(
+    drawer: SplitDrawer, own_order: TimeOrder | None, data: Dataset, log: WarningLog
+) -> np.ndarray | None:
+    """Warn where the design breaks its time order, and return the rows' ranks in it."""
+    order = drawer.inner_order or own_order
+    orders = filter(None, (order, drawer.outer_order))
+    is_unsorted = any(warn_of_unsorted_dates(found, data) for found in orders)
+    if order is not None and not is_unsorted:
+        check_time_order(
+            order, drawer.outer, drawer.inner if drawer.inner_order else None
+        )
+    first_inner = drawer.inner[0] if drawer.inner_order else []
+    ranks = finest_ranks(order, drawer.outer_order, first_inner)
+    if drawer.outer_order and (
+        note := describe_limited_window(drawer.outer, drawer.outer_order.ranks)
+    ):
+        log.messages.append(note)
+    return ranks
+
+
+def _check_contents(
+    splits: NestedSplits, data: Dataset, stratify: bool, log: WarningLog
+) -> None:
+    """Warn of rows and groups on both sides, and of classes that a side lacks."""
+    distinct = list(dict.fromkeys(split for own in splits.inner for split in own))
+    levels = {"outer": splits.outer, "inner": distinct}
+    check_inner_overlap(distinct, data.n_rows)
     groups = data.params.get("groups")
     if groups is not None and np.size(groups) == data.n_rows:
-        check_groups(levels, groups)
-    settings = search.get_params().values()
-    check_time_order(outer, [inner_level and inner_level.cv, *settings])
-    if stratify and (text := describe_missing_classes(levels, data.y)):
-        log.warn(text)
-
-    def inner_cv(search_idx: int) -> CVLike:
-        assert inner_level is not None
-        if inner_level.is_fixed:
-            if search_idx == len(outer):
-                return inner_level.cv
-            rows = outer[search_idx].train.positions()
-            return inner_level.restricted_to(rows, data.n_rows)
-        would_differ = groups is not None or (
-            stratify and not _is_classifier(searched_estimator(search))
+        check_groups(levels, groups, splits.time_order)
+    if stratify:
+        splitters = (splits.outer_splitter, splits.inner_splitter)
+        could_stratify = groups is None and any(
+            type(splitter).__name__ in ("KFold", "RepeatedKFold", "ShuffleSplit")
+            for splitter in splitters
         )
-        return clone(inner_level.cv if would_differ else cv, safe=False)
-
-    return NestedSplits(outer, inner, outer_cv, inner_cv)
+        could_stratify &= splits.time_order is None
+        if text := describe_missing_classes(levels, data.y, could_stratify):
+            log.warn(text)
 
 
 def _is_classifier(estimator: BaseEstimator) -> bool:
     return tags_of(estimator).estimator_type == "classifier"
+
+
+def _has_readable_cv(search: BaseEstimator) -> bool:
+    cv = getattr(search, "cv", "") if is_search(search) else ""
+    return not isinstance(cv, str) and (
+        cv is None or isinstance(cv, Integral | Iterable) or hasattr(cv, "split")
+    )
+
+
+def _can_share_folds(search: BaseEstimator, outer_cv: CVLike) -> bool:
+    """Raise if ``share_folds=True`` cannot apply. Return False if nothing is tuned."""
+    if not is_search(search):
+        if is_search(last_step(search)):
+            raise ValueError(
+                "share_folds=True cannot reach the cv of a search that ends a pipeline. "
+                "Pass the pipeline with the bare model as estimator, and its "
+                "candidates as param_grid."
+            )
+        return False
+    if outer_cv is not None:
+        raise ValueError(
+            "share_folds=True uses the folds of cv as the outer folds, so outer_cv "
+            "cannot be set too. Leave out one of the two."
+        )
+    if not _has_readable_cv(search):
+        raise ValueError(
+            f"share_folds=True has to set the search's splits, but "
+            f"{type(search).__name__} has no cv parameter that holds them. Use "
+            "share_folds=False."
+        )
+    return True
 
 
 def _cv_of_final_search(model: BaseEstimator) -> CVLike:

@@ -1,7 +1,268 @@
 """Splits that train on earlier times and test on later ones."""
 
+from bisect import bisect_right
+from collections.abc import Iterator
+from datetime import timedelta
+from functools import cached_property
+from numbers import Integral
+from typing import NamedTuple, TypeAlias, TypeGuard
+
+import numpy as np
 from sklearn.model_selection import BaseCrossValidator
+from sklearn.utils import check_consistent_length
+
+from .._utils.typing import MatrixLike, VectorLike
+from .times import as_times
+
+Size: TypeAlias = int | timedelta | np.timedelta64
 
 
 class WalkForwardSplit(BaseCrossValidator):
-    """Time-ordered splits of rows whose times are given as ``groups``."""
+    """Time-ordered splits of rows whose times are given as ``groups``.
+
+    The test sets are consecutive windows, the last of which ends at the last time.
+    Each split trains on the times before its window. The rows may come in any order,
+    and rows of one time always stay together. With one row per time and integer
+    sizes, the splits are those of ``TimeSeriesSplit``.
+
+    An integer size counts distinct times. A timedelta, of Python, NumPy or pandas,
+    spans time: it includes its end, and not its start.
+
+    Parameters
+    ----------
+    n_splits : int, default=5
+        Number of splits.
+
+    test_size : int or timedelta, default=None
+        The length of each test window. None divides the distinct times into
+        ``n_splits + 1`` parts, and the first training set gets the remainder.
+
+    gap : int or timedelta, default=0
+        How much is left out between a training set and its test window, such as the
+        time that it takes for a label to be known.
+
+    max_train_size : int or timedelta, default=None
+        The greatest length of a training set. None uses all earlier times.
+
+    See Also
+    --------
+    sklearn.model_selection.TimeSeriesSplit : For sorted rows, one for each time.
+
+    Examples
+    --------
+    >>> from datetime import timedelta
+    >>> import numpy as np
+    >>> from sknested import WalkForwardSplit
+    >>> day = np.datetime64("2024-03-01") + np.array([5, 0, 0, 1, 2, 3, 4, 4])
+    >>> cv = WalkForwardSplit(2, test_size=timedelta(days=2))
+    >>> for train, test in cv.split(np.zeros((8, 1)), groups=day):
+    ...     print(train, test)
+    [1 2 3] [4 5]
+    [1 2 3 4 5] [0 6 7]
+    """
+
+    __metadata_request__split = {"groups": True}
+
+    def __init__(
+        self,
+        n_splits: int = 5,
+        *,
+        test_size: Size | None = None,
+        gap: Size = 0,
+        max_train_size: Size | None = None,
+    ) -> None:
+        if not _is_count(n_splits) or n_splits < 1:
+            raise ValueError(f"n_splits must be a positive integer, not {n_splits!r}.")
+        _check_size("gap", gap, least=0)
+        for name, size in (
+            ("test_size", test_size),
+            ("max_train_size", max_train_size),
+        ):
+            if size is not None:
+                _check_size(name, size, least=1)
+        self.n_splits = n_splits
+        self.test_size = test_size
+        self.gap = gap
+        self.max_train_size = max_train_size
+
+    def split(
+        self,
+        X: MatrixLike,
+        y: VectorLike | None = None,
+        groups: VectorLike | None = None,
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield the training and test rows of each split, the earliest first.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The data; only its length is used.
+
+        y : array-like of shape (n_samples,), default=None
+            Ignored.
+
+        groups : array-like of shape (n_samples,)
+            Each row's time: numbers, dates, timestamps, periods or dates as ISO text.
+
+        Yields
+        ------
+        train, test : ndarray
+            Row positions, in ascending order.
+        """
+        if groups is None:
+            raise ValueError(
+                "The 'groups' parameter should not be None: WalkForwardSplit reads "
+                "each row's time from it."
+            )
+        times = as_times(groups)
+        check_consistent_length(X, times)
+        distinct, ranks = np.unique(times, return_inverse=True)
+        # All windows are checked before the first is used.
+        for train, test in list(self._windows(distinct)):
+            yield (
+                np.flatnonzero((ranks >= train.start) & (ranks < train.stop)),
+                np.flatnonzero((ranks >= test.start) & (ranks < test.stop)),
+            )
+
+    def get_n_splits(
+        self,
+        X: MatrixLike | None = None,
+        y: VectorLike | None = None,
+        groups: VectorLike | None = None,
+    ) -> int:
+        """Return the number of splits.
+
+        Parameters
+        ----------
+        X, y, groups : array-like, default=None
+            Ignored.
+
+        Returns
+        -------
+        n_splits : int
+            The number of splits.
+        """
+        return self.n_splits
+
+    def _windows(self, times: np.ndarray) -> Iterator[tuple[range, range]]:
+        """Yield each split's training and test times, as indices of sorted `times`."""
+        if len(times) <= self.n_splits:
+            raise self._too_little_history(times)
+        axis = _TimeAxis(times)
+        size = self.test_size
+        if size is None:
+            size = len(times) // (self.n_splits + 1)
+        for n_later in reversed(range(self.n_splits)):
+            start = axis.back(axis.end, size, n_later + 1)
+            stop = axis.back(axis.end, size, n_later)
+            if start.tick is None and not _is_count(self.gap):
+                # A window of counted times starts at the first of them.
+                start = axis.just_before_next(start)
+            train_stop = axis.back(start, self.gap)
+            if _is_count(size):
+                train_stop = _Cut(train_stop.n_before)
+            train_start = 0
+            if self.max_train_size is not None:
+                train_start = axis.back(train_stop, self.max_train_size).n_before
+            if train_stop.n_before == 0:
+                raise self._too_little_history(times)
+            train = range(train_start, train_stop.n_before)
+            test = range(start.n_before, stop.n_before)
+            if not (train and test):
+                side, name = (
+                    ("training", "max_train_size") if test else ("test", "test_size")
+                )
+                raise ValueError(
+                    f"The {side} window of split {self.n_splits - 1 - n_later} holds "
+                    f"no rows, because there is none for a while after "
+                    f"{times[(train if test else test).start - 1]}. Use a longer "
+                    f"{name}, or an integer, which counts the times that occur."
+                )
+            yield train, test
+
+    def _too_little_history(self, times: np.ndarray) -> ValueError:
+        span = f", from {times[0]} to {times[-1]}," if len(times) else ""
+        sizes = "" if self.test_size is None else f" of test_size={self.test_size}"
+        return ValueError(
+            f"Too little history: {len(times)} distinct time(s){span} leave none to "
+            f"train on before n_splits={self.n_splits} test windows{sizes} and "
+            f"gap={self.gap}. Lower one of these, or add earlier rows."
+        )
+
+
+class _Cut(NamedTuple):
+    """A point in time, and the number of distinct times up to and including it.
+
+    `tick` is None for a cut that was found by counting times.
+    """
+
+    n_before: int
+    tick: int | None = None
+
+
+class _TimeAxis:
+    """Sorted, distinct times, along which a cut moves by counts or by timedeltas."""
+
+    def __init__(self, times: np.ndarray) -> None:
+        self.times, self.end = times, _Cut(len(times))
+
+    @cached_property
+    def _unit(self) -> str:
+        if self.times.dtype.kind not in "mM":
+            raise ValueError(
+                "A timedelta size needs dates or timestamps in groups, but they hold "
+                "numbers. Convert them to dates, or use integer sizes, which count "
+                "distinct times."
+            )
+        # Nanoseconds cannot hold dates before 1678, so they are used only if given.
+        return "ns" if np.datetime_data(self.times.dtype)[0] == "ns" else "us"
+
+    @cached_property
+    def _ticks(self) -> list[int]:
+        """The times as Python integers, which cannot overflow."""
+        dtype = f"{self.times.dtype.kind}8[{self._unit}]"
+        return self.times.astype(dtype).astype(np.int64).tolist()
+
+    def back(self, cut: _Cut, size: Size, n_steps: int = 1) -> _Cut:
+        """Return the cut that lies `n_steps` times `size` before another."""
+        if _is_count(size):
+            n_times = n_steps * int(size)
+            return _Cut(max(cut.n_before - n_times, 0)) if n_times else cut
+        tick = self._ticks[max(cut.n_before - 1, 0)] if cut.tick is None else cut.tick
+        tick -= n_steps * _nanoseconds(size) // (1 if self._unit == "ns" else 1000)
+        return _Cut(min(bisect_right(self._ticks, tick), cut.n_before), tick)
+
+    def just_before_next(self, cut: _Cut) -> _Cut:
+        """Move a cut forward as far as it can go without passing a time."""
+        return _Cut(cut.n_before, self._ticks[cut.n_before] - 1)
+
+
+def _is_count(size: object) -> TypeGuard[int]:
+    # NumPy's timedelta64 is a subclass of its integers.
+    return isinstance(size, Integral) and not isinstance(size, bool | np.timedelta64)
+
+
+def _nanoseconds(size: Size) -> int:
+    if isinstance(size, timedelta):
+        return size // timedelta(microseconds=1) * 1000 + getattr(
+            size, "nanoseconds", 0
+        )
+    unit, multiple = np.datetime_data(np.asarray(size).dtype)
+    per_unit = np.timedelta64(multiple, unit) // np.timedelta64(1, "ns")
+    return int(np.asarray(size).astype(np.int64)) * int(per_unit)
+
+
+def _check_size(name: str, size: Size, least: int) -> None:
+    """Raise unless `size` is an integer or a fixed duration of at least `least`."""
+    is_duration = isinstance(size, timedelta) or (
+        isinstance(size, np.timedelta64)
+        and np.datetime_data(size.dtype)[0] not in ("Y", "M", "generic")
+    )
+    if not (is_duration or _is_count(size)):
+        raise ValueError(
+            f"{name} must be an integer, which counts distinct times, or a timedelta "
+            f"of fixed length, such as timedelta(days=30), not {size!r}."
+        )
+    if (_nanoseconds(size) if is_duration else size) < least:
+        limit = "be positive" if least else "not be negative"
+        raise ValueError(f"{name} must {limit}, but is {size!r}.")

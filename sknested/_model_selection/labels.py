@@ -1,0 +1,28 @@
+"""Columns of class labels and of group labels."""
+
+import warnings
+
+import numpy as np
+from sklearn.utils.multiclass import type_of_target
+
+from .._utils.typing import VectorLike
+
+
+def encode(values: VectorLike) -> tuple[list, np.ndarray]:
+    """Return a column's distinct values as they first occur, and each row's index."""
+    index: dict[object, int] = {}
+    codes = [index.setdefault(value, len(index)) for value in np.ravel(values).tolist()]
+    return list(index), np.array(codes, dtype=np.intp)
+
+
+def has_class_labels(y: VectorLike | None) -> bool:
+    """Tell whether `y` is one column of class labels."""
+    if y is None:
+        return False
+    with warnings.catch_warnings():
+        # Whether `y` suits the estimator is for the estimator to say.
+        warnings.simplefilter("ignore")
+        try:
+            return type_of_target(y, input_name="y") in ("binary", "multiclass")
+        except (ValueError, TypeError):
+            return False

@@ -1,0 +1,134 @@
+"""Reading a column of numbers, dates or timestamps as points in time."""
+
+import re
+from datetime import date, datetime, time, timedelta
+from functools import lru_cache
+from numbers import Number
+
+import numpy as np
+
+from .._utils.indexing import take_rows
+from .._utils.typing import VectorLike
+
+
+def is_missing(values: np.ndarray) -> np.ndarray:
+    """Return a mask of the None, NaN, NaT and ``pandas.NA`` in a 1-D array."""
+    if values.dtype != object:
+        return values != values
+    # pandas.NA == pandas.NA is neither True nor False.
+    return np.array(
+        [
+            v is None or not ((same := v == v) is True or same is np.True_)
+            for v in values
+        ],
+        dtype=bool,
+    )
+
+
+def holds_dates(groups: VectorLike) -> bool:
+    """Tell whether a column holds dates or periods, and not numbers or text."""
+    first = np.ravel(take_rows(groups, np.arange(1)))[0]
+    return isinstance(first, date | np.datetime64) or hasattr(first, "start_time")
+
+
+def as_times(groups: VectorLike) -> np.ndarray:
+    """Return each row's time as a number, a ``datetime64`` or a ``timedelta64``.
+
+    Raises a ValueError if a value is missing or is not a time.
+    """
+    values, codes = _values_and_codes(groups)
+    # pandas codes a missing value as -1, which selects the appended True.
+    missing = np.append(is_missing(values), True)[codes]
+    if missing.any():
+        raise ValueError(
+            f"groups must give every row's time, but it is missing in {missing.sum()} "
+            f"row(s), first at position {missing.argmax()}. Fill in those times, or "
+            "drop the rows."
+        )
+    if values.dtype.kind not in "iufmM":
+        values = _convert_objects([_as_time(value) for value in values.tolist()])
+    return values[codes]
+
+
+def rank_times(times: np.ndarray) -> np.ndarray:
+    """Return each row's position among the distinct times."""
+    return np.unique(times, return_inverse=True)[1]
+
+
+def _values_and_codes(groups: VectorLike) -> tuple[np.ndarray, np.ndarray]:
+    """Return an array of values, and each row's index into it."""
+    if hasattr(groups, "factorize"):
+        codes, distinct = groups.factorize()
+        return np.asarray(distinct), codes
+    # polars drops the time zone when it converts to NumPy.
+    has_zone = getattr(getattr(groups, "dtype", None), "time_zone", None)
+    values = np.asarray(groups.to_list() if has_zone else groups)
+    if values.ndim == 0 or values.size != len(values):
+        raise ValueError(
+            f"groups must be one column of times, but has the shape {values.shape}."
+        )
+    return values.ravel(), np.arange(len(values))
+
+
+def _as_time(value: object) -> Number | datetime | np.datetime64 | np.timedelta64:
+    """Return a number, a datetime with a time zone, or a NumPy time."""
+    value = _parse(value) if isinstance(value, str) else value
+    value = getattr(value, "start_time", value)  # a pandas period
+    if isinstance(value, datetime) and value.tzinfo is not None:
+        return value
+    if isinstance(value, date | timedelta):
+        return _to_numpy(value)
+    if isinstance(value, Number | np.datetime64) and not isinstance(value, bool):
+        return value
+    raise ValueError(
+        f"groups must hold numbers, dates or timestamps, but {value!r} is not a time."
+    )
+
+
+def _to_numpy(value: date | timedelta) -> np.datetime64 | np.timedelta64:
+    if hasattr(value, "to_numpy"):
+        return value.to_numpy()  # keeps the nanoseconds of pandas
+    return np.datetime64(value) if isinstance(value, date) else np.timedelta64(value)
+
+
+@lru_cache(maxsize=4096)
+def _parse(text: str) -> datetime:
+    # Digits alone are more likely to be an identifier than a date.
+    if re.match(r"\d{4}-\d\d", text):
+        try:
+            full = f"{text}-01" if len(text) == len("2024-01") else text
+            return datetime.fromisoformat(full.replace("Z", "+00:00"))
+        except ValueError:
+            pass
+    raise ValueError(
+        f"groups must give every row's time, but the text {text!r} is not a date in "
+        "ISO format, such as '2024-01-31'. If it stands for a time, convert the "
+        "column to dates first."
+    )
+
+
+def _convert_objects(times: list) -> np.ndarray:
+    """Return one array of the results of `_as_time`, which must be of one kind."""
+    names = {
+        datetime: "times with a time zone",
+        np.datetime64: "times without a time zone",
+        np.timedelta64: "durations",
+        Number: "numbers",
+    }
+    kinds = {
+        next(name for kind, name in names.items() if issubclass(found, kind))
+        for found in set(map(type, times))
+    }
+    if len(kinds) > 1:
+        raise ValueError(
+            f"groups mixes {' and '.join(sorted(kinds))}, which cannot be put in "
+            "order. Convert them to one kind."
+        )
+    if kinds != {names[datetime]}:
+        return np.array(times)
+    local = np.array([_to_numpy(value.replace(tzinfo=None)) for value in times])
+    # Midnights in one zone are dates, and a day that changes the clocks is one day.
+    is_one_zone = len({str(value.tzinfo) for value in times}) == 1
+    if is_one_zone and all(value.time() == time.min for value in times):
+        return local
+    return local - np.array([value.utcoffset() for value in times], "timedelta64[s]")
