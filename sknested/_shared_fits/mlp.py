@@ -1,0 +1,117 @@
+"""Neural networks: a short run is the first epochs of a longer one."""
+
+import warnings
+from collections.abc import Iterator
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone
+from sklearn.exceptions import ConvergenceWarning
+
+from .._utils.estimators import shallow_copy_with
+from .._utils.fixes.trees import IS_TESTED_RELEASE, fit_with_epoch_hook
+from .._utils.typing import Params
+from .base import (
+    CandidateGroup,
+    CannotShare,
+    FittedCandidate,
+    SharedFit,
+    estimator_errors,
+    require_memory,
+)
+
+# The parameters that only some solvers read, with their defaults.
+_SGD = {"learning_rate": "constant", "momentum": 0.9, "nesterovs_momentum": True}
+_ADAM = {"beta_1": 0.9, "beta_2": 0.999, "epsilon": 1e-8}
+_STOCHASTIC = {
+    "batch_size": "auto",
+    "learning_rate_init": 0.001,
+    "n_iter_no_change": 10,
+    "shuffle": True,
+}
+_UNUSED_BY_SOLVER: dict[str, Params] = {
+    "adam": {**_SGD, "max_fun": 15000},
+    "sgd": {**_ADAM, "max_fun": 15000},
+    "lbfgs": {**_SGD, **_ADAM, **_STOCHASTIC, "early_stopping": False},
+}
+
+
+class MLPEpochs(SharedFit):
+    """Serves every `max_iter` of ``MLPClassifier`` and ``MLPRegressor``."""
+
+    parameters = ("max_iter",)
+    needs_seed = True
+
+    def equivalent_params(self, estimator: BaseEstimator) -> Params:
+        unused = dict(_UNUSED_BY_SOLVER[estimator.solver])
+        if estimator.solver != "sgd" or estimator.learning_rate != "invscaling":
+            unused["power_t"] = 0.5
+        if estimator.solver == "lbfgs" or not estimator.early_stopping:
+            unused["validation_fraction"] = 0.1
+        return {
+            n: value for n, value in unused.items() if getattr(estimator, n) != value
+        }
+
+    def run(self, group: CandidateGroup) -> Iterator[FittedCandidate]:
+        lengths = [estimator.max_iter for estimator in group.estimators]
+        longest = lengths.index(max(lengths))
+        earlier: dict[int, BaseEstimator] = {}
+        if group.estimators[0].solver == "lbfgs":
+            model = group.fit(longest)
+        else:
+            model = _fit_and_copy(group, longest, set(lengths), earlier)
+        for idx, length in enumerate(lengths):
+            if idx == longest or length > model.n_iter_:
+                yield FittedCandidate([idx], shallow_copy_with(model, max_iter=length))
+            elif length in earlier:
+                if length < model.n_iter_:
+                    _warn_of_convergence(length)
+                yield FittedCandidate([idx], earlier[length])
+            else:
+                group.reasons.append("max_iter was reached")
+
+
+def _fit_and_copy(
+    group: CandidateGroup,
+    idx: int,
+    lengths: set[int],
+    copies: dict[int, BaseEstimator],
+) -> BaseEstimator:
+    """Return a fitted candidate, and add its state after some epochs to `copies`."""
+    if not IS_TESTED_RELEASE:
+        raise CannotShare("this release of scikit-learn is not tested")
+    model = clone(group.estimators[idx])
+    data = group.data.writable(group.may_overwrite)
+    states: dict[int, Params] = {}
+
+    def keep(coefs: list[np.ndarray], intercepts: list[np.ndarray]) -> None:
+        # A fit that ends with weights that are not finite fails.
+        weights = [*coefs, *intercepts]
+        if model.n_iter_ in lengths and all(np.isfinite(w).all() for w in weights):
+            require_memory(len(lengths) * sum(w.size for w in weights), "the weights")
+            states[model.n_iter_] = {
+                name: list(value) if isinstance(value, list) else value
+                for name, value in vars(model).items()
+                if name.endswith("_")
+            } | {
+                "coefs_": [layer.copy() for layer in coefs],
+                "intercepts_": [layer.copy() for layer in intercepts],
+            }
+
+    with estimator_errors():
+        fit_with_epoch_hook(
+            model, lambda: model.fit(data.X, data.y, **data.fit_params), keep
+        )
+    for length, state in states.items():
+        copies[length] = shallow_copy_with(model, max_iter=length, **state)
+    return model
+
+
+def _warn_of_convergence(max_iter: int) -> None:
+    """Warn as the network's own fit would. As an error, this makes that fit fail."""
+    with estimator_errors():
+        warnings.warn(
+            f"Stochastic Optimizer: Maximum iterations ({max_iter}) reached before "
+            "convergence.",
+            ConvergenceWarning,
+            stacklevel=2,
+        )

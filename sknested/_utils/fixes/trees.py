@@ -1,0 +1,208 @@
+"""Private names of scikit-learn's trees, ensembles and neural networks."""
+
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+import sklearn
+from scipy import sparse
+from sklearn.base import BaseEstimator, is_classifier
+from sklearn.utils import check_array
+from sklearn.utils.class_weight import compute_sample_weight
+
+from ..typing import MatrixLike, VectorLike
+
+_RELEASE = tuple(int(part) for part in sklearn.__version__.split(".")[:2])
+# Nothing else in this module may be used with another release.
+IS_TESTED_RELEASE = (1, 7) <= _RELEASE <= (1, 10)
+
+
+class TreeSettings(NamedTuple):
+    """A tree's parameters as its builder takes them, with counts for fractions."""
+
+    max_depth: int
+    min_samples_split: int
+    min_samples_leaf: int
+    min_weight_fraction_leaf: float
+    max_features: int
+    max_leaf_nodes: int | None
+    min_impurity_decrease: float
+
+
+class TreeGrower:
+    """Grows the ``Tree`` objects of a tree or forest on data that is converted once.
+
+    `model` was fitted on this data, which is therefore valid. The indices of a sparse
+    `X` may be sorted in place. Several threads may use one instance.
+    """
+
+    def __init__(
+        self,
+        model: BaseEstimator,
+        X: MatrixLike,
+        y: VectorLike | None,
+        sample_weight: VectorLike | None,
+    ) -> None:
+        from sklearn.tree import _classes
+        from sklearn.utils.validation import _check_sample_weight
+
+        self._model, self._library = model, _classes
+        self._is_forest = hasattr(model, "estimators_")
+        tree = model.estimators_[0] if self._is_forest else model
+        self._X = check_array(X, "csc", dtype=np.float32, ensure_all_finite=False)
+        self.n_rows, self.n_features = self._X.shape
+        self._has_missing = tree._compute_missing_values_in_feature_mask(self._X)
+        if sparse.issparse(self._X):
+            self._X.sort_indices()
+            self._splitter = _classes.SPARSE_SPLITTERS[tree.splitter]
+        else:
+            # A split reads one column at a time.
+            self._X = np.asfortranarray(self._X)
+            self._splitter = _classes.DENSE_SPLITTERS[tree.splitter]
+
+        targets = check_array(y, ensure_2d=False, dtype=None).reshape(self.n_rows, -1)
+        weights, class_weights = None, None
+        if sample_weight is not None:
+            dtype = None if self._is_forest else np.float64
+            weights = _check_sample_weight(sample_weight, self._X, dtype=dtype)
+        if hasattr(model, "_sample_weight"):
+            weights = model._sample_weight
+        elif getattr(model, "class_weight", None) is None:
+            pass
+        elif model.class_weight != "balanced_subsample":
+            class_weights = compute_sample_weight(model.class_weight, targets)
+        elif not model.bootstrap:
+            class_weights = compute_sample_weight("balanced", targets)
+        if class_weights is not None:
+            weights = class_weights if weights is None else weights * class_weights
+        self._weights = weights
+
+        self._n_classes = np.ones(targets.shape[1], dtype=np.intp)
+        if is_classifier(model):
+            self._n_classes[:] = model.n_classes_
+            targets = np.unique(targets[:, 0], return_inverse=True)[1][:, None]
+            self._criterion = _classes.CRITERIA_CLF[tree.criterion], self._n_classes
+        else:
+            self._criterion = _classes.CRITERIA_REG[tree.criterion], self.n_rows
+        self._y = np.ascontiguousarray(targets, dtype=np.float64)
+
+    def validated(self, X: MatrixLike) -> np.ndarray | sparse.csr_matrix:
+        """Return an input as ``Tree.predict`` takes it, or raise as `model` would."""
+        if self._is_forest:
+            return self._model._validate_X_predict(X)
+        return self._model._validate_X_predict(X, check_input=True)
+
+    def row_weights(self, random_state: np.random.RandomState) -> np.ndarray | None:
+        """Return one tree's weights, which in a forest include its bootstrap."""
+        from sklearn.ensemble._forest import _parallel_build_trees
+        from sklearn.utils.validation import _check_sample_weight
+
+        weights = self._weights
+        if self._is_forest and self._model.bootstrap:
+            # Releases combine weights and bootstraps differently, so the forest's
+            # own function is run, on a tree that only keeps its arguments.
+            arguments: dict[str, np.ndarray] = {}
+            tree = SimpleNamespace(
+                random_state=random_state,
+                _fit=lambda X, y, **keywords: arguments.update(keywords),
+            )
+            _parallel_build_trees(
+                *(tree, True, self._X, self._y, weights, 0, 1),
+                class_weight=self._model.class_weight,
+                n_samples_bootstrap=self._model._n_samples_bootstrap,
+            )
+            weights = arguments["sample_weight"]
+        if weights is None:
+            return None
+        if not weights.any():
+            _check_sample_weight(weights, self._X)  # Some releases refuse these.
+        return np.array(weights, dtype=np.float64)
+
+    def grow(
+        self,
+        settings: TreeSettings,
+        weights: np.ndarray | None,
+        random_state: np.random.RandomState,
+    ) -> Any:
+        """Return an unpruned ``Tree``."""
+        total_weight = self.n_rows if weights is None else weights.sum()
+        min_weight_leaf = settings.min_weight_fraction_leaf * total_weight
+        criterion, size = self._criterion
+        splitter = self._splitter(
+            criterion(self._y.shape[1], size),
+            settings.max_features,
+            settings.min_samples_leaf,
+            min_weight_leaf,
+            random_state,
+            None,
+        )
+        limits = [
+            settings.min_samples_split,
+            settings.min_samples_leaf,
+            min_weight_leaf,
+            settings.max_depth,
+        ]
+        builder = self._library.DepthFirstTreeBuilder
+        if settings.max_leaf_nodes is not None:
+            builder = self._library.BestFirstTreeBuilder
+            limits.append(settings.max_leaf_nodes)
+        tree = self._empty_tree()
+        builder(splitter, *limits, settings.min_impurity_decrease).build(
+            tree, self._X, self._y, weights, self._has_missing
+        )
+        return tree
+
+    def pruned(self, tree: Any, ccp_alpha: float) -> Any:
+        """Return a ``Tree`` after cost-complexity pruning."""
+        if ccp_alpha == 0:
+            return tree
+        pruned = self._empty_tree()
+        self._library._build_pruned_tree_ccp(pruned, tree, ccp_alpha)
+        return pruned
+
+    def _empty_tree(self) -> Any:
+        shape = [self.n_features, self._n_classes, self._y.shape[1]]
+        if _RELEASE >= (1, 10):
+            shape.append(np.full(self.n_features, -1, dtype=np.intp))  # No categories.
+        return self._library.Tree(*shape)
+
+
+def histogram_tree_sizes(model: BaseEstimator) -> tuple[int, int]:
+    """Return the greatest depth and number of leaves in ``HistGradientBoosting*``."""
+    trees = [tree for stage in model._predictors for tree in stage]
+    return (
+        max(tree.get_max_depth() for tree in trees),
+        max(tree.get_n_leaf_nodes() for tree in trees),
+    )
+
+
+def first_histogram_stages(model: BaseEstimator, n_stages: int) -> dict[str, list]:
+    """Return the attribute that holds the trees of ``HistGradientBoosting*``, cut."""
+    return {"_predictors": model._predictors[:n_stages]}
+
+
+def fit_with_epoch_hook(
+    network: BaseEstimator,
+    fit: Callable[[], None],
+    hook: Callable[[list[np.ndarray], list[np.ndarray]], None],
+) -> None:
+    """Call `fit`, and `hook` after each epoch of an ``MLP*``.
+
+    The hook gets the coefficients and intercepts that the network would keep if this
+    epoch were its last. Later epochs overwrite them.
+    """
+    end_epoch = network._update_no_improvement_count
+
+    def end_epoch_and_call_hook(*arguments: Any) -> None:
+        end_epoch(*arguments)
+        if network.early_stopping:
+            hook(network._best_coefs, network._best_intercepts)
+        else:
+            hook(network.coefs_, network.intercepts_)
+
+    network._update_no_improvement_count = end_epoch_and_call_hook
+    try:
+        fit()
+    finally:
+        del network._update_no_improvement_count

@@ -1,0 +1,346 @@
+"""Boosting in scikit-learn, XGBoost and LightGBM."""
+
+from unittest import mock
+
+import numpy as np
+import pytest
+from helpers import classification, counting, own_score, regression
+from hypothesis import given
+from sklearn import config_context
+from sklearn.base import is_classifier
+from sklearn.ensemble import (
+    AdaBoostClassifier,
+    AdaBoostRegressor,
+    GradientBoostingClassifier,
+    GradientBoostingRegressor,
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+)
+from tree_helpers import (
+    check_shared,
+    draw,
+    draw_data,
+    draw_grid,
+    fit_one_split,
+    pick,
+    seeds,
+)
+
+from sknested._shared_fits import xgboost as shared_xgboost
+
+ALL_FORMS = "array", "nan", "sparse", "frame", "categories"
+
+
+@pytest.fixture(scope="module")
+def xgboost():
+    return pytest.importorskip("xgboost")
+
+
+@pytest.fixture(scope="module")
+def lightgbm():
+    return pytest.importorskip("lightgbm")
+
+
+def depths(rng):
+    """Two neighbouring limits, which the trees may or may not reach."""
+    depth = int(rng.integers(2, 7))
+    return [depth, depth + 1]
+
+
+@given(seeds)
+def test_gradient_boosting_predicts_as_plain_fits(seed):
+    rng = np.random.default_rng(seed)
+    model = pick(rng, GradientBoostingClassifier, GradientBoostingRegressor)()
+    options = {
+        "subsample": [0.7],
+        "max_features": [2],
+        "n_iter_no_change": [1],
+        "ccp_alpha": [0.01],
+        "init": ["zero"],
+    }
+    if not is_classifier(model):
+        options["loss"] = ["huber", "quantile"]
+    model.set_params(min_samples_leaf=8, random_state=seed, **draw(rng, options))
+    grid = {"n_estimators": [4, 1], "max_depth": depths(rng)}
+    check_shared(model, grid, *draw_data(rng, model, ("array", "sparse", "frame")))
+
+
+@given(seeds)
+def test_histogram_boosting_predicts_as_plain_fits(seed):
+    rng = np.random.default_rng(seed)
+    model = pick(rng, HistGradientBoostingClassifier, HistGradientBoostingRegressor)(
+        min_samples_leaf=9, n_iter_no_change=1, max_bins=8, random_state=seed
+    )
+    model.set_params(**draw(rng, {"max_features": [0.5], "early_stopping": [True]}))
+    limit = pick(rng, "max_depth", "max_leaf_nodes")
+    grid = {"max_iter": [3, 1], limit: depths(rng)}
+    check_shared(model, grid, *draw_data(rng, model, ("array", "nan", "categories")))
+
+
+@given(seeds)
+def test_adaboost_predicts_as_plain_fits(seed):
+    rng = np.random.default_rng(seed)
+    model = pick(rng, AdaBoostClassifier, AdaBoostRegressor)(random_state=seed)
+    model.set_params(learning_rate=pick(rng, 0.5, 5.0))
+    data = draw_data(rng, model, ("array", "sparse"))
+    check_shared(model, {"n_estimators": [2, 4]}, *data)
+
+
+@pytest.mark.parametrize("labels", [[0, 1], ["a", "bb"]])
+def test_a_test_set_of_one_row_keeps_its_shape(labels):
+    X, y = classification()
+    model, grid = GradientBoostingClassifier(random_state=0), {"n_estimators": [2, 3]}
+    check_shared(model, grid, X, np.array(labels)[y], cv=[(np.arange(1, 50), [0])])
+
+
+@pytest.mark.parametrize(
+    "model, length, attributes",
+    [
+        (
+            GradientBoostingRegressor(subsample=0.5),
+            "n_estimators",
+            ["n_estimators_", "train_score_", "oob_score_", "feature_importances_"],
+        ),
+        (
+            HistGradientBoostingRegressor(early_stopping=True, min_samples_leaf=5),
+            "max_iter",
+            ["n_iter_", "train_score_", "validation_score_"],
+        ),
+        (AdaBoostRegressor(), "n_estimators", ["estimator_errors_"]),
+    ],
+)
+def test_a_callable_scorer_gets_whole_models(model, length, attributes):
+    def scorer(model, X, y):
+        own = [np.sum(getattr(model, name)) for name in (length, *attributes)]
+        return model.score(X, y) + sum(own)
+
+    model.set_params(random_state=0)
+    reason = None if isinstance(model, AdaBoostRegressor) else "fitted model"
+    check_shared(model, {length: [1, 3]}, *regression(), scoring=scorer, reason=reason)
+    with counting(type(model)) as fits:
+        fit_one_split(model, {length: [1, 2, 3]}, *regression(), scoring=scorer)
+    assert fits[type(model)] == 3  # With the winner and the final model.
+
+
+@pytest.mark.parametrize(
+    "kind, length",
+    [
+        (GradientBoostingRegressor, "n_estimators"),
+        (HistGradientBoostingRegressor, "max_iter"),
+    ],
+)
+def test_one_run_serves_all_lengths_and_limits_not_reached(kind, length):
+    grid = {length: [1, 2, 3], "max_depth": [1, 20, None]}
+    with counting(kind) as fits:
+        fit_one_split(kind(min_samples_leaf=5, random_state=0), grid, *regression())
+    assert fits[kind] == 2 + 2
+
+
+XGBOOST_SETTINGS = {
+    "subsample": [0.6, 1.0],
+    "colsample_bytree": [0.6, 0.8],
+    "colsample_bylevel": [0.6, 1.0],
+    "colsample_bynode": [0.6, 1.0],
+    "gamma": [0, 1.5],
+    "eta": [0.1, 0.9],
+    "max_bin": [4, 64],
+    "max_leaves": [0, 5],
+    "num_parallel_tree": [1, 2],
+    "grow_policy": ["depthwise", "lossguide"],
+    "random_state": [1, 2],
+}
+
+
+@given(seeds)
+def test_xgboost_predicts_as_plain_fits(xgboost, seed):
+    rng = np.random.default_rng(seed)
+    model = pick(rng, xgboost.XGBClassifier, xgboost.XGBRegressor)(n_jobs=1)
+    X, y, params = draw_data(rng, model, ALL_FORMS, text_labels=False)
+    options = {"missing": [0.0], "min_child_weight": [3], "base_score": [0.3]}
+    options |= XGBOOST_SETTINGS
+    if not is_classifier(model):
+        options["objective"] = ["count:poisson", "reg:absoluteerror"]
+    elif y.max() > 1:
+        options["objective"] = ["multi:softmax"]
+    else:
+        options["objective"] = ["binary:logitraw"]
+    is_frame = hasattr(X, "columns")
+    method = pick(rng, None, "hist", "approx", "approx" if is_frame else "exact")
+    if method == "exact":
+        del options["colsample_bynode"], options["grow_policy"]
+    if isinstance(X, np.ndarray) and np.isnan(X).any():
+        del options["missing"]
+    model.set_params(
+        tree_method=method, enable_categorical=is_frame, **draw(rng, options, 0.25)
+    )
+    axes = {name: options[name] for name in XGBOOST_SETTINGS if name in options}
+    grid = {"n_estimators": [5, 2], "max_depth": depths(rng), **draw_grid(rng, axes)}
+    with config_context(working_memory=pick(rng, 1024, 0.001)):
+        check_shared(model, grid, X, y, params)
+
+
+def test_xgboost_bins_once_and_trains_the_longest(xgboost):
+    grid = {"n_estimators": [4, 7], "max_depth": [1, 30, 0], "eta": [0.1, 0.3]}
+    model, data = xgboost.XGBClassifier(n_jobs=1), classification()
+    fit_one_split(model, grid, *data)  # The trial run is made once per process.
+    with (
+        counting(xgboost.Booster, method="update") as rounds,
+        counting(xgboost.QuantileDMatrix, method="__init__") as matrices,
+    ):
+        search = fit_one_split(model, grid, *data)
+    assert matrices[xgboost.QuantileDMatrix] == 1 + 2
+    refitted = 2 * search.best_params_["n_estimators"]
+    assert rounds[xgboost.Booster] == 2 * 2 * 7 + refitted
+
+
+def squared_error(y_true, y_pred):
+    return y_pred - y_true, np.ones_like(y_true)
+
+
+@pytest.mark.parametrize(
+    "grid, reason",
+    [
+        ({"booster": ["dart"], "rate_drop": [0.5]}, "plain fit"),
+        ({"booster": ["gblinear"]}, "plain fit"),
+        ({"objective": [squared_error]}, "plain fit"),
+        ({"early_stopping_rounds": [None, 1]}, "plain fit"),
+        ({"max_depth": [30, 40.5, -1]}, "plain fit"),
+        ({"n_estimators": [0, None, 2]}, "plain fit"),
+        ({"subsample": [2.0, 0.5]}, "raised XGBoostError"),
+        ({"tree_method": ["approx"], "subsample": [0.3, 0.6], "max_bin": [4]}, None),
+        ({"tree_method": ["exact"], "gamma": [3e4], "max_depth": [2, 3, 9]}, None),
+    ],
+)
+def test_xgboost_traps(xgboost, grid, reason):
+    model, grid = xgboost.XGBRegressor(n_jobs=1), {"n_estimators": [2, 4], **grid}
+    check_shared(model, grid, *regression(), reason=reason)
+
+
+def test_xgboost_callbacks_run_for_every_candidate(xgboost):
+    schedule = xgboost.callback.LearningRateScheduler([0.9, 0.1, 0.5])
+    model = xgboost.XGBRegressor(n_jobs=1, callbacks=[schedule])
+    check_shared(model, {"n_estimators": [2, 3]}, *regression(), reason="plain fit")
+
+
+def test_xgboost_still_refuses_other_labels(xgboost):
+    X, y = classification()
+    with pytest.raises(ValueError, match="Invalid classes"):
+        fit_one_split(xgboost.XGBClassifier(), {"n_estimators": [1, 2]}, X, y / 2)
+
+
+def test_xgboost_with_several_outputs(xgboost):
+    grid = {"n_estimators": [1, 3]}
+    check_shared(xgboost.XGBRegressor(n_jobs=1), grid, *regression(n_targets=2))
+    X, y = classification(classes=3)
+    model, y = xgboost.XGBClassifier(n_jobs=1), np.column_stack([y == 0, y == 1])
+    check_shared(model, grid, X, y, scoring="f1_macro", reason="one column")
+
+
+def test_xgboost_with_a_callable_scorer(xgboost):
+    def scorer(model, X, y):
+        assert model.get_booster().num_boosted_rounds() == model.n_estimators
+        return model.score(X, y) + model.feature_importances_[0]
+
+    model, grid = (
+        xgboost.XGBRegressor(n_jobs=1, subsample=0.5),
+        {"n_estimators": [1, 3]},
+    )
+    check_shared(model, grid, *regression(), scoring=scorer, reason="fitted model")
+
+
+def test_xgboost_that_predicts_otherwise_is_not_imitated(xgboost):
+    model, grid = xgboost.XGBRegressor(n_jobs=1), {"n_estimators": [1], "eta": [0.1, 1]}
+    predict = xgboost.XGBRegressor.predict
+    with (
+        mock.patch.dict(shared_xgboost._IS_REPRODUCED, clear=True),
+        mock.patch.object(xgboost.XGBRegressor, "predict", lambda *a: predict(*a) + 1),
+    ):
+        check_shared(model, grid, *regression(), reason="trial run")
+
+
+LIGHTGBM_SETTINGS = {
+    "subsample": [0.6, 1.0],
+    "subsample_freq": [0, 2],
+    "colsample_bytree": [0.2, 0.8],
+    "min_child_samples": [3, 22],
+    "min_child_weight": [0.001, 2.0],
+    "min_split_gain": [0.0, 2.0],
+    "lambda_l2": [0.0, 3.0],
+    "max_bin": [4, 64],
+    "random_state": [1, 2],
+    "extra_trees": [False, True],
+}
+
+
+def small_lightgbm(kind, **params):
+    # LightGBM would choose a layout by timing both.
+    return kind(
+        min_child_samples=6, n_jobs=1, verbose=-1, force_col_wise=True, **params
+    )
+
+
+@given(seeds)
+def test_lightgbm_predicts_as_plain_fits(lightgbm, seed):
+    rng = np.random.default_rng(seed)
+    model = small_lightgbm(pick(rng, lightgbm.LGBMClassifier, lightgbm.LGBMRegressor))
+    options = {**LIGHTGBM_SETTINGS, "objective": ["poisson", "l1"]}
+    if is_classifier(model):
+        options = {**LIGHTGBM_SETTINGS, "class_weight": ["balanced"]}
+    model.set_params(**draw(rng, options))
+    limit = pick(rng, "max_depth", "num_leaves")
+    grid = {"n_estimators": [6, 3], limit: depths(rng)}
+    grid |= draw_grid(rng, LIGHTGBM_SETTINGS)
+    check_shared(model, grid, *draw_data(rng, model, ALL_FORMS))
+
+
+def test_lightgbm_bins_once_and_trains_the_longest(lightgbm):
+    grid = {
+        "n_estimators": [4, 7],
+        "num_leaves": [2, 30, 60],
+        "max_depth": [20, -1],
+        "subsample": [0.5, 1.0],
+        "learning_rate": [0.1, 0.3],
+    }
+    model = small_lightgbm(lightgbm.LGBMClassifier)
+    with (
+        counting(lightgbm.Booster, method="update") as rounds,
+        counting(lightgbm.Dataset, method="__init__") as datasets,
+    ):
+        search = fit_one_split(model, grid, *classification())
+    assert datasets[lightgbm.Dataset] == 1 + 2
+    refitted = 2 * search.best_params_["n_estimators"]
+    assert rounds[lightgbm.Booster] == 2 * 2 * 7 + refitted
+
+
+@pytest.mark.parametrize(
+    "grid, reason",
+    [
+        ({"boosting_type": ["dart"]}, "plain fit"),
+        ({"boosting_type": ["goss"], "learning_rate": [0.4, 0.9]}, None),
+        ({"objective": [squared_error]}, "plain fit"),
+        ({"num_iterations": [3]}, "plain fit"),
+        ({"num_leaves": [40, 10**6, 1]}, "plain fit"),
+        ({"subsample": [2.0, 0.5]}, "raised LightGBMError"),
+        ({"subsample": [0.5, 0.8], "bagging_freq": [1]}, None),
+        # Most rounds draw a column that allows no split, and add no tree.
+        (
+            {
+                "colsample_bytree": [0.2],
+                "min_split_gain": [5e4],
+                "n_estimators": [4, 12],
+            },
+            None,
+        ),
+    ],
+)
+def test_lightgbm_traps(lightgbm, grid, reason):
+    model, grid = (
+        small_lightgbm(lightgbm.LGBMRegressor),
+        {"n_estimators": [2, 5], **grid},
+    )
+    check_shared(model, grid, *regression(), reason=reason)
+
+
+def test_lightgbm_with_a_callable_scorer(lightgbm):
+    model, grid = small_lightgbm(lightgbm.LGBMRegressor), {"n_estimators": [1, 3]}
+    check_shared(model, grid, *regression(), scoring=own_score, reason="fitted model")
