@@ -116,7 +116,7 @@ class SplitDrawer:
             self._custom.add(None)
 
     def leave_out_untuned_folds(self) -> str | None:
-        """Drop time-ordered folds without inner splits, and return a note on history."""
+        """Drop time-ordered folds that have no inner split, and return a note."""
         if self.inner_order is None or not self.outer:
             return None
         *by_fold, of_all_rows = self.inner

@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_consistent_length, check_random_state
 
 from .._exceptions import warn
-from .split import has_class_labels
-from .split_checks import encode
+from .._utils.typing import MatrixLike, RandomStateLike, VectorLike
+from .labels import encode, has_class_labels
+from .times import is_missing
 
-# Draws per repeat in search of folds that no earlier repeat had.
+# How often a repeat is drawn again if its folds equal those of an earlier one.
 _TRIES = 20
 
 
@@ -47,7 +47,10 @@ class RepeatedStratifiedGroupKFold(BaseCrossValidator):
     __metadata_request__split = {"groups": True}
 
     def __init__(
-        self, n_splits: int = 5, n_repeats: int = 10, random_state: Any = None
+        self,
+        n_splits: int = 5,
+        n_repeats: int = 10,
+        random_state: RandomStateLike = None,
     ) -> None:
         for name, value, least in (
             ("n_splits", n_splits, 2),
@@ -62,7 +65,10 @@ class RepeatedStratifiedGroupKFold(BaseCrossValidator):
         self.random_state = random_state
 
     def split(
-        self, X: Any, y: Any = None, groups: Any = None
+        self,
+        X: MatrixLike,
+        y: VectorLike | None = None,
+        groups: VectorLike | None = None,
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield the training and test rows of each split.
 
@@ -90,6 +96,11 @@ class RepeatedStratifiedGroupKFold(BaseCrossValidator):
                 "targets use GroupKFold or GroupShuffleSplit."
             )
         check_consistent_length(X, y, groups)
+        if is_missing(np.ravel(groups)).any():
+            raise ValueError(
+                "groups has missing values, so it is not known which rows belong "
+                "together. Fill them in, or drop those rows."
+            )
         (names, codes), (classes, labels) = encode(groups), encode(y)
         if len(names) < self.n_splits:
             raise ValueError(
@@ -100,7 +111,7 @@ class RepeatedStratifiedGroupKFold(BaseCrossValidator):
         rng, seen = check_random_state(self.random_state), set()
         for _ in range(self.n_repeats):
             for _ in range(_TRIES):
-                folds = _deal(counts, self.n_splits, rng)
+                folds = _assign_folds(counts, self.n_splits, rng)
                 if (partition := encode(folds)[1].tobytes()) not in seen:
                     break
             seen.add(partition)
@@ -114,7 +125,12 @@ class RepeatedStratifiedGroupKFold(BaseCrossValidator):
                 f"narrow corrected t intervals. Use n_repeats={len(seen)}."
             )
 
-    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+    def get_n_splits(
+        self,
+        X: MatrixLike | None = None,
+        y: VectorLike | None = None,
+        groups: VectorLike | None = None,
+    ) -> int:
         """Return the number of splits over all repeats.
 
         Parameters
@@ -130,18 +146,21 @@ class RepeatedStratifiedGroupKFold(BaseCrossValidator):
         return self.n_splits * self.n_repeats
 
 
-def _deal(counts: np.ndarray, n_folds: int, rng: np.random.RandomState) -> np.ndarray:
-    """Give each group to the fold that has least of its classes so far.
+def _assign_folds(
+    counts: np.ndarray, n_folds: int, rng: np.random.RandomState
+) -> np.ndarray:
+    """Return a fold for each group, given its number of rows in each class.
 
-    ``StratifiedGroupKFold`` goes by size alone, so that groups of unequal size
+    Each group goes to the fold that has least of its classes so far.
+    ``StratifiedGroupKFold`` takes groups in order of size, so groups of unequal size
     end up in the same folds under any seed. Here large ones only tend to go first.
     """
-    shares, sizes = counts / counts.sum(axis=0), counts.sum(axis=1)
+    fractions, sizes = counts / counts.sum(axis=0), counts.sum(axis=1)
     filled, n_rows = np.zeros((n_folds, counts.shape[1])), np.zeros(n_folds)
     folds = np.empty(len(counts), dtype=int)
-    for group in np.argsort(-shares.sum(axis=1) * rng.uniform(0.2, 1, len(counts))):
-        crowding = (filled * shares[group]).sum(axis=1).round(12)
-        fold = folds[group] = np.lexsort((n_rows, crowding))[0]
-        filled[fold] += shares[group]
+    for group in np.argsort(-fractions.sum(axis=1) * rng.uniform(0.2, 1, len(counts))):
+        overlap = (filled * fractions[group]).sum(axis=1).round(12)
+        fold = folds[group] = np.lexsort((n_rows, overlap))[0]
+        filled[fold] += fractions[group]
         n_rows[fold] += sizes[group]
     return folds

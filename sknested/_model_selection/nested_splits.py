@@ -21,14 +21,21 @@ from .._utils.typing import CVLike
 from .._utils.warning_log import WarningLog
 from .drawing import RememberSplits, SplitDrawer
 from .indices import Split
-from .labels import has_class_labels
+from .labels import encode, has_class_labels
 from .limits import count_candidates
-from .own_cv import own_splitters
+from .own_cv import (
+    OwnCV,
+    check_groups_reach,
+    find_own_cvs,
+    is_splitter,
+    warn_of_split_groups,
+)
 from .short_history import (
     describe_limited_window,
 )
-from .split import CVLevel, as_index_pairs
+from .split import CVLevel, as_index_pairs, needs_groups, takes_keyword
 from .split_checks import (
+    are_times,
     check_group_labels,
     check_groups,
     check_inner_overlap,
@@ -126,8 +133,10 @@ def draw_nested_splits(
 
     levels = [level for level in (outer, inner) if level is not None]
     groups = data.params.get("groups")
+    own_cvs = list(find_own_cvs(search, kinds))
     if groups is not None:
         check_group_labels(groups, levels, log)
+        check_groups_reach(own_cvs, data)
     drawer = SplitDrawer(outer, inner, count_candidates(search), remember)
     if share_folds:
         drawer.draw_shared()
@@ -136,7 +145,7 @@ def draw_nested_splits(
     if note := drawer.leave_out_untuned_folds():
         log.messages.append(note)
     own_order = order_of_own_splitters(
-        own_splitters(search, kinds), data, level.is_kernel
+        (own.cv for own in own_cvs if is_splitter(own.cv)), data, level.is_kernel
     )
     splits = NestedSplits(
         drawer.outer,
@@ -145,17 +154,17 @@ def draw_nested_splits(
         inner and inner.splitter,
         time_order=_check_time(drawer, own_order, data, log),
     )
-    _check_contents(splits, data, stratify, log)
+    _check_contents(splits, own_cvs, data, stratify, log)
     if inner is None:
         return splits
     would_differ = groups is not None or (
         stratify and not _is_classifier(searched_estimator(search))
     )
-    return replace(
-        splits,
-        search_cv=inner.splitter if would_differ else search.cv,
-        as_pairs=drawer.not_redrawable(),
-    )
+    as_pairs = drawer.not_redrawable()
+    if needs_groups(inner.splitter) and not takes_keyword(search.fit, "groups"):
+        as_pairs = frozenset(range(len(splits.inner)))
+    search_cv = inner.splitter if would_differ else search.cv
+    return replace(splits, search_cv=search_cv, as_pairs=as_pairs)
 
 
 def _check_time(
@@ -179,7 +188,11 @@ def _check_time(
 
 
 def _check_contents(
-    splits: NestedSplits, data: Dataset, stratify: bool, log: WarningLog
+    splits: NestedSplits,
+    own_cvs: list[OwnCV],
+    data: Dataset,
+    stratify: bool,
+    log: WarningLog,
 ) -> None:
     """Warn of rows and groups on both sides, and of classes that a side lacks."""
     distinct = list(dict.fromkeys(split for own in splits.inner for split in own))
@@ -187,7 +200,12 @@ def _check_contents(
     check_inner_overlap(distinct, data.n_rows)
     groups = data.params.get("groups")
     if groups is not None and np.size(groups) == data.n_rows:
-        check_groups(levels, groups, splits.time_order)
+        is_split_already = check_groups(levels, groups, splits.time_order)
+        has_repeats = bool(own_cvs) and len(encode(groups)[0]) < data.n_rows
+        if has_repeats and not (
+            is_split_already or are_times(groups, splits.time_order)
+        ):
+            warn_of_split_groups(own_cvs, data, log)
     if stratify:
         splitters = (splits.outer_splitter, splits.inner_splitter)
         could_stratify = groups is None and any(
@@ -215,8 +233,8 @@ def _can_share_folds(search: BaseEstimator, outer_cv: CVLike) -> bool:
     if not is_search(search):
         if is_search(last_step(search)):
             raise ValueError(
-                "share_folds=True cannot reach the cv of a search that ends a pipeline. "
-                "Pass the pipeline with the bare model as estimator, and its "
+                "share_folds=True cannot reach the cv of a search that ends a "
+                "pipeline. Pass the pipeline with the bare model as estimator, and the "
                 "candidates as param_grid."
             )
         return False

@@ -3,15 +3,31 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Real
-from typing import Any
+from numbers import Integral, Real
 
 import numpy as np
+
+from .._utils.typing import CVResults, Params
+
+# In scikit-learn, an integer for these is a count, and a float is a fraction.
+_COUNT_OR_FRACTION = (
+    "max_df",
+    "max_features",
+    "max_samples",
+    "min_df",
+    "min_frequency",
+    "min_samples",
+    "min_samples_leaf",
+    "min_samples_split",
+    "n_components",
+    "n_features_to_select",
+    "step",
+)
 
 
 def one_standard_error(
     simpler: Mapping[str, str], *, metric: str | None = None
-) -> Callable[[dict[str, Any]], int]:
+) -> Callable[[CVResults], int]:
     """Return a rule that picks the simplest candidate that is about as good.
 
     A candidate is about as good if its mean inner score is within one standard
@@ -23,7 +39,9 @@ def one_standard_error(
         For each parameter, whether its ``"low"`` or its ``"high"`` values are
         simpler. Earlier parameters count first, and the score breaks ties. Values
         that lift a limit count as infinitely high: None, ``"all"``, and 0 or -1
-        for a parameter whose name starts with ``max_``.
+        for a parameter whose name starts with ``max_``. For parameters such as
+        ``max_features``, whose integers are counts and whose floats are fractions,
+        so does 1.0. Other fractions cannot be compared with counts.
 
     metric : str, default=None
         With several metrics, the one to use; by default the first.
@@ -32,6 +50,7 @@ def one_standard_error(
     -------
     rule : callable
         For ``refit=`` of `NestedSearchCV` or ``GridSearchCV``. It can be pickled.
+        It needs a score on each inner split, also with ``pool=True``.
 
     Examples
     --------
@@ -52,10 +71,33 @@ def one_standard_error(
     return OneStandardError(tuple(simpler.items()), metric)
 
 
-def _lifts_limit(name: str, value: Any) -> bool:
+def _lifts_limit(name: str, value: object) -> bool:
+    """Tell whether a value stands for no limit at all."""
     if value is None or (isinstance(value, str) and value == "all"):
         return True
-    return name.rpartition("__")[2].startswith("max_") and value in (0, -1)
+    if not isinstance(value, Real):
+        return False
+    parameter = name.rpartition("__")[2]
+    if parameter in _COUNT_OR_FRACTION and not isinstance(value, Integral):
+        return value == 1
+    return parameter.startswith("max_") and value in (0, -1)
+
+
+def _check_one_unit(name: str, candidates: Sequence[Params]) -> None:
+    """Raise if a parameter's values mix counts with fractions of an unknown total."""
+    if name.rpartition("__")[2] not in _COUNT_OR_FRACTION:
+        return
+    values = [params.get(name) for params in candidates]
+    by_unit = {
+        isinstance(value, Integral): value
+        for value in values
+        if isinstance(value, Real) and not _lifts_limit(name, value)
+    }
+    if len(by_unit) > 1:
+        raise ValueError(
+            f"one_standard_error cannot compare {name}={by_unit[True]}, a count, with "
+            f"{by_unit[False]}, a fraction. Search only integers or only fractions."
+        )
 
 
 @dataclass(frozen=True)
@@ -65,8 +107,8 @@ class OneStandardError:
     simpler: tuple[tuple[str, str], ...]
     metric: str | None
 
-    def check_candidates(self, candidates: Sequence[Mapping[str, Any]]) -> None:
-        """Raise if these candidates cannot be ordered; needs no scores."""
+    def check_candidates(self, candidates: Sequence[Params]) -> None:
+        """Raise if these candidates cannot be ordered, which is known before any fit."""
         searched = sorted({name for params in candidates for name in params})
         for name, _ in self.simpler:
             if name not in searched:
@@ -74,10 +116,12 @@ class OneStandardError:
                     f"one_standard_error orders candidates by {name!r}, but the "
                     f"searched parameters are {searched}."
                 )
+            _check_one_unit(name, candidates)
         for params in candidates:
             self._complexity(params)
 
-    def _complexity(self, params: Mapping[str, Any]) -> list[float]:
+    def _complexity(self, params: Params) -> list[float]:
+        """Return a key that sorts simpler candidates first."""
         complexity = []
         for name, side in self.simpler:
             value = params.get(name)
@@ -88,12 +132,12 @@ class OneStandardError:
                     f"one_standard_error cannot tell whether {name}={value!r} is low "
                     "or high. Order by parameters whose values are numbers."
                 )
-            # A candidate that lacks the parameter cannot claim to be simple by it.
+            # A candidate that lacks the parameter sorts last, whichever side is simple.
             is_reversed = side == "high" and name in params
             complexity.append(-float(value) if is_reversed else float(value))
         return complexity
 
-    def __call__(self, cv_results: dict[str, Any]) -> int:
+    def __call__(self, cv_results: CVResults) -> int:
         self.check_candidates(cv_results["params"])
         names = [
             k.removeprefix("mean_test_")
@@ -114,6 +158,14 @@ class OneStandardError:
         scores = [
             cv_results[key][best] for key in cv_results if re.fullmatch(pattern, key)
         ]
+        if not np.isfinite(scores).all():
+            raise ValueError(
+                "one_standard_error takes the standard error from the scores of the "
+                f"inner splits, but {name} is undefined on "
+                f"{np.sum(~np.isfinite(scores))} of {len(scores)}, and only its pooled "
+                "value is known. Use inner folds that are large enough to define it, "
+                "or refit=True."
+            )
         error = np.std(scores, ddof=1) / np.sqrt(len(scores)) if len(scores) > 1 else 0
         good = np.flatnonzero(means >= means[best] - error).tolist()
         return min(

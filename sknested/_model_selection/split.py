@@ -24,6 +24,7 @@ from .._utils.indexing import take_rows
 from .._utils.introspection import is_from_sklearn
 from .._utils.metadata_routing import requested_by, routing_is_on, select_params
 from .._utils.typing import CVLike, IndexPairs, Params
+from .group_kfold import RepeatedStratifiedGroupKFold
 from .indices import PackedIndices, Split
 from .labels import has_class_labels as has_class_labels
 from .limits import check_size, collect_splits
@@ -156,7 +157,7 @@ class CVLevel:
         return data.subset(rows, rows if self.is_kernel else None, deep=False)
 
     def _count(self, subset: DataSubset) -> int:
-        # A splitter need not be able to count. If its input is at fault, `split` says so.
+        # Not every splitter can count. If its input is at fault, `split` says so.
         with suppress(Exception):
             splitter = self._copy_of_splitter()
             groups = subset.params.get("groups")
@@ -246,6 +247,13 @@ def as_index_pairs(splits: list[Split], within: Split | None = None) -> IndexPai
     position = np.full(rows.max() + 1, -1)
     position[rows] = np.arange(len(rows))
     return [(position[train], position[test]) for train, test in pairs]
+
+
+def needs_groups(cv: CVLike) -> bool:
+    """Tell whether a splitter is one of those that fail without ``groups``."""
+    kind = type(cv)
+    is_known = is_from_sklearn(kind) or kind is RepeatedStratifiedGroupKFold
+    return (is_known and "Group" in kind.__name__) or kind is WalkForwardSplit
 
 
 def split_keywords(splitter: BaseCrossValidator, params: Params) -> Params:

@@ -9,8 +9,9 @@ from .._utils.typing import VectorLike
 from .._utils.warning_log import WarningLog
 from .indices import Split
 from .labels import encode as encode
-from .split import CVLevel
+from .split import CVLevel, needs_groups
 from .times import holds_dates, is_missing
+from .walk_forward import WalkForwardSplit
 
 
 def _count_shared(split: Split, codes: np.ndarray) -> int:
@@ -47,10 +48,9 @@ def check_inner_overlap(inner: Iterable[Split], n_rows: int) -> None:
 def check_group_labels(
     groups: VectorLike, levels: list[CVLevel], log: WarningLog
 ) -> None:
-    """Raise if a group splitter cannot use the labels; warn of missing ones otherwise."""
+    """Raise if a group splitter cannot use the labels, or else warn of gaps."""
     labels = np.ravel(groups)
-    splitters = [type(level.splitter).__name__ for level in levels]
-    is_needed = any("Group" in name or name == "WalkForwardSplit" for name in splitters)
+    needing = [level.splitter for level in levels if needs_groups(level.splitter)]
     missing = is_missing(labels)
     if missing.any():
         message = (
@@ -58,10 +58,12 @@ def check_group_labels(
             f"{missing.argmax()}, so it is not known which rows belong together. Fill "
             "in those values, or drop the rows."
         )
-        if is_needed:
+        if needing:
             raise ValueError(message)
         log.warn(message)
-    elif labels.dtype == object and any("Group" in name for name in splitters):
+    elif labels.dtype == object and any(
+        not isinstance(cv, WalkForwardSplit) for cv in needing
+    ):
         try:
             sorted(set(labels))
         except TypeError as error:

@@ -104,9 +104,9 @@ def check_time_order(
             else order.first_violation(inner[fold_idx]) is not None
         ):
             warn_of_leak(
-                f"The model is tuned on time-ordered splits, but outer split {fold_idx} "
-                "reorders its training rows, so its inner splits train on the future. "
-                "Give the training rows of outer_cv in time order."
+                f"The model is tuned on time-ordered splits, but outer split "
+                f"{fold_idx} reorders its training rows, so its inner splits train on "
+                "the future. Give the training rows of outer_cv in time order."
             )
             return
 

@@ -102,7 +102,7 @@ def ranks_from_splits(in_order: list[Split], n_rows: int) -> np.ndarray:
 
 
 def _plausible_orders(data: Dataset) -> Iterator[np.ndarray]:
-    """Yield ranks by the groups as times, and by the rows' order in either direction."""
+    """Yield ranks by the groups, and by the order of the rows in each direction."""
     if (ranks := ranks_of_groups(data)) is not None:
         yield ranks
     groups = data.params.get("groups")
