@@ -1,28 +1,34 @@
 """What a search stores, and under which keys."""
 
-import hashlib
+import os
 import sqlite3
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import scipy
 import sklearn
+from sklearn.base import BaseEstimator
 
 from .._model_selection.indices import PackedIndices, Split
 from .._utils.data import Dataset
 from .._utils.metadata_routing import ParamMapping
 from .codec import decode, encode
-from .hashing import Hasher, UnhashableError
+from .fit_callbacks import with_unused_callbacks
+from .hashing import Hasher, short_hash
+from .object_hash import UnhashableError
+from .packages import files_digest, installed_versions
 from .releases import Entry, corrections_of
 from .store import Store
 
-# Keys leave out our own version and source, so that an upgrade keeps stored work.
-# Raise this in a release that corrects a stored value.
-SCORES_REVISION = 1
+Value = TypeVar("Value")
+
+# Part of every key since 0.1.0. A release that corrects scores lists them in
+# `releases`, so that all others stay.
+_KEY_VERSION = 1
 # The settings of scikit-learn that can change what an estimator computes.
 _DECISIVE_CONFIG = (
     "array_api_dispatch",
@@ -35,27 +41,30 @@ _DECISIVE_CONFIG = (
 )
 
 
-def _joined(parts: Sequence[bytes]) -> bytes:
-    return hashlib.sha256(b"".join(parts)).digest()[:16]
+def _joined(*parts: bytes) -> bytes:
+    return short_hash(b"".join(parts))
 
 
-# All candidates of a split ask in a row.
+# The keys of all candidates of a split are computed one after another.
 @lru_cache(maxsize=16)
 def _split_digest(split: Split) -> bytes:
     train, test = (rows.positions().astype("<i8").tobytes() for rows in split)
-    return _joined([b"%d " % len(train), train, test])
+    return _joined(b"%d " % len(train), train, test)
 
 
 class Checkpoint:
     """A folder of finished work on one data set. Use it as a context manager.
 
-    Opening it raises if it cannot serve. Later failures only call `warn`, since
+    Opening it raises if it cannot be used. Later failures only call `warn`, since
     the search can finish without it.
     """
 
-    def __init__(self, folder: Any, data: Dataset, warn: Callable[[str], None]) -> None:
-        self._keyer, self._warn, self._data = Hasher(), warn, data
-        self._has_warned = False
+    def __init__(
+        self, folder: str | os.PathLike, data: Dataset, warn: Callable[[str], None]
+    ) -> None:
+        self._hasher = Hasher(self._package_change)
+        self._package_changes: dict[str, bytes] = {}
+        self._data, self._warn, self._has_warned = data, warn, False
         self._store = Store(Path(folder).expanduser())
 
     def __enter__(self) -> "Checkpoint":
@@ -64,111 +73,51 @@ class Checkpoint:
     def __exit__(self, *exception: object) -> None:
         self._store.close()
 
-    def _digest(self, value: Any, what: str) -> bytes:
-        try:
-            return self._keyer.remembered(value)
-        except (UnhashableError, RecursionError) as error:
-            held = (
-                error
-                if isinstance(error, UnhashableError)
-                else "objects nested too deeply"
-            )
-            raise ValueError(
-                f"Cannot keep a checkpoint: {what} holds {held}, so a change to it "
-                "could not be noticed. Replace it with plain data, create it inside "
-                "fit, or pass checkpoint=None."
-            ) from error
-
-    @cached_property
-    def _data_digest(self) -> bytes:
-        return self._digest((self._data.X, self._data.y, self._data.params), "the data")
-
-    @cached_property
-    def _context(self) -> bytes:
-        config = sklearn.get_config()
-        versions = [m.__version__ for m in (sklearn, np, scipy)]
-        setting = (
-            SCORES_REVISION,
-            sys.version_info[:2],
-            versions,
-            [config.get(n) for n in _DECISIVE_CONFIG],
-        )
-        return self._data_digest + self._keyer.digest(setting)
-
     def score_key(
         self,
         scoring: tuple,
         split: Split,
-        model: Any,
+        model: BaseEstimator,
         route: ParamMapping,
         use_shared_fits: bool,
     ) -> bytes:
-        """Key the scores of one candidate on one split."""
+        """Return the key of one candidate's scores on one split."""
         kind = b"shared" if use_shared_fits else b"plain"
-        return self._key(kind, scoring, split, model, route)
+        return self._key(Entry(kind, model, split), scoring, route)
 
     def fold_key(
-        self, scoring: tuple, split: Any, search: Any, route: ParamMapping
+        self, scoring: tuple, split: Split, search: BaseEstimator, route: ParamMapping
     ) -> bytes:
-        """Key an outer fold of a search that runs through its own ``fit``."""
-        return self._key(b"fold", scoring, split, search, route)
-
-    def _key(
-        self, kind: bytes, scoring: tuple, split: Split, model: Any, route: ParamMapping
-    ) -> bytes:
-        parts = [
-            self._context,
-            self._digest(model, "the estimator"),
-            self._digest(scoring, "the scoring"),
-            self._keyer.remembered(route),
-            _split_digest(split),
-        ]
-        return _joined([kind, *parts, *corrections_of(Entry(kind, model, split))])
+        """Return the key of an outer fold of a search that runs its own ``fit``."""
+        return self._key(Entry(b"fold", search, split), scoring, route)
 
     def load(self, keys: Sequence[bytes]) -> dict[bytes, Any]:
         """Return what is stored under these keys."""
         try:
             return {key: decode(value) for key, value in self._store.read(keys).items()}
         except sqlite3.Error as error:
-            self._complain(error)
+            self._warn_of_failure(error)
             return {}
 
-    def save(self, entries: Mapping[bytes, Any], *, overwrite: bool = True) -> None:
+    def save(self, entries: Mapping[bytes, object], *, overwrite: bool = True) -> None:
         """Store plain data, all or none of it."""
         try:
             encoded = {key: encode(value) for key, value in entries.items()}
             self._store.write(encoded, overwrite=overwrite)
         except (sqlite3.Error, OSError, TypeError) as error:
-            self._complain(error)
-
-    def _complain(self, error: Exception) -> None:
-        if not self._has_warned:
-            self._has_warned = True
-            self._warn(
-                f"The checkpoint {str(self._store.path)!r} failed: {error}. The search "
-                "goes on and what is stored stays valid, but work that could not be "
-                "stored would have to be redone after a crash."
-            )
-
-    def _first_draw(self, drawn: Any, subject: Any, within: Split | None) -> Any:
-        """Return the draw that an earlier run stored, or else store this one."""
-        parts = [self._data_digest, self._digest(subject, "the splitter")]
-        key = _joined([*parts, b"" if within is None else _split_digest(within)])
-        stored = self.load([key])
-        if key not in stored:
-            # Of two runs that start together, both go on with the first draw.
-            self.save({key: drawn}, overwrite=False)
-            stored = self.load([key])
-        return stored.get(key, drawn)
+            self._warn_of_failure(error)
 
     def same_seed(self, seed: int, within: Split | None) -> int:
         """Return the seed of an unseeded search, as first drawn."""
         return self._first_draw(seed, "seed", within)
 
     def same_splits(
-        self, draw: Callable[[], list[Split]], subject: Any, within: Split | None
+        self, draw: Callable[[], list[Split]], subject: object, within: Split | None
     ) -> list[Split]:
-        """Return a splitter's splits; if they vary, as they were first drawn."""
+        """Return the splits that `draw` gives; if they vary, as they were first drawn.
+
+        `subject` identifies the splitter, and `within` the outer split that it divides.
+        """
         splits = draw()
         state = np.random.get_state()
         is_repeatable = draw() == splits
@@ -180,3 +129,86 @@ class Checkpoint:
         return [
             Split(PackedIndices(*train), PackedIndices(*test)) for train, test in stored
         ]
+
+    def _key(self, entry: Entry, scoring: tuple, route: ParamMapping) -> bytes:
+        return _joined(
+            entry.kind,
+            self._common_digest,
+            self._digest(entry.estimator, "the estimator"),
+            self._digest(scoring, "the scoring"),
+            self._hasher.remembered(route),
+            _split_digest(entry.split),
+            *corrections_of(entry),
+        )
+
+    def _digest(self, value: object, what: str) -> bytes:
+        """Return a value's digest, or raise an error that calls the value `what`."""
+        try:
+            return self._hasher.remembered(value)
+        except (UnhashableError, RecursionError) as error:
+            is_deep = isinstance(error, RecursionError)
+            held = "objects nested too deeply" if is_deep else error
+            raise ValueError(
+                f"Cannot keep a checkpoint: {what} holds {held}, so a change to it "
+                "could not be noticed. Replace it with plain data, or pass "
+                "checkpoint=None."
+            ) from error
+
+    @cached_property
+    def _data_digest(self) -> bytes:
+        params = with_unused_callbacks(self._data.params)
+        return self._digest((self._data.X, self._data.y, params), "the data")
+
+    @cached_property
+    def _common_digest(self) -> bytes:
+        """The part of a key that covers the data, the versions and the settings."""
+        config = sklearn.get_config()
+        setting = (
+            _KEY_VERSION,
+            sys.version_info[:2],
+            [library.__version__ for library in (sklearn, np, scipy)],
+            [config.get(name) for name in _DECISIVE_CONFIG],
+        )
+        return self._data_digest + self._hasher.digest(setting)
+
+    def _package_change(self, package: str) -> bytes:
+        """Return the digest of a package's files, or nothing if they are unchanged.
+
+        A package can be installed again with other code under the same version. The
+        files that the checkpoint first saw add nothing, which keeps the keys of 0.1.0.
+        """
+        if package not in self._package_changes:
+            if digest := files_digest(package):
+                name = repr((package, installed_versions(package))).encode()
+                if digest == self._first_stored(_joined(b"package", name), digest):
+                    digest = b""
+            self._package_changes[package] = digest
+        return self._package_changes[package]
+
+    def _first_draw(self, drawn: Value, subject: object, within: Split | None) -> Value:
+        """Return the draw that an earlier run stored, or else store this one."""
+        key = _joined(
+            self._data_digest,
+            self._digest(subject, "the splitter"),
+            b"" if within is None else _split_digest(within),
+        )
+        stored = self._first_stored(key, drawn)
+        return drawn if stored is None else stored
+
+    def _first_stored(self, key: bytes, value: Value) -> Value | None:
+        """Store a value unless its key has one. Return the stored one, or None."""
+        stored = self.load([key])
+        if key not in stored:
+            # Of two runs that start together, both go on with the first one's value.
+            self.save({key: value}, overwrite=False)
+            stored = self.load([key])
+        return stored.get(key)
+
+    def _warn_of_failure(self, error: Exception) -> None:
+        if not self._has_warned:
+            self._has_warned = True
+            self._warn(
+                f"The checkpoint {str(self._store.path)!r} failed: {error}. The search "
+                "goes on and what is stored stays valid, but work that could not be "
+                "stored would have to be redone after a crash."
+            )

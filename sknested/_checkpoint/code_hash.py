@@ -1,47 +1,80 @@
 """What identifies a class, a function or a module in a key.
 
-Installed code counts by its name, its package's version and its source file. The
-user's own code counts as it is loaded: by its bytecode and every value it names.
+Installed code counts by its name and its package. The user's own code counts as it is
+loaded: by its bytecode and every value that it names.
+
+Each function here yields the values that `Hasher` digests. Yielding more, or in another
+order, changes the keys and so discards users' stored work.
 """
 
-import hashlib
-import importlib.util
+import importlib
+import inspect
 import sys
 from collections.abc import Iterator
-from functools import cache
-from importlib import metadata
+from contextlib import suppress
+from functools import partial, partialmethod
 from itertools import pairwise
-from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
-from typing import Any
+from typing import NamedTuple
 
 from .._utils.introspection import (
     captured_by,
     instructions,
-    is_library_file,
     is_library_module,
     module_of,
+    names_used,
+)
+from .packages import (
+    PackageFiles,
+    installed_versions,
+    is_installed_package,
+    library_stamp,
 )
 
-_METHODS = (FunctionType, property, staticmethod, classmethod)
+_METHODS = (FunctionType, property, staticmethod, classmethod, partial, partialmethod)
+_ATTRIBUTE_READS = ("LOAD_ATTR", "LOAD_METHOD")
+_COMMAND_LINE_READS = frozenset({"argv", "parse_args", "parse_known_args"})
+# The decorators of these packages validate, convert output, warn or dispatch. They take
+# no argument that decides a score, unlike a context manager that is used as one.
+_PLAIN_DECORATORS = {"sklearn", "sknested", *sys.stdlib_module_names} - {"contextlib"}
 
 
-def class_parts(kind: type) -> Iterator[Any]:
+class IfHashable(NamedTuple):
+    """A named value that is left out of a key if it has no content to digest."""
+
+    name: object
+    value: object
+
+
+def installed_parts(module: str) -> Iterator[object]:
+    """Yield the values that identify an installed module."""
+    yield library_stamp(module)
+    yield PackageFiles(module)
+
+
+def class_parts(kind: type) -> Iterator[object]:
     """Yield the values that decide what a class does."""
     yield kind.__qualname__
     if _is_installed(kind):
-        yield library_stamp(module_of(kind))
+        yield from installed_parts(module_of(kind))
         return
     yield kind.__bases__
-    for name, member in sorted(vars(kind).items()):
+    for name, attribute in sorted(vars(kind).items()):
         # Python and scikit-learn add bookkeeping to a class as it is used.
         is_added = name.startswith(("_abc_", "_sklearn_auto", "__annotate")) or (
-            name.startswith("__")
-            and name != "__call__"
-            and not isinstance(member, _METHODS)
+            name.startswith("__") and name != "__call__" and not _is_method(attribute)
         )
         if not is_added:
-            yield name, member
+            yield name, attribute
+    if not is_library_module(module_of(type(kind))):
+        yield type(kind)
+
+
+def _is_method(attribute: object) -> bool:
+    """Tell whether a class attribute is a method, which may be decorated."""
+    return isinstance(attribute, _METHODS) or "__wrapped__" in getattr(
+        attribute, "__dict__", ()
+    )
 
 
 def _is_installed(kind: type) -> bool:
@@ -53,17 +86,11 @@ def _is_installed(kind: type) -> bool:
     return is_compiled or hasattr(module, kind.__qualname__.partition(".")[0])
 
 
-def function_parts(function: FunctionType) -> Iterator[Any]:
+def function_parts(function: FunctionType) -> Iterator[object]:
     """Yield the values that decide what a function does."""
-    module, code = function.__globals__.get("__name__"), function.__code__
+    module, code = function.__globals__.get("__name__", ""), function.__code__
     if is_library_module(module):
-        yield function.__module__, function.__qualname__, code.co_firstlineno
-        yield library_stamp(module)
-        # A library's decorator may be all that shows of the user's functions.
-        if hasattr(function, "__wrapped__"):
-            yield function.__wrapped__, vars(function).get("registry")
-        elif "<locals>" in function.__qualname__:
-            yield captured_by(function)
+        yield from _library_function_parts(function, module)
         return
     yield code, vars(function)
     used_whole = set(_names_used_whole(code))
@@ -75,29 +102,69 @@ def function_parts(function: FunctionType) -> Iterator[Any]:
             value = value.__name__
         yield name, value
     for name, wanted, level in _imports(code):
-        yield _imported(name, wanted, level, function.__globals__)
+        yield from _import_parts(name, wanted, level, function)
+    if _COMMAND_LINE_READS & set(names_used(code, *_ATTRIBUTE_READS, "IMPORT_FROM")):
+        yield sys.argv[1:]
 
 
-def module_parts(module: ModuleType) -> Iterator[Any]:
+def _library_function_parts(function: FunctionType, module: str) -> Iterator[object]:
+    """Yield the values that decide a function whose code is in an installed module."""
+    package = module.partition(".")[0]
+    if package == "sknested":
+        yield function.__qualname__  # its file and line change between releases
+    else:
+        yield (
+            function.__module__,
+            function.__qualname__,
+            function.__code__.co_firstlineno,
+        )
+    yield from installed_parts(module)
+    wrapped = vars(function).get("__wrapped__")
+    if wrapped is not None:
+        # A library's decorator may be all that shows of the user's functions.
+        yield wrapped, vars(function).get("registry")
+    elif "<locals>" in function.__qualname__:
+        yield captured_by(function)
+        return
+    is_built = wrapped is not None or function.__closure__ is not None
+    if is_built and package not in _PLAIN_DECORATORS and not _is_exported(function):
+        # The user called a decorator or a factory, whose arguments the closure holds.
+        for name, value in captured_by(function).items():
+            if value is not wrapped and value is not function and value is not None:
+                yield IfHashable(name, value)
+
+
+def _is_exported(function: FunctionType) -> bool:
+    """Tell whether a library holds a function under its name, perhaps decorated."""
+    if not is_library_module(module_of(function)):
+        return False
+    found: object = sys.modules.get(module_of(function))
+    for name in function.__qualname__.split("."):
+        found = inspect.getattr_static(found, name, None)
+    return callable(found := getattr(found, "__func__", found)) and (
+        inspect.unwrap(found, stop=lambda layer: layer is function) is function
+    )
+
+
+def module_parts(module: ModuleType) -> Iterator[object]:
     """Yield the values that decide what a module can do."""
     if not _is_users_module(module):
-        yield library_stamp(module.__name__)
+        yield from installed_parts(module.__name__)
         return
     for name, value in sorted(vars(module).items()):
         if not name.startswith("__"):
             yield name, value
 
 
-def _is_users_module(value: Any) -> bool:
+def _is_users_module(value: object) -> bool:
     return isinstance(value, ModuleType) and not is_library_module(value.__name__)
 
 
 def _names_used_whole(code: CodeType) -> Iterator[str]:
     """Yield the names that are loaded for more than reading an attribute."""
-    reads = ("LOAD_ATTR", "LOAD_METHOD")
+    loads = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF", *_ATTRIBUTE_READS)
     for first, second in pairwise(instructions(code)):
-        is_load = first.opname in ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF", *reads)
-        if is_load and second.opname not in reads:
+        if first.opname in loads and second.opname not in _ATTRIBUTE_READS:
             yield first.argval
 
 
@@ -109,48 +176,14 @@ def _imports(code: CodeType) -> Iterator[tuple[str, tuple[str, ...], int]]:
             yield instruction.argval, wanted.argval or (), level.argval
 
 
-def _imported(name: str, wanted: tuple[str, ...], level: int, scope: dict) -> Any:
-    """Return what an import inside a function gives; a library is left unloaded."""
+def _import_parts(
+    name: str, wanted: tuple[str, ...], level: int, function: FunctionType
+) -> tuple[object, ...]:
+    """Return what an import inside a function gives. A library is left unloaded."""
     package = name.partition(".")[0]
-    try:
-        if not level and _is_installed_package(package):
-            return _version(package)
-        module = importlib.__import__(name, scope, None, wanted, level)
-    except ImportError:
-        return None
-    return [getattr(module, item, None) for item in wanted] or module
-
-
-def _is_installed_package(name: str) -> bool:
-    if name in sys.modules:
-        return is_library_module(name)
-    spec = importlib.util.find_spec(name)
-    if spec is None or name in sys.stdlib_module_names:
-        return spec is not None
-    paths = spec.submodule_search_locations or [str(spec.origin)]
-    return all(map(is_library_file, paths))
-
-
-@cache
-def _version(package: str) -> list[str]:
-    """Return a package's versions as installed, whether it is loaded or not."""
-    if package in sys.stdlib_module_names:
-        return []
-    try:
-        return [metadata.version(package)]
-    except metadata.PackageNotFoundError:
-        names = metadata.packages_distributions().get(package, [])
-        return sorted(map(metadata.version, names))
-
-
-@cache
-def library_stamp(name: str) -> tuple:
-    """Identify an installed module; a reinstall may leave the version unchanged."""
-    package = name.partition(".")[0]
-    if package == "sknested":
-        return (package,)
-    if package in sys.stdlib_module_names:
-        return (name,)
-    path = Path(getattr(sys.modules.get(name), "__file__", None) or "")
-    source = path.read_bytes() if path.suffix == ".py" and path.is_file() else b""
-    return name, _version(package), hashlib.sha256(source).hexdigest()
+    with suppress(ImportError):
+        if not level and is_installed_package(package):
+            return installed_versions(package), PackageFiles(package)
+        module = importlib.__import__(name, function.__globals__, None, wanted, level)
+        return ([getattr(module, item, None) for item in wanted] or module,)
+    return (None,)

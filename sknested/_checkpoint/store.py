@@ -1,9 +1,10 @@
 """A table of keys and values in one SQLite file."""
 
+import errno
 import sqlite3
 import zlib
-from collections.abc import Mapping, Sequence
-from contextlib import closing
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 FILE_NAME = "sknested.sqlite3"
@@ -14,8 +15,31 @@ _BUSY_SECONDS = 60.0
 _KEYS_PER_QUERY = 500
 
 
+def _is_locked(error: Exception) -> bool:
+    # Python 3.10 gives SQLite's errors no code.
+    return isinstance(error, sqlite3.OperationalError) and "is locked" in str(error)
+
+
+def _remedy(error: OSError | sqlite3.OperationalError) -> str:
+    """Return a sentence on how to mend an error, or nothing if that is not known."""
+    code, text = getattr(error, "errno", None), str(error)
+    if _is_locked(error):
+        return (
+            f" Another program has kept the file locked for {_BUSY_SECONDS:g} seconds, "
+            "or the file system does not support locks. Close that program, or pass "
+            "another folder."
+        )
+    if code in (errno.ENOSPC, errno.EDQUOT) or "disk is full" in text:
+        return " Free some space there, or pass another folder."
+    if code in (errno.EEXIST, errno.ENOTDIR):
+        return " checkpoint takes a folder, but this path names a file."
+    if code in (errno.EACCES, errno.EPERM, errno.EROFS) or "readonly" in text:
+        return " Pass a folder that you may write to."
+    return ""
+
+
 class Store:
-    """Every `write` is one transaction, so a crash leaves all of it or none."""
+    """The file of a checkpoint. A crash leaves all of a `write`, or none of it."""
 
     def __init__(self, folder: Path) -> None:
         self.path = folder / FILE_NAME
@@ -30,10 +54,8 @@ class Store:
                 self.close()
                 raise
         except (OSError, sqlite3.OperationalError) as error:
-            raise OSError(
-                f"Cannot write a checkpoint to {str(folder)!r}: {error}. Pass a folder "
-                "that can be written to and has free space."
-            ) from error
+            cause = f"Cannot write a checkpoint to {str(folder)!r}: {error}."
+            raise OSError(cause + _remedy(error)) from error
         except sqlite3.DatabaseError as error:
             raise self._refusal(
                 f"is damaged or is not a checkpoint ({error})"
@@ -50,6 +72,7 @@ class Store:
             return cursor.fetchone()[0]
 
     def _prepare(self) -> None:
+        """Create the table in a new file, or check that an existing one is ours."""
         execute = self._connection.execute
         with self._connection:
             execute("BEGIN IMMEDIATE")
@@ -73,8 +96,8 @@ class Store:
                     f"{FORMAT_VERSION}; a newer release wrote it",
                     "Upgrade sknested",
                 )
-            elif (verdict := self._pragma("quick_check(1)")) != "ok":
-                raise self._refusal(f"is damaged ({verdict})")
+            elif (report := self._pragma("quick_check(1)")) != "ok":
+                raise self._refusal(f"is damaged ({report})")
             # A real write, so that a read-only folder is noticed now.
             execute(f"PRAGMA user_version = {FORMAT_VERSION}")
 
@@ -84,12 +107,13 @@ class Store:
         for start in range(0, len(keys), _KEYS_PER_QUERY):
             some = keys[start : start + _KEYS_PER_QUERY]
             marks = ",".join("?" * len(some))
-            rows = self._connection.execute(
-                "SELECT key, CAST(value AS BLOB), checksum FROM entries WHERE key IN "
-                f"({marks})",
-                some,
-            )
-            for key, value, checksum in rows.fetchall():
+            with self._waiting_once():
+                rows = self._connection.execute(
+                    "SELECT key, CAST(value AS BLOB), checksum FROM entries "
+                    f"WHERE key IN ({marks})",
+                    some,
+                ).fetchall()
+            for key, value, checksum in rows:
                 if value is not None and zlib.crc32(key + value) == checksum:
                     found[key] = value
         return found
@@ -98,11 +122,21 @@ class Store:
         """Store entries, all or none."""
         rows = [(key, value, zlib.crc32(key + value)) for key, value in entries.items()]
         conflict = "REPLACE" if overwrite else "IGNORE"
-        with self._connection:
+        with self._waiting_once(), self._connection:
             self._connection.execute("BEGIN IMMEDIATE")
             self._connection.executemany(
                 f"INSERT OR {conflict} INTO entries VALUES (?, ?, ?)", rows
             )
+
+    @contextmanager
+    def _waiting_once(self) -> Iterator[None]:
+        """Stop waiting for locks after one wait in vain, or every task would wait."""
+        try:
+            yield
+        except sqlite3.OperationalError as error:
+            if _is_locked(error):
+                self._connection.execute("PRAGMA busy_timeout = 0")
+            raise
 
     def close(self) -> None:
         """Release the file."""

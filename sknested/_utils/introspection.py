@@ -1,4 +1,4 @@
-"""Finding the objects that a step reaches, through its settings or its code."""
+"""Telling the user's code from libraries, and finding the objects that it uses."""
 
 import dis
 import inspect
@@ -7,14 +7,15 @@ import site
 import sys
 import sysconfig
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache, lru_cache, partial
+from pathlib import Path
 from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType
-from typing import Any
 
 import numpy as np
 
 _ATOMS = (type(None), bool, int, float, complex, str, bytes, np.generic, np.ndarray)
-_MOST_ITEMS = 200
+_MAX_ITEMS = 200
 _WRAPPED = ("__wrapped__", "pyfunc")
 
 
@@ -29,11 +30,28 @@ def _library_folders() -> tuple[str, ...]:
 
 @cache
 def is_library_file(path: str) -> bool:
-    """Tell whether a file belongs to Python or to an installed package."""
-    return os.path.realpath(path).startswith(_library_folders())
+    """Tell whether a top-level module's file or folder is Python's, or installed."""
+    if os.path.realpath(path).startswith(_library_folders()):
+        return True
+    # Clusters and `pip install --target` put libraries on PYTHONPATH.
+    file = Path(os.path.abspath(path))
+    top = file.parent if file.stem == "__init__" else file
+    is_in_site = top.parent.name in ("site-packages", "dist-packages")
+    return is_in_site or top.name in _installed_in(top.parent)
 
 
-def module_of(code: Any) -> str:
+@cache
+def _installed_in(folder: Path) -> frozenset[str]:
+    """Return the names of the files and folders that an installer put in a folder."""
+    names = set()
+    for listing in folder.glob("*.dist-info/RECORD"):
+        with suppress(OSError):
+            lines = listing.read_text("utf-8", "replace").splitlines()
+            names |= {line.partition(",")[0].partition("/")[0] for line in lines}
+    return frozenset(names)
+
+
+def module_of(code: object) -> str:
     """Return the name of the module that defines a class or function."""
     name = getattr(code, "__module__", None) or "__main__"
     # Some compiled types, such as Cython's functions, hold a descriptor there.
@@ -45,13 +63,13 @@ def qualified_name(kind: type) -> str:
     return f"{module_of(kind).partition('.')[0]}.{kind.__qualname__}"
 
 
-def is_from_sklearn(code: Any) -> bool:
+def is_from_sklearn(code: object) -> bool:
     """Tell whether a class or function is one of scikit-learn's own."""
     module = module_of(code)
     return module.startswith("sklearn.") and ".tests." not in module
 
 
-def has_foreign_method(value: Any, method: str) -> bool:
+def has_foreign_method(value: object, method: str) -> bool:
     """Tell whether a method of an object is neither scikit-learn's nor ours."""
     owner = next((c for c in type(value).__mro__ if method in vars(c)), None)
     return owner is not None and not (
@@ -86,16 +104,16 @@ def names_used(code: CodeType, *operations: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(names))
 
 
-def captured_by(function: FunctionType) -> dict[str, Any]:
+def captured_by(function: FunctionType) -> dict[str, object]:
     """Return the defaults, closure and (in the user's code) globals of a function."""
     code = function.__code__
-    captured: dict[str, Any] = {
+    captured: dict[str, object] = {
         "<defaults>": function.__defaults__,
         "<keyword defaults>": function.__kwdefaults__,
     }
-    for name, cell in zip(code.co_freevars, function.__closure__ or ()):
+    for name, variable in zip(code.co_freevars, function.__closure__ or ()):
         try:
-            captured[name] = cell.cell_contents
+            captured[name] = variable.cell_contents
         except ValueError:  # not assigned yet
             continue
     if is_library_module(function.__globals__.get("__name__")):
@@ -118,12 +136,12 @@ def captured_by(function: FunctionType) -> dict[str, Any]:
     return captured
 
 
-def referents(value: Any) -> list[Any]:
+def referents(value: object) -> list[object]:
     """Return the objects that a value holds directly."""
     if isinstance(value, dict):
-        return list(value.values())[:_MOST_ITEMS]
+        return list(value.values())[:_MAX_ITEMS]
     if isinstance(value, list | tuple):
-        return list(value[:_MOST_ITEMS])
+        return list(value[:_MAX_ITEMS])
     if isinstance(value, FunctionType):
         return list(captured_by(value).values())
     if isinstance(value, MethodType | BuiltinMethodType):
@@ -142,8 +160,8 @@ def referents(value: Any) -> list[Any]:
 def own_methods(kind: type) -> list[FunctionType]:
     """Return the methods of a class and its bases that are not scikit-learn's."""
     owners = [c for c in kind.__mro__ if not is_from_sklearn(c)]
-    members = [m for c in owners for m in vars(c).values()]
-    unwrapped = [inspect.unwrap(m) for m in members if isinstance(m, FunctionType)]
+    attributes = [value for owner in owners for value in vars(owner).values()]
+    unwrapped = [inspect.unwrap(a) for a in attributes if isinstance(a, FunctionType)]
     return [method for method in unwrapped if isinstance(method, FunctionType)]
 
 
@@ -152,22 +170,22 @@ def users_classes(kind: type) -> list[type]:
     return [c for c in kind.__mro__ if not is_library_module(module_of(c))]
 
 
-def _users_members(value: Any) -> Iterator[tuple[str, Any]]:
+def _users_attributes(value: object) -> Iterator[tuple[str, object]]:
     """Yield what the user's classes define for a class or one of its instances."""
     for owner in users_classes(value if isinstance(value, type) else type(value)):
-        for name, member in vars(owner).items():
-            is_wrapped = isinstance(member, staticmethod | classmethod)
-            yield name, member.__func__ if is_wrapped else member
+        for name, attribute in vars(owner).items():
+            is_wrapped = isinstance(attribute, staticmethod | classmethod)
+            yield name, attribute.__func__ if is_wrapped else attribute
 
 
-def reachable(root: Any) -> Iterator[Any]:
+def reachable(root: object) -> Iterator[object]:
     """Yield every object that can be reached from `root`, once each.
 
-    A member of one of the user's classes counts once some reached code names it.
+    An attribute of one of the user's classes counts only if reached code names it.
     """
-    seen: dict[int, Any] = {}
+    seen: dict[int, object] = {}
     pending, named = [root], {"__call__"}
-    members: list[tuple[str, Any]] = []
+    unnamed: list[tuple[str, object]] = []
     while pending:
         value = pending.pop()
         if not (isinstance(value, _ATOMS) or id(value) in seen):
@@ -177,7 +195,7 @@ def reachable(root: Any) -> Iterator[Any]:
             if isinstance(value, FunctionType):
                 named.update(names_used(value.__code__, "LOAD_ATTR", "LOAD_METHOD"))
             else:
-                members.extend(_users_members(value))
+                unnamed.extend(_users_attributes(value))
         if not pending:
-            pending = [member for name, member in members if name in named]
-            members = [entry for entry in members if entry[0] not in named]
+            pending = [attribute for name, attribute in unnamed if name in named]
+            unnamed = [entry for entry in unnamed if entry[0] not in named]

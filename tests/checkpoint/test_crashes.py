@@ -13,6 +13,8 @@ pytest.importorskip("resource", reason="needs POSIX signals and limits")
 import crashing_search
 from crashing_search import N_FITS
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def expected(tmp_path_factory):

@@ -2,21 +2,27 @@
 
 import os
 import signal
+import warnings
 
 import joblib
 import numpy as np
 import pytest
 from helpers import assert_same_search, counting, regression, shuffled
 from sklearn.linear_model import Lasso
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 from sknested import NestedSearchCV
 
 distributed = pytest.importorskip("distributed")
 
-# Dask leaves sockets to the garbage collector.
-pytestmark = pytest.mark.filterwarnings(
-    "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
-)
+pytestmark = [
+    pytest.mark.slow,
+    # Dask leaves sockets to the garbage collector.
+    pytest.mark.filterwarnings(
+        "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
+    ),
+]
 X, y = regression(300)
 
 
@@ -51,7 +57,8 @@ def test_results_progress_and_checkpoint(client, tmp_path, capsys):
     with joblib.parallel_config(backend="dask"), counting(Lasso) as counts:
         search_of(Lasso()).fit(Tracked(X.tolist()), y)
         search = search_of(Lasso(), verbose=1, checkpoint=tmp_path).fit(X, y)
-    assert not counts and "40/40 fits" in capsys.readouterr().out
+    # Only the final models are fitted in the client.
+    assert counts[Lasso] == 2 and "40/40 fits" in capsys.readouterr().out
     workers = client.run(os.getpid).values()
     assert sorted(np.loadtxt(log, int)) == sorted(workers)
     assert_same_search(search, search_of(Lasso()).fit(X, y))
@@ -60,6 +67,35 @@ def test_results_progress_and_checkpoint(client, tmp_path, capsys):
     assert counts[Lasso] == 4
     held = client.run(lambda dask_worker: list(dask_worker.plugins))
     assert "sknested" not in str(held)
+
+
+def test_warnings_errors_and_the_users_code_come_back(client):
+    class Refusal(Exception):
+        def describe(self): ...
+
+    class Model(Lasso):
+        def fit(self, X, y):
+            warnings.warn("noted", stacklevel=1)
+            if self.alpha > 5:
+                raise Refusal
+            return super().fit(X, y)
+
+    methods, step = (Model.fit, Refusal.describe), FunctionTransformer(lambda X: X)
+    search = NestedSearchCV(
+        make_pipeline(step, Model()),
+        {"model__alpha": [1, 2]},
+        cv=2,
+        error_score="raise",
+        return_estimator=True,
+    )
+    with joblib.parallel_config(backend="dask"):
+        with pytest.warns(UserWarning, match=r"noted \[given 15 times"):
+            search.fit(X, y)
+        for fitted in search.outer_results_["estimator"]:
+            assert fitted.best_estimator_[0].func is step.func
+        with pytest.warns(UserWarning, match="noted"), pytest.raises(Refusal):
+            search.set_params(param_grid={"model__alpha": [10]}).fit(X, y)
+    assert (Model.fit, Refusal.describe) == methods
 
 
 def test_worker_killed_in_mid_run(client, tmp_path):
