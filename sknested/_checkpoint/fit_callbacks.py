@@ -21,12 +21,13 @@ _CLEARED: dict[str, Params] = {
 
 def with_unused_callbacks(params: Params) -> Params:
     """Return fit parameters in which each list of callbacks is as good as new."""
-    return {
-        name: [_unused(item, idx - len(value)) for idx, item in enumerate(value)]
-        if name.rpartition("__")[2] == "callbacks" and type(value) is list
-        else value
-        for name, value in params.items()
-    }
+    unused = dict(params)
+    for name, callbacks in params.items():
+        if name.rpartition("__")[2] == "callbacks" and type(callbacks) is list:
+            # LightGBM appends a callback of its own, and numbers all from the end.
+            numbered = enumerate(callbacks, start=-len(callbacks) - 1)
+            unused[name] = [_unused(callback, order) for order, callback in numbered]
+    return unused
 
 
 def _unused(callback: object, default_order: int) -> object:

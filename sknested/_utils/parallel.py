@@ -66,7 +66,7 @@ class WorkerError(Exception):
 
 def _run_in_worker(
     task_idx: int,
-    task_and_code: tuple[Task[Shared, Result], list[Code]],
+    task_and_code: tuple[Task[Shared, Result], list[Code]] | bytes,
     shared_and_code: tuple[Shared, list[Code]] | Broadcast[tuple[Shared, list[Code]]],
 ) -> _Reply[Result] | bytes:
     """Run a task, and return its reply, pickled if it may hold the user's code.
@@ -75,6 +75,8 @@ def _run_in_worker(
     """
     if isinstance(shared_and_code, Broadcast):
         shared_and_code = shared_and_code.get()
+    if isinstance(task_and_code, bytes):
+        task_and_code = cast(tuple, loads(task_and_code, []))
     (task, task_code), (shared, shared_code) = task_and_code, shared_and_code
     reply: _Reply[Result] = _Reply(task_idx)
     failure = None
@@ -155,7 +157,7 @@ class Workers(Generic[Shared]):
         code = self._code_in(tasks)
         try:
             messages = parallel(
-                delayed(_run_in_worker)(task_idx, (task, code), self._sent)
+                delayed(_run_in_worker)(task_idx, self._pack(task, code), self._sent)
                 for task_idx, task in enumerate(tasks)
             )
             self._cleanup.callback(_cancel, messages)
@@ -168,6 +170,13 @@ class Workers(Generic[Shared]):
             if error.__traceback__ is None:  # lost on the way from another process
                 error.__cause__ = WorkerError(failure.args[0])
         raise error
+
+    def _pack(self, task: Task[Shared, Result], code: list[Code]) -> tuple | bytes:
+        """Return a task with its code, as it is handed to joblib."""
+        if code and isinstance(self._sent, Broadcast):
+            # Dask's scheduler unpickles what it is given, often in this very process.
+            return dumps((task, code), [])
+        return task, code
 
     def _code_in(self, value: object) -> list[Code]:
         return code_sent_with(value) if sends_code(self._backend) else []
