@@ -9,6 +9,7 @@ from ._model_selection.refit import one_standard_error
 from ._model_selection.walk_forward import WalkForwardSplit
 from ._pipeline.fold_safe import FoldSafePipeline, make_fold_safe_pipeline
 from ._plot.comparison import ComparisonDisplay
+from ._plot.decision_curve import DecisionCurveDisplay
 from ._plot.feature_stability import FeatureStabilityDisplay
 from ._plot.leakage_curve import LeakageCurveDisplay
 from ._plot.nested_score import NestedScoreDisplay
@@ -20,6 +21,7 @@ from ._version import __version__
 
 __all__ = [
     "ComparisonDisplay",
+    "DecisionCurveDisplay",
     "FeatureStabilityDisplay",
     "FoldSafePipeline",
     "LeakageCurveDisplay",

@@ -2,20 +2,23 @@
 
 import warnings
 from collections.abc import Callable
-from typing import Any
 
 from sklearn.base import BaseEstimator
 
+from .._utils.typing import Params
+from .tuned_in_fit import early_stopping_rounds, tuned_threshold
 from .used_features import selected_features
 
 # Each function returns plain data, which a checkpoint can store, or None if it does
 # not apply to the model. It raises if it applies but cannot tell.
-DIAGNOSTICS: dict[str, Callable[[BaseEstimator], Any]] = {
+DIAGNOSTICS: dict[str, Callable[[BaseEstimator], object]] = {
     "used_features": lambda model: tuple(selected_features(model)),
+    "threshold": tuned_threshold,
+    "rounds": early_stopping_rounds,
 }
 
 
-def diagnose(model: BaseEstimator) -> tuple[dict[str, Any], dict[str, str]]:
+def diagnose(model: BaseEstimator) -> tuple[Params, dict[str, str]]:
     """Return each diagnostic's value by name, and the reasons of those that failed."""
     values, failures = {}, {}
     for name, diagnostic in DIAGNOSTICS.items():

@@ -1,28 +1,55 @@
-"""Building a record from the output of ``cross_validate``."""
+"""Building a result from the output of ``cross_validate``."""
 
 import warnings
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.metrics import get_scorer_names
 
 from .._composites.inputs import is_pairwise
-from .._engine.candidates import explicit_scorers
-from .._engine.model_scores import score_model
 from .._exceptions import warn
 from .._model_selection.indices import PackedIndices, Split
 from .._results.data import describe_data
+from .._results.description import describe_cv, describe_search
 from .._results.fold import describe_winner, predictor_for, with_search_results
 from .._results.result import NestedCVResult
 from .._scoring.evaluation_set import EvaluationSet
-from .._scoring.metric_info import MetricInfo, metric_info_of
-from .._scoring.scorers import NamedScorer, Scorers
+from .._scoring.metric_info import MetricInfo, built_in_name, metric_info_of
+from .._scoring.predictions import Predictions, response_methods_for
+from .._scoring.score import call_scorer, score_predictions
+from .._scoring.scorers import NamedScorer, Scorers, built_in_scorer
 from .._utils.data import Dataset
-from .._utils.estimators import last_step, tags_of
+from .._utils.estimators import is_search, last_step, tags_of
+from .._utils.typing import CVResults, MatrixLike, Params, ScoringLike, VectorLike
 
 
-def record_from_cv_results(results: dict[str, Any], X: Any, y: Any) -> NestedCVResult:
+class _TestedModel(NamedTuple):
+    """A fold's fitted estimator, its test rows, and its cached predictions for them."""
+
+    model: BaseEstimator
+    X: MatrixLike
+    targets: EvaluationSet
+    predict: Callable[[str], Predictions]
+
+    def score(self, scorer: NamedScorer, key: str) -> float:
+        """Return the score on the test rows; `key` chooses among several."""
+        if not scorer.methods:
+            scores = call_scorer(scorer, self.model, self.X, self.targets)
+            return scores[scorer.name if scorer.name in scores else key]
+        (method,) = response_methods_for(self.model, (scorer.methods,))
+        found = score_predictions(
+            scorer, self.predict(method), 0, self.targets, self.model
+        )
+        if found.errors:
+            raise found.errors[0]
+        return found.values[0]
+
+
+def result_from_cv_results(
+    results: CVResults, X: MatrixLike, y: VectorLike | None, scoring: ScoringLike
+) -> NestedCVResult:
     """Query each fold's fitted search for what a report needs."""
     if not {"estimator", "indices"} <= results.keys():
         raise ValueError(
@@ -30,96 +57,171 @@ def record_from_cv_results(results: dict[str, Any], X: Any, y: Any) -> NestedCVR
             "with return_estimator=True and return_indices=True."
         )
     data = Dataset.checked(X, y, {})
-    pairs = [
-        tuple(
-            np.arange(len(side))[side] if side.dtype == bool else side
-            for side in map(np.asarray, pair)
+    splits = _read_splits(results["indices"], data.n_rows)
+    tested, folds = [], []
+    for fitted, (train, test) in zip(results["estimator"], splits):
+        rows = data.subset(
+            test.positions(), train.positions() if is_pairwise(fitted) else None
         )
-        for pair in zip(results["indices"]["train"], results["indices"]["test"])
-    ]
-    if max(side.max() for pair in pairs for side in pair) >= data.n_rows:
-        raise ValueError(
-            f"cv_results names rows beyond the {data.n_rows} of X. Pass the same X and "
-            "y as to cross_validate."
+        predict = predictor_for(fitted, rows.X)
+        tested.append(_TestedModel(fitted, rows.X, EvaluationSet(rows.y, {}), predict))
+        folds.append(
+            with_search_results(describe_winner(fitted, predict), last_step(fitted))
         )
-    folds, cells = [], []
-    for fitted, (train, test) in zip(results["estimator"], pairs):
-        batch = data.subset(test, train if is_pairwise(fitted) else None)
-        predict = predictor_for(fitted, batch.X)
-        cells.append((fitted, batch.X, predict, EvaluationSet(batch.y, {})))
-        fold = describe_winner(fitted, predict)
-        folds.append(with_search_results(fold, last_step(fitted)))
     scores = {
         key.removeprefix("test_"): np.array(values, dtype=float)
         for key, values in results.items()
         if key.startswith("test_")
     }
-    search = last_step(results["estimator"][0])
+    search = last_step(tested[0].model)
     model = getattr(search, "best_estimator_", search)
     picker = _picking_scorer(search, model)
-    scales, picking, is_reproduced = {}, None, False
-    for key, values in scores.items():
-        metric = next(
-            (m for m in _guesses(key, picker) if _reproduces(m, cells, values)), None
-        )
-        is_reproduced = is_reproduced or metric is not None
-        if metric is None and key in get_scorer_names():
-            metric = Scorers.resolve(key, model, {}).scorers[0]
-            is_reproduced = is_reproduced or _reproduces(metric, cells, values)
-        scales[key] = (
-            MetricInfo(key) if metric is None else metric_info_of(metric, model)
-        )
-        if picking is None and metric is not None and metric is picker:
-            picking = key
-    if not is_reproduced:
-        warn(
-            "None of the scores in cv_results could be reproduced from X and y. That "
-            "is expected of weighted or custom scores. Otherwise these are not the "
-            "rows that cross_validate got, and the report's predictions are wrong."
-        )
+    scorers = _identify_scorers(scores, scoring, picker, model, tested)
+    picking = next((key for key, scorer in scorers.items() if scorer is picker), None)
+    parts = {
+        key: s.as_explicit_scorer(last_step(model), {}).parts
+        for key, s in scorers.items()
+    }
     return NestedCVResult(
-        splits=[Split(*map(PackedIndices.of, pair)) for pair in pairs],
+        splits=splits,
         folds=folds,
         scores=scores,
-        metrics=scales,
+        metrics={
+            key: metric_info_of(scorers[key], model)
+            if key in scorers
+            else MetricInfo(key)
+            for key in scores
+        },
         metric=picking or next(iter(scores)),
         picks_winners=picking is not None,
         best_score=np.nan,
         estimator_type=tags_of(model).estimator_type,
         notes=[],
+        description=_describe(tested[0].model),
+        scorers={k: tuple(p) for k, p in parts.items() if p and not built_in_name(p)},
+        routes={key: {} for key in parts if parts[key]},
         **describe_data(data.X, data.y, None, None),
     )
 
 
-def _picking_scorer(search: Any, model: Any) -> NamedScorer | None:
+def _read_splits(indices: Params, n_rows: int) -> list[Split]:
+    """Return the splits of ``return_indices``, which are positions or masks."""
+    splits = []
+    for pair in zip(indices["train"], indices["test"]):
+        sides = [
+            np.flatnonzero(s) if s.dtype == bool else s for s in map(np.asarray, pair)
+        ]
+        if max(side.max() for side in sides) >= n_rows:
+            raise ValueError(
+                f"cv_results names rows beyond the {n_rows} of X. Pass the same X and "
+                "y as to cross_validate."
+            )
+        splits.append(Split(*(PackedIndices.of(side % n_rows) for side in sides)))
+    return splits
+
+
+def _describe(fitted: BaseEstimator) -> Params:
+    """Return what a fitted estimator tells of the run. The outer splitter is lost."""
+    search = last_step(fitted)
+    if not is_search(search):
+        return describe_search(fitted)
+    description = describe_search(search)
+    if search is not fitted:
+        description["steps"] = (
+            describe_search(fitted)["steps"][:-1] + description["steps"]
+        )
+    if splitter := describe_cv(getattr(search, "cv", None)):
+        description["inner_cv"] = splitter
+    return description
+
+
+def _picking_scorer(search: BaseEstimator, model: BaseEstimator) -> NamedScorer | None:
+    """Return the scorer that picked a fitted search's winner, or the model's own."""
     scorer = getattr(search, "scorer_", None)
     if isinstance(scorer, dict):
-        scorer = scorer.get(search.refit, next(iter(scorer.values())))
+        refit = getattr(search.refit, "metric", search.refit)
+        scorer = scorer.get(refit, next(iter(scorer.values())))
     if scorer is None and not hasattr(model, "score"):
         return None
     return Scorers.resolve(scorer, model, {}).scorers[0]
 
 
-def _guesses(key: str, picker: NamedScorer | None) -> Iterator[NamedScorer]:
-    """Yield metrics that a column of scores may hold; its key need not say."""
-    if picker is not None:
-        yield picker
-    if key not in get_scorer_names():
-        for name in get_scorer_names():
-            yield Scorers.resolve(name, None, {}).scorers[0]
+def _identify_scorers(
+    scores: dict[str, np.ndarray],
+    scoring: ScoringLike,
+    picker: NamedScorer | None,
+    model: BaseEstimator,
+    tested: list[_TestedModel],
+) -> dict[str, NamedScorer]:
+    """Return the scorer of each column that can be told, and warn of other data."""
+    declared = _declared_scorers(scores, scoring, model)
+    found, is_reproduced = dict(declared), False
+    for key, values in scores.items():
+        guesses = [] if picker is None else [picker]
+        if key not in declared:
+            guesses += _built_in_scorers(model) if scoring is None else []
+        elif picker and metric_info_of(picker, model) == metric_info_of(
+            declared[key], model
+        ):
+            guesses.append(declared[key])
+        else:
+            guesses = [declared[key]]
+        if match := next(
+            (g for g in guesses if _reproduces(g, key, values, tested)), None
+        ):
+            found[key], is_reproduced = match, True
+    if not is_reproduced:
+        warn(
+            "None of the scores in cv_results could be reproduced from X and y. That "
+            "is expected of weighted scores, and of custom ones unless scoring= names "
+            "them. Otherwise these are not the rows that cross_validate got, and the "
+            "report's predictions are wrong."
+        )
+    return found
 
 
-def _reproduces(metric: NamedScorer, cells: list[tuple], scores: np.ndarray) -> bool:
-    scorers = explicit_scorers(Scorers((metric,)), cells[0][0])
+def _declared_scorers(
+    scores: dict[str, np.ndarray], scoring: ScoringLike, model: BaseEstimator
+) -> dict[str, NamedScorer]:
+    """Return the scorers that `scoring`, or else the names of the columns, declare."""
+    if scoring is None:
+        names = set(get_scorer_names())
+        return {k: NamedScorer(k, built_in_scorer(k)) for k in scores if k in names}
+    resolved = Scorers.resolve(scoring, model, {})
+    if callable(scoring) and list(scores) != ["score"]:  # it returns several scores
+        return dict.fromkeys(scores, resolved.scorers[0])
+    if set(resolved.names) != set(scores):
+        raise ValueError(
+            f"scoring names the metrics {resolved.names}, but cv_results has "
+            f"{list(scores)}. Pass the same scoring as to cross_validate."
+        )
+    return dict(zip(resolved.names, resolved.scorers))
+
+
+def _built_in_scorers(model: BaseEstimator) -> Iterator[NamedScorer]:
+    """Yield those of scikit-learn's scorers that suit a model's task."""
+    task = tags_of(model).estimator_type
+    for name in get_scorer_names():
+        scorer = NamedScorer(name, built_in_scorer(name))
+        is_for_numbers = (
+            scorer.parts and "regression" in scorer.parts.function.__module__
+        )
+        if task is None or is_for_numbers == (task == "regressor"):
+            yield scorer
+
+
+def _reproduces(
+    scorer: NamedScorer, key: str, scores: np.ndarray, tested: list[_TestedModel]
+) -> bool:
+    """Tell whether a scorer gives each fold's score again."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        return all(
-            np.isclose(
-                score_model(scorers, *cell)[0].get("score", np.inf),
-                score,
-                rtol=1e-9,
-                atol=0,
-                equal_nan=True,
+        try:
+            return all(
+                np.isclose(
+                    fold.score(scorer, key), score, rtol=1e-9, atol=0, equal_nan=True
+                )
+                for fold, score in zip(tested, scores)
             )
-            for cell, score in zip(cells, scores)
-        )
+        except Exception:  # a guess may not apply to the model, or may need metadata
+            return False

@@ -1,104 +1,122 @@
-"""Held-out predictions, aligned across folds, and scores of their pool."""
+"""The held-out predictions of all outer folds, aligned with their rows."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
-from sklearn.utils import Bunch, ClassifierTags, Tags, TargetTags
+from sklearn.utils import Bunch
 
 from .._results.result import NestedCVResult
-from .._scoring.evaluation_set import EvaluationSet
-from .._scoring.predictions import align_classes
-from .._scoring.score import StoredResponse, call_scorer
-from .._scoring.scorers import Scorers
+from .._scoring.predictions import concatenate_responses
+
+if TYPE_CHECKING:
+    import pandas
 
 
-def _all_classes(record: NestedCVResult) -> np.ndarray | None:
-    if record.has_labels and all(fold.classes is not None for fold in record.folds):
-        return np.unique(np.asarray(record.y))
-    return None
-
-
-def held_out_predictions(record: NestedCVResult, method: str) -> Bunch:
-    """Return each fold's responses on its test rows, one after another."""
-    if method == "predict_log_proba":
-        found = held_out_predictions(record, "predict_proba")
-        with np.errstate(divide="ignore"):
-            found.y_pred = np.log(found.y_pred)
-        return found
-    kept = [
-        m
-        for m in record.folds[0].responses
-        if all(m in f.responses for f in record.folds)
-    ]
-    if method not in kept:
-        raise ValueError(
-            f"{method!r} is not available from the winner of every outer fold. The "
-            f"available methods are {kept}."
-        )
-    responses = [fold.responses[method] for fold in record.folds]
-    found = Bunch(
-        row=np.concatenate([split.test.positions() for split in record.splits]),
-        fold=np.repeat(np.arange(len(responses)), [s.test.size for s in record.splits]),
+def first_available(result: NestedCVResult, methods: Sequence[str]) -> str:
+    """Return the first of some methods whose responses every fold has kept."""
+    folds = result.folds
+    kept = [m for m in folds[0].responses if all(m in f.responses for f in folds)]
+    for method in methods:
+        if method in kept:
+            return method
+    reasons = (
+        f" In fold {fold_idx}, {method} raised {fold.unavailable[method].rstrip('.')}."
+        for method in methods
+        for fold_idx, fold in enumerate(folds)
+        if method in fold.unavailable
     )
-    found.y_true = None if record.y is None else record.y[found.row]
-    if method != "predict" and (classes := _all_classes(record)) is not None:
-        found.classes = classes
-        responses = [
-            align_classes(response, np.asarray(fold.classes), classes, method)
-            for response, fold in zip(responses, record.folds)
-        ]
-    if isinstance(responses[0], list):  # one table of probabilities per output
-        assert record.y is not None
-        found.y_pred = [
-            np.concatenate(
-                [
-                    align_classes(
-                        response[output],
-                        fold.classes[output],
-                        np.unique(column),
-                        method,
-                    )
-                    for response, fold in zip(responses, record.folds)
-                ]
+    raise ValueError(
+        f"{' or '.join(map(repr, methods))} is not available from the winner of every "
+        f"outer fold.{next(reasons, '')} The available methods are {kept}."
+    )
+
+
+def held_out_predictions(result: NestedCVResult, method: str) -> Bunch:
+    """Return each fold's responses on its test rows, one fold after another."""
+    if method == "predict_log_proba":
+        found = held_out_predictions(result, "predict_proba")
+        with np.errstate(divide="ignore"):
+            is_list = isinstance(found.y_pred, list)
+            found.y_pred = (
+                [*map(np.log, found.y_pred)] if is_list else np.log(found.y_pred)
             )
-            for output, column in enumerate(record.y.T)
-        ]
-    else:
-        found.y_pred = np.concatenate(responses)
+        return found
+    first_available(result, [method])
+    _check_pairing(result, method)
+    sizes = [split.test.size for split in result.splits]
+    found = Bunch(
+        row=np.concatenate([split.test.positions() for split in result.splits]),
+        fold=np.repeat(np.arange(len(sizes)), sizes),
+    )
+    if (groups := row_groups(result)) is not None:
+        found.group = groups[found.row]
+    found.y_true = None if result.y is None else result.y[found.row]
+    responses = [fold.responses[method] for fold in result.folds]
+    known = [fold.classes for fold in result.folds]
+    classes = None
+    if isinstance(responses[0], list):  # one table of probabilities per output
+        classes = _classes_by_output(result)
+    elif (
+        method != "predict" and result.has_labels and all(k is not None for k in known)
+    ):
+        classes = found.classes = result.classes
+    found.y_pred = concatenate_responses(responses, known, classes, method)
     return found
 
 
-def pooled_score(record: NestedCVResult, scoring: Any) -> float:
-    """Score each repeat's pooled predictions, and average over repeats."""
-    metric = None if scoring is None else Scorers.resolve(scoring, None, {}).scorers[0]
-    if metric is None or metric.name != "score" or not metric.methods:
-        raise ValueError(
-            "pooled_score takes one metric, by name or from make_scorer. Other "
-            "scorers need the fold models, which are not kept."
-        )
-    usable = [m for m in metric.methods if all(m in f.responses for f in record.folds)]
-    method = (usable or metric.methods)[0]
-    found = held_out_predictions(record, method)
-    tags = Tags(
-        record.estimator_type,
-        TargetTags(required=True),
-        classifier_tags=ClassifierTags(),
-    )
-    classes = _all_classes(record)
-    classes = record.folds[0].classes if classes is None else classes
-    params = (
-        {} if record.sample_weight is None else {"sample_weight": record.sample_weight}
-    )
-    metric = metric.weighted(params)
-    scores = []
-    for repeat in record.layout.repeats:
-        chosen = np.isin(found.fold, repeat)
-        is_list = isinstance(found.y_pred, list)
-        response = (
-            [part[chosen] for part in found.y_pred] if is_list else found.y_pred[chosen]
-        )
-        stored = StoredResponse(tags, classes, method, response)
-        weights = {name: values[found.row[chosen]] for name, values in params.items()}
-        targets = EvaluationSet(found.y_true[chosen], weights)
-        scores.append(call_scorer(metric, stored, None, targets)["score"])
-    return float(np.mean(scores))
+def row_groups(result: NestedCVResult) -> np.ndarray | None:
+    """Return each row's group as one column, or None if no such groups were kept."""
+    groups = result.groups
+    return None if groups is None or groups.size != result.n_rows else groups.ravel()
+
+
+def _classes_by_output(result: NestedCVResult) -> list[np.ndarray]:
+    return [np.unique(column) for column in np.asarray(result.y).T]
+
+
+def _check_pairing(result: NestedCVResult, method: str) -> None:
+    """Raise unless each fold has one response for each of its test rows."""
+    for fold_idx, (fold, split) in enumerate(zip(result.folds, result.splits)):
+        response = fold.responses[method]
+        table = np.atleast_1d(response[0] if isinstance(response, list) else response)
+        if len(table) != split.test.size:
+            raise ValueError(
+                f"In outer fold {fold_idx}, {method} returned {len(table)} values for "
+                f"{split.test.size} test rows, so the predictions cannot be paired "
+                "with them. If a step drops rows, drop them from X and y before fit."
+            )
+
+
+def predictions_frame(result: NestedCVResult, method: str) -> "pandas.DataFrame":
+    """Return the held-out predictions with one column for each class and output."""
+    try:
+        import pandas
+    except ImportError as error:
+        raise ImportError(
+            "as_frame=True needs pandas, which is not installed."
+        ) from error
+    found = held_out_predictions(result, method)
+    columns = {name: found[name] for name in ("row", "fold", "group") if name in found}
+    if found.y_true is not None:
+        columns |= _flat_columns("y_true", found.y_true)
+    if isinstance(found.y_pred, list):
+        for idx, classes in enumerate(_classes_by_output(result)):
+            columns |= _flat_columns(f"y_pred_{idx}", found.y_pred[idx], classes)
+    else:
+        columns |= _flat_columns("y_pred", found.y_pred, found.get("classes"))
+    return pandas.DataFrame(columns)
+
+
+def _flat_columns(
+    name: str, values: np.ndarray, classes: np.ndarray | None = None
+) -> dict[str, np.ndarray]:
+    """Split an array into named columns: by class, by field, or else by position."""
+    if values.dtype.names:
+        return {f"{name}_{field}": values[field] for field in values.dtype.names}
+    table = values.reshape(len(values), -1)
+    if table.shape[1] == 1:
+        return {name: table[:, 0]}
+    is_by_class = classes is not None and len(classes) == table.shape[1]
+    suffixes = np.asarray(classes if is_by_class else range(table.shape[1]))
+    return {f"{name}_{suffix}": column for suffix, column in zip(suffixes, table.T)}

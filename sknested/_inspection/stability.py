@@ -1,8 +1,9 @@
 """How much the winners, and their features, differ between outer folds."""
 
 from collections import Counter
+from collections.abc import Hashable
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -10,20 +11,23 @@ from .._diagnostics.used_features import Selection
 from .._results.result import NestedCVResult
 from .._statistics.intervals import UndefinedError
 
+# Each value that a parameter took in one search, with its best inner score.
+Profile: TypeAlias = list[tuple[Any, float]]
 
-def _identity(value: Any) -> Any:
-    """Key a parameter value; each fold may hold its own copy of an estimator."""
+
+def _identity(value: object) -> Hashable:
+    """Return a key that is equal for equal values, and for copies of an estimator."""
     if isinstance(value, Real) and not isinstance(value, bool) and value == value:
         # To max_features, 1 is one feature and 1.0 is all of them.
         return float(value), isinstance(value, Integral)
     return type(value), repr(value)
 
 
-def count_wins(record: NestedCVResult) -> dict[str, np.ndarray]:
+def count_wins(result: NestedCVResult) -> dict[str, np.ndarray]:
     """Return how often each value of each parameter won, most often first."""
     rows = []
-    for name in sorted({name for fold in record.folds for name in fold.params}):
-        values = [fold.params[name] for fold in record.folds if name in fold.params]
+    for name in sorted({name for fold in result.folds for name in fold.params}):
+        values = [fold.params[name] for fold in result.folds if name in fold.params]
         examples = {_identity(value): value for value in reversed(values)}
         wins = Counter(map(_identity, values)).most_common()
         rows += [(name, examples[key], count) for key, count in wins]
@@ -32,58 +36,66 @@ def count_wins(record: NestedCVResult) -> dict[str, np.ndarray]:
         "parameter": np.array([row[0] for row in rows], dtype=object),
         "value": np.fromiter((row[1] for row in rows), object, len(rows)),
         "wins": wins_column,
-        "share": wins_column / len(record.folds),
+        "share": wins_column / len(result.folds),
     }
 
 
-def selection_matrix(record: NestedCVResult) -> tuple[np.ndarray, np.ndarray]:
+def selection_matrix(result: NestedCVResult) -> tuple[np.ndarray, np.ndarray]:
     """Return the feature names, and the folds x features mask of their use."""
-    if not all("used_features" in fold.diagnostics for fold in record.folds):
+    if not all("used_features" in fold.diagnostics for fold in result.folds):
+        reasons = (fold.unavailable.get("used_features") for fold in result.folds)
+        reason = next(filter(None, reasons), None)
         raise UndefinedError(
-            "the features could not be traced through every winner. A step of your "
-            "own must say what it outputs, by get_feature_names_out, or for a "
-            "FunctionTransformer by feature_names_out='one-to-one'"
+            "the features could not be traced through every winner"
+            + (f" ({reason.rstrip('.')})" if reason else "")
+            + ". They can be traced only through steps that name their outputs, by "
+            "get_feature_names_out, or for a FunctionTransformer by feature_names_out"
         )
-    folds = [Selection(*fold.diagnostics["used_features"]) for fold in record.folds]
+    folds = [Selection(*fold.diagnostics["used_features"]) for fold in result.folds]
     if any(fold.terms is not None for fold in folds):
         if any(fold.terms is None for fold in folds):
             raise UndefinedError("only some winners select among the terms of the text")
         names = np.unique(np.concatenate([fold.terms for fold in folds]))  # type: ignore[misc]
         used = [np.isin(names, np.array(fold.terms)[fold.used]) for fold in folds]
         return names.astype(object), np.array(used)
-    width = record.n_features
+    width = result.n_features
     if width is None:
         raise UndefinedError("X has no columns, and the model selects none of its own")
     if any(fold.used is not None and len(fold.used) != width for fold in folds):
         raise UndefinedError("the model's features are not the columns of X")
-    labels = record.feature_names or [f"x{column}" for column in range(width)]
     used = [np.ones(width, bool) if fold.used is None else fold.used for fold in folds]
-    return np.fromiter(labels, object, width), np.array(used)
+    return feature_labels(result), np.array(used)
+
+
+def feature_labels(result: NestedCVResult) -> np.ndarray:
+    """Return the names of the input columns; without any, "x0", "x1" and so on."""
+    numbered = (f"x{column}" for column in range(result.n_features or 0))
+    return np.fromiter(result.feature_names or numbered, object)
 
 
 def parameter_profiles(
-    record: NestedCVResult,
-) -> dict[str, list[list[tuple[Any, float]]]]:
+    result: NestedCVResult,
+) -> dict[str, list[Profile]]:
     """Return, by parameter and fold, each value tried and its best inner score."""
-    profiles: dict[str, list[list[tuple[Any, float]]]] = {}
-    for place, fold in enumerate(record.folds):
+    profiles: dict[str, list[Profile]] = {}
+    for fold_idx, fold in enumerate(result.folds):
         results = fold.tried
         columns = [key for key in results if key.startswith("mean_test_")]
         if "params" not in results or not columns:
             continue
         key = fold.inner_key if fold.inner_key in columns else columns[0]
-        # Later rounds of a halving search are on another footing than the first.
+        # Later rounds of a halving search have more resources, so score higher.
         rounds = results.get("iter", np.zeros(len(results["params"])))
-        best: dict[str, dict[Any, tuple[Any, float]]] = {}
+        best: dict[str, dict[Hashable, tuple[object, float]]] = {}
         for params, score, round_ in zip(results["params"], results[key], rounds):
-            for name, value in (
-                params.items() if round_ == 0 and np.isfinite(score) else ()
-            ):
-                seen = best.setdefault(name, {})
-                if score > seen.get(_identity(value), (None, -np.inf))[1]:
-                    seen[_identity(value)] = value, float(score)
+            if round_ != 0 or not np.isfinite(score):
+                continue
+            for name, value in params.items():
+                seen, identity = best.setdefault(name, {}), _identity(value)
+                if score > seen.get(identity, (None, -np.inf))[1]:
+                    seen[identity] = value, float(score)
         for name, seen in best.items():
-            profiles.setdefault(name, [[] for _ in record.folds])[place] = list(
+            profiles.setdefault(name, [[] for _ in result.folds])[fold_idx] = list(
                 seen.values()
             )
     return {name: folds for name, folds in profiles.items() if max(map(len, folds)) > 1}

@@ -1,36 +1,91 @@
-"""What a summary says, whether it is then set as text or as HTML."""
+"""What the summary of a result says, whether it is then set as text or as HTML."""
 
-from numbers import Real
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from .._results.result import NestedCVResult
 from .._statistics.intervals import UndefinedError
 from .._statistics.stability import nogueira_index
-from .._utils.formatting import format_difference, format_number, format_value
-from .stability import count_wins, parameter_profiles, selection_matrix
-from .uncertainty import interval_of, optimism_of
+from .._utils.estimators import is_estimator
+from .._utils.formatting import (
+    format_difference,
+    format_number,
+    format_value,
+    short_labels,
+)
+from .doubts import doubt_notes
+from .grid_notes import edge_notes, instability_notes
+from .predictions import row_groups
+from .stability import selection_matrix
+from .uncertainty import describe_interval, interval_of, nested_score, optimism_of
 
 
 class Summary(NamedTuple):
-    """`headline` and `facts` pair a label with a text. Nothing is escaped yet."""
+    """The texts of a summary, none of them escaped.
+
+    Attributes
+    ----------
+    headline : tuple of str
+        The label and the text of the nested score.
+
+    families, facts : list of tuple of str
+        A label and a text for each model family, and for each further line.
+
+    columns : dict of list of str
+        The table of outer folds by heading, without the winners.
+
+    winners : list of dict
+        Each fold's winning values by parameter. It is empty if nothing was tuned.
+
+    compares_models : bool
+        Whether the winners are of several model families.
+
+    notes : list of str
+        Doubts about the score, the warnings of the fit, and remarks on the grid.
+    """
 
     headline: tuple[str, str]
+    families: list[tuple[str, str]]
     facts: list[tuple[str, str]]
-    header: list[str]
-    rows: list[list[str]]
+    columns: dict[str, list[str]]
     winners: list[dict[str, str]]
+    compares_models: bool
     notes: list[str]
 
 
-def _estimate(record: NestedCVResult, key: str) -> str:
-    mean = record.scores[key].mean()
+def summarise(result: NestedCVResult) -> Summary:
+    """Put a result into words and a table."""
+    values = [value for fold in result.folds for value in fold.params.values()]
+    return Summary(
+        _score_line(result, result.metric),
+        [
+            (label, describe_estimate(family, family.metric))
+            for label, family in result.families.items()
+        ],
+        _facts(result),
+        _fold_columns(result),
+        _winners(result) if result.is_tuned else [],
+        bool(result.families) or any(map(is_estimator, values)),
+        [
+            *doubt_notes(result),
+            *result.notes,
+            *edge_notes(result),
+            *instability_notes(result),
+        ],
+    )
+
+
+def describe_estimate(result: NestedCVResult, key: str) -> str:
+    """Return one metric's nested score with its interval, or why it has none."""
     try:
-        _, low, high = interval_of(record, key, 0.95, "auto")
+        score, low, high = interval_of(result, key, 0.95, "auto")
     except UndefinedError as reason:
+        score = nested_score(result, key)
         lead = (
-            f"{format_number(mean)}, no interval" if np.isfinite(mean) else "undefined"
+            f"{format_number(score)}, no interval"
+            if np.isfinite(score)
+            else "undefined"
         )
         return f"{lead}: {reason}"
     # Enough digits to tell the limits apart.
@@ -38,122 +93,108 @@ def _estimate(record: NestedCVResult, key: str) -> str:
         (d for d in range(3, 15) if format_number(low, d) != format_number(high, d)), 15
     )
     low_text, high_text = format_number(low, digits), format_number(high, digits)
-    return f"{format_number(mean, digits)} (95% interval {low_text} to {high_text})"
+    return f"{format_number(score, digits)} (95% interval {low_text} to {high_text})"
 
 
-def _facts(record: NestedCVResult) -> list[tuple[str, str]]:
-    others = [key for key in record.scores if key != record.metric]
-    facts = [(f"Nested {record.label(key)}", _estimate(record, key)) for key in others]
-    if record.is_tuned:
-        if np.isfinite(record.best_score):
-            source = "" if record.picks_winners else ", in the inner metric"
-            score = format_number(record.best_score)
+def interval_method(result: NestedCVResult, key: str) -> str | None:
+    """Name the method of one metric's interval, if it has one."""
+    try:
+        interval_of(result, key, 0.95, "auto")
+    except UndefinedError:
+        return None
+    return describe_interval(result, key)
+
+
+def _score_line(result: NestedCVResult, key: str) -> tuple[str, str]:
+    pooled = " (pooled)" if key in result.pooled else ""
+    return f"Nested {result.label(key)}{pooled}", describe_estimate(result, key)
+
+
+def _facts(result: NestedCVResult) -> list[tuple[str, str]]:
+    facts = [_score_line(result, key) for key in result.scores if key != result.metric]
+    if method := interval_method(result, result.metric):
+        scope = f" (for {result.label(result.metric)})" if facts else ""
+        facts.append(("Interval method", method + scope))
+    if result.is_tuned:
+        if np.isfinite(result.best_score):
+            source = "" if result.picks_winners else ", in the inner metric"
+            score = format_number(result.best_score)
             text = f"{score} (best_score_{source}; do not report it)"
             facts.append(("Optimistic score", text))
         try:
-            nested = record.scores[record.metric].mean()
-            gap = format_difference(optimism_of(record), nested)
+            gap = format_difference(
+                optimism_of(result), nested_score(result, result.metric)
+            )
             text = f"{gap} (mean inner score minus nested score)"
         except UndefinedError as reason:
             text = f"undefined: {reason}"
         facts.append(("Optimism", text))
     try:
-        selected = selection_matrix(record)[1]
-        facts.append(
-            (
-                "Feature stability",
-                f"{nogueira_index(selected):.2f}; {selected.all(axis=0).sum()} of "
-                f"{selected.shape[1]} features chosen in every fold",
-            )
-        )
+        selected = selection_matrix(result)[1]
+        stability = nogueira_index(selected)
     except UndefinedError:
-        pass
-    return facts
+        return facts
+    text = (
+        f"{stability:.2f}; {selected.all(axis=0).sum()} of {selected.shape[1]} "
+        "features chosen in every fold"
+    )
+    return [*facts, ("Feature stability", text)]
 
 
-def _edge_notes(record: NestedCVResult) -> list[str]:
-    notes = []
-    for name, profiles in parameter_profiles(record).items():
-        for side, choose in (("lowest", min), ("highest", max)):
-            edges = [
-                edge
-                for fold, profile in zip(record.folds, profiles)
-                if (edge := _strict_edge(profile, choose)) is not None
-                and fold.params.get(name) == edge
+def _fold_columns(result: NestedCVResult) -> dict[str, list[str]]:
+    columns = {"fold": [str(fold_idx) for fold_idx in range(len(result.folds))]}
+    if names := left_out_groups(result):
+        columns["group"] = names
+    columns["train"] = [str(split.train.size) for split in result.splits]
+    columns["test"] = [str(split.test.size) for split in result.splits]
+    if result.is_tuned:
+        columns["inner"] = [format_number(score) for score in result.inner_scores]
+    columns["outer"] = [format_number(score) for score in result.scores[result.metric]]
+    for name, to_text in (("threshold", format_number), ("rounds", str)):
+        values = [fold.diagnostics.get(name) for fold in result.folds]
+        if any(value is not None for value in values):
+            columns[name] = [
+                "-" if value is None else to_text(value) for value in values
             ]
-            # Nothing lies below no penalty, one neighbour or one feature.
-            is_floor = side == "lowest" and all(
-                edge == 0 or (edge == 1 and _is_count(name)) for edge in edges
-            )
-            if 2 * len(edges) > len(record.folds) and not is_floor:
-                notes.append(
-                    f"{name} won at the edge of its grid, with its {side} value "
-                    f"({format_value(choose(edges))}), in {len(edges)} of "
-                    f"{len(record.folds)} folds. Extend the grid that way if you can."
-                )
-    return notes
+    return columns
 
 
-def _is_count(name: str) -> bool:
-    short = name.rpartition("__")[2]
-    return short == "k" or short.startswith(("n_", "max_", "min_")) or short == "degree"
-
-
-def _strict_edge(profile: list[tuple[Any, float]], choose: Any) -> Any:
-    """Return the outermost of three or more numbers, if it beats all the others."""
-    if len(profile) < 3 or not all(isinstance(value, Real) for value, _ in profile):
+def left_out_groups(result: NestedCVResult) -> list[str] | None:
+    """Return the name of each fold's group, if every fold tests one whole group."""
+    if (groups := row_groups(result)) is None:
         return None
-    edge, score = choose(profile)
-    return (
-        edge
-        if all(score > other for value, other in profile if value != edge)
-        else None
+    codes = np.asarray(result.group_codes)
+    sizes, names = np.bincount(codes), []
+    for split in result.splits:
+        rows = split.test.positions()
+        if sizes[codes[rows[0]]] != len(rows) or np.ptp(codes[rows]):
+            return None
+        group = groups[rows[0]]
+        is_date = isinstance(group, np.datetime64)
+        names.append(np.datetime_as_string(group, "auto") if is_date else str(group))
+    return names
+
+
+def _winners(result: NestedCVResult) -> list[dict[str, str]]:
+    tried = [
+        *result.folds[0].tried.get("params", ()),
+        *(f.params for f in result.folds),
+    ]
+    labels = short_labels(
+        [v for params in tried for v in params.values() if is_estimator(v)]
     )
+    winners = []
+    for fold in result.folds:
+        # With a single searched estimator, its own parameters need no prefix.
+        models = [name for name, value in fold.params.items() if is_estimator(value)]
+        prefix = f"{models[0]}__" if len(models) == 1 else ""
+        texts = {name: format_value(value) for name, value in fold.params.items()}
+        short = {name.removeprefix(prefix): text for name, text in texts.items()}
+        texts = short if len(short) == len(texts) else texts
+        winners.append({name: labels.get(text, text) for name, text in texts.items()})
+    return winners
 
 
-def _instability_notes(record: NestedCVResult) -> list[str]:
-    wins = count_wins(record)
-    unstable = [
-        name
-        for name in dict.fromkeys(wins["parameter"])
-        if len(counts := wins["wins"][wins["parameter"] == name]) > 1
-        and 2 * counts.max() <= counts.sum()
-    ]
-    if not unstable:
-        return []
-    return [
-        f"Winners are unstable: no value of {', '.join(unstable)} won most folds. The "
-        "nested score still holds, but draw no conclusion from the winning values."
-    ]
-
-
-def summarise(record: NestedCVResult) -> Summary:
-    """Put a record into words and table cells."""
-    winners = [
-        {name: format_value(value) for name, value in fold.params.items()}
-        for fold in record.folds
-    ]
-    header = ["fold", "train", "test", "inner", "outer", "winner"]
-    rows = [
-        [
-            str(place),
-            str(split.train.size),
-            str(split.test.size),
-            format_number(fold.inner_score),
-            format_number(score),
-            ", ".join(f"{name}={value}" for name, value in winners[place].items()),
-        ]
-        for place, (split, fold, score) in enumerate(
-            zip(record.splits, record.folds, record.scores[record.metric])
-        )
-    ]
-    if not record.is_tuned:
-        header, *rows = ([*row[:3], row[4]] for row in (header, *rows))
-    return Summary(
-        (f"Nested {record.label(record.metric)}", _estimate(record, record.metric)),
-        _facts(record),
-        header,
-        rows,
-        winners,
-        [*record.notes, *_edge_notes(record), *_instability_notes(record)],
-    )
+def winner_text(winner: dict[str, str]) -> str:
+    """Return a fold's winner on one line."""
+    return ", ".join(f"{name}={value}" for name, value in winner.items())

@@ -4,74 +4,91 @@ import textwrap
 from string import ascii_letters
 
 from .._utils.formatting import shorten
-from .summary import Summary
+from .summary import Summary, winner_text
 
 _WIDTH = 88
 _MOST_ROWS = 10
 _MOST_NOTES = 4
-_MOST_LINES_PER_NOTE = 4
-
-
-def _table(summary: Summary) -> list[str]:
-    n_folds = len(summary.rows)
-    n_shown = n_folds if n_folds <= _MOST_ROWS else _MOST_ROWS - 2
-    table = [summary.header, *summary.rows[:n_shown]]
-    has_winners = summary.header[-1] == "winner"
-    widths = [max(map(len, column)) for column in zip(*table)]
-    n_numbers = len(widths) - has_winners
-    lines = ["  ".join(map(str.rjust, row[:n_numbers], widths)) for row in table]
-    if has_winners:
-        room, winners = _WIDTH - len(lines[0]) - 2, [row[-1] for row in table]
-        key: list[str] = []
-        if widths[-1] > room:
-            winners, key = _by_letter(summary.winners[:n_shown])
-        lines = [f"{a}  {shorten(b, room)}".rstrip() for a, b in zip(lines, winners)]
-        lines += key
-    if n_shown < n_folds:
-        lines.append(f"... and {n_folds - n_shown} more folds; see to_html()")
-    return lines
-
-
-def _by_letter(winners: list[dict[str, str]]) -> tuple[list[str], list[str]]:
-    """Return the winners' column with letters for long names, and their key."""
-    letters = dict(zip(dict.fromkeys(n for w in winners for n in w), ascii_letters))
-    column = [
-        ", ".join(f"{letters.get(n, n)}={shorten(v, 24)}" for n, v in winner.items())
-        for winner in winners
-    ]
-    key = ", ".join(f"{letter}={name}" for name, letter in letters.items())
-    return ["winner", *column], textwrap.wrap(f"where {key}", _WIDTH, max_lines=3)
+_MOST_LINES_PER_NOTE = 5
+_LONGEST_ENTRY = 20
 
 
 def as_text(summary: Summary) -> str:
     """Set a summary in lines of at most 88 characters."""
     pairs = [
-        (shorten(label, 40) + ":", text)
-        for label, text in (summary.headline, *summary.facts)
+        (shorten(summary.headline[0], 50), summary.headline[1]),
+        *(("  " + shorten(label, 48), text) for label, text in summary.families),
+        *((shorten(label, 50), text) for label, text in summary.facts),
     ]
-    indent = max(len(label) for label, _ in pairs) + 1
+    indent = max(len(label) for label, _ in pairs) + 2
     lines = [
-        textwrap.fill(
-            text,
-            _WIDTH,
-            initial_indent=label.ljust(indent),
-            subsequent_indent=" " * indent,
-        )
-        for label, text in pairs
+        line for label, text in pairs for line in _wrap(f"{label}:".ljust(indent), text)
     ]
     lines += ["", *_table(summary)]
     if summary.notes:
         lines += ["", "Notes"]
     for note in summary.notes[:_MOST_NOTES]:
-        lines += textwrap.wrap(
-            " ".join(note.split()),
-            _WIDTH,
-            initial_indent="- ",
-            subsequent_indent="  ",
-            max_lines=_MOST_LINES_PER_NOTE,
-        )
-    if len(summary.notes) > _MOST_NOTES:
-        lines.append(
-            f"- ... and {len(summary.notes) - _MOST_NOTES} more; see to_html()"
-        )
+        lines += _wrap("- ", note, max_lines=_MOST_LINES_PER_NOTE)
+    if (n_more := len(summary.notes) - _MOST_NOTES) > 0:
+        lines.append(f"- ... and {n_more} more; see to_html()")
     return "\n".join(lines)
+
+
+def _wrap(start: str, text: str, max_lines: int | None = None) -> list[str]:
+    """Return the lines of `start` followed by `text`, which stays in its column."""
+    return textwrap.wrap(
+        " ".join(text.split()),
+        _WIDTH,
+        initial_indent=start,
+        subsequent_indent=" " * len(start),
+        max_lines=max_lines,
+        break_on_hyphens=False,
+    ) or [start.rstrip()]
+
+
+def _table(summary: Summary) -> list[str]:
+    n_folds = len(summary.columns["fold"])
+    n_shown = n_folds if n_folds <= _MOST_ROWS else _MOST_ROWS - 2
+    columns = [
+        [heading, *(shorten(entry, _LONGEST_ENTRY) for entry in entries[:n_shown])]
+        for heading, entries in summary.columns.items()
+    ]
+    widths = [max(map(len, column)) for column in columns]
+    lines = ["  ".join(map(str.rjust, row, widths)) for row in zip(*columns)]
+    if summary.winners:
+        lines = _with_winners(lines, summary.winners[:n_shown], summary.compares_models)
+    if n_shown < n_folds:
+        lines.append(f"... and {n_folds - n_shown} more folds; see to_html()")
+    return lines
+
+
+def _with_winners(
+    lines: list[str], winners: list[dict[str, str]], compares_models: bool
+) -> list[str]:
+    """Add the column of winners to the lines of a table."""
+    room = _WIDTH - len(lines[0]) - 2
+    texts = ["winner", *map(winner_text, winners)]
+    if max(map(len, texts)) > room and not compares_models:
+        return _with_letters(lines, winners, room)
+    if max(len(word) for text in texts for word in text.split() or [""]) > room:
+        # A name would be broken, so each winner gets lines of its own.
+        rows = ([line, *_wrap(" " * 6, text)] for line, text in zip(lines, texts))
+    else:
+        rows = (_wrap(f"{line}  ", text) for line, text in zip(lines, texts))
+    return [line for row in rows for line in row]
+
+
+def _with_letters(
+    lines: list[str], winners: list[dict[str, str]], room: int
+) -> list[str]:
+    """Add the winners with a letter for each parameter, and the key to the letters."""
+    letters = dict(zip(dict.fromkeys(n for w in winners for n in w), ascii_letters))
+    texts = [
+        winner_text({letters.get(n, n): shorten(v, 24) for n, v in winner.items()})
+        for winner in winners
+    ]
+    rows = [
+        f"{a}  {shorten(b, room)}".rstrip() for a, b in zip(lines, ["winner", *texts])
+    ]
+    key = ", ".join(f"{letter}={name}" for name, letter in letters.items())
+    return rows + textwrap.wrap(f"where {key}", _WIDTH, max_lines=3)

@@ -1,11 +1,16 @@
 """Paired differences between models."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .._utils.formatting import shorten
 from .axes import LITERAL, attach_axes, label_rows, legend_above
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class ComparisonDisplay:
@@ -41,14 +46,18 @@ class ComparisonDisplay:
     0.01
     """
 
-    def __init__(self, *, comparison: Any, rope: float = 0.0) -> None:
+    def __init__(self, *, comparison: dict[str, np.ndarray], rope: float = 0.0) -> None:
         self.comparison = comparison
         self.rope = rope
 
     @classmethod
     def from_comparison(
-        cls, comparison: Any, *, rope: float | None = None, ax: Any = None
-    ) -> "ComparisonDisplay":
+        cls,
+        comparison: dict[str, np.ndarray],
+        *,
+        rope: float | None = None,
+        ax: Axes | None = None,
+    ) -> ComparisonDisplay:
         """Plot the result of `compare`.
 
         Parameters
@@ -73,7 +82,7 @@ class ComparisonDisplay:
     def _figure_size(self) -> tuple[float, float]:
         return 7.5, 1.5 + 0.55 * len(self.comparison["first"])
 
-    def plot(self, ax: Any = None) -> "ComparisonDisplay":
+    def plot(self, ax: Axes | None = None) -> ComparisonDisplay:
         """Draw the display.
 
         Parameters
@@ -88,9 +97,8 @@ class ComparisonDisplay:
         """
         ax, result = attach_axes(self, ax), self.comparison
         rows = np.arange(len(result["first"]))
-        level = (
-            f"{100 * result.confidence:g}% " if hasattr(result, "confidence") else ""
-        )
+        confidence = getattr(result, "confidence", None)
+        level = "" if confidence is None else f"{100 * confidence:g}% "
         ax.axvline(0, color="0.4", lw=1)
         if self.rope:
             ax.axvspan(

@@ -1,11 +1,16 @@
 """How often features were selected."""
 
+from __future__ import annotations
+
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .axes import attach_axes, label_rows
+from .axes import Report, attach_axes, label_rows
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _LONGEST_NAME = 64
 
@@ -43,15 +48,17 @@ class FeatureStabilityDisplay:
     3
     """
 
-    def __init__(self, *, feature: Any, frequency: Any, stability: float) -> None:
+    def __init__(
+        self, *, feature: np.ndarray, frequency: np.ndarray, stability: float
+    ) -> None:
         self.feature = feature
         self.frequency = frequency
         self.stability = stability
 
     @classmethod
     def from_report(
-        cls, report: Any, *, top: int = 20, ax: Any = None
-    ) -> "FeatureStabilityDisplay":
+        cls, report: Report, *, top: int = 20, ax: Axes | None = None
+    ) -> FeatureStabilityDisplay:
         """Plot the most often selected features of a report.
 
         Parameters
@@ -70,10 +77,6 @@ class FeatureStabilityDisplay:
         display : FeatureStabilityDisplay
             The drawn display.
         """
-        return cls._of(report, top).plot(ax)
-
-    @classmethod
-    def _of(cls, report: Any, top: int = 20) -> "FeatureStabilityDisplay":
         if not isinstance(top, Integral) or top < 1:
             raise ValueError(f"top must be a positive integer, but is {top!r}.")
         found = report.feature_stability()
@@ -83,13 +86,13 @@ class FeatureStabilityDisplay:
             feature=found.feature[shown],
             frequency=found.frequency[shown],
             stability=found.stability,
-        )
+        ).plot(ax)
 
     def _figure_size(self) -> tuple[float, float]:
         longest = max(len(str(name)) for name in self.feature)
         return 5 + 0.075 * min(longest, _LONGEST_NAME), 1.3 + 0.25 * len(self.feature)
 
-    def plot(self, ax: Any = None) -> "FeatureStabilityDisplay":
+    def plot(self, ax: Axes | None = None) -> FeatureStabilityDisplay:
         """Draw the display.
 
         Parameters

@@ -1,10 +1,16 @@
 """The cost of a leak against the size of the data."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 import numpy as np
+from sklearn.utils import Bunch
 
 from .axes import attach_axes, legend_above
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _MODES = {
     "train_only": ("preprocessing fitted on training rows", "C0", "o-"),
@@ -49,14 +55,14 @@ class LeakageCurveDisplay:
     'rows drawn'
     """
 
-    def __init__(self, *, curve: Any, quantity: str = "error") -> None:
+    def __init__(self, *, curve: Bunch, quantity: str = "error") -> None:
         self.curve = curve
         self.quantity = quantity
 
     @classmethod
     def from_curve(
-        cls, curve: Any, *, quantity: str = "error", ax: Any = None
-    ) -> "LeakageCurveDisplay":
+        cls, curve: Bunch, *, quantity: str = "error", ax: Axes | None = None
+    ) -> LeakageCurveDisplay:
         """Plot the result of `leakage_curve`.
 
         Parameters
@@ -80,7 +86,7 @@ class LeakageCurveDisplay:
     def _figure_size(self) -> tuple[float, float]:
         return 7, 4
 
-    def plot(self, ax: Any = None) -> "LeakageCurveDisplay":
+    def plot(self, ax: Axes | None = None) -> LeakageCurveDisplay:
         """Draw the display, with 95% bootstrap bands.
 
         Parameters

@@ -1,12 +1,17 @@
 """Inner against outer scores."""
 
+from __future__ import annotations
+
 import warnings
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .._utils.formatting import shorten
-from .axes import LITERAL, attach_axes, legend_above
+from .axes import LITERAL, Report, attach_axes, label_columns, legend_above
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class NestedScoreDisplay:
@@ -26,6 +31,13 @@ class NestedScoreDisplay:
     score_name : str, default="score"
         The metric.
 
+    pooled : bool, default=False
+        Whether the nested score is that of the pooled predictions, and so need not be
+        the mean of `outer_scores`.
+
+    fold_names : list of str, default=None
+        The group that each fold left out. By default folds are numbered.
+
     Attributes
     ----------
     ax_ : matplotlib Axes
@@ -44,21 +56,31 @@ class NestedScoreDisplay:
     'accuracy'
     """
 
+    # Pickles of earlier releases lack these arguments.
+    pooled: bool = False
+    fold_names: list[str] | None = None
+
     def __init__(
         self,
         *,
-        outer_scores: Any,
-        inner_scores: Any,
-        interval: Any,
+        outer_scores: np.ndarray,
+        inner_scores: np.ndarray | None,
+        interval: tuple[float, float, float],
         score_name: str = "score",
+        pooled: bool = False,
+        fold_names: list[str] | None = None,
     ) -> None:
         self.outer_scores = outer_scores
         self.inner_scores = inner_scores
         self.interval = interval
         self.score_name = score_name
+        self.pooled = pooled
+        self.fold_names = fold_names
 
     @classmethod
-    def from_report(cls, report: Any, *, ax: Any = None) -> "NestedScoreDisplay":
+    def from_report(
+        cls, report: Report, *, ax: Axes | None = None
+    ) -> NestedScoreDisplay:
         """Plot the scores of a report.
 
         Parameters
@@ -77,7 +99,7 @@ class NestedScoreDisplay:
         return cls._of(report).plot(ax)
 
     @classmethod
-    def _of(cls, report: Any) -> "NestedScoreDisplay":
+    def _of(cls, report: Report) -> NestedScoreDisplay:
         data = report._plot_data()
         with warnings.catch_warnings():
             # The legend says so if there is no interval.
@@ -88,12 +110,14 @@ class NestedScoreDisplay:
             inner_scores=data.inner_scores,
             interval=interval,
             score_name=data.label,
+            pooled=data.pooled,
+            fold_names=data.fold_names,
         )
 
     def _figure_size(self) -> tuple[float, float]:
         return (7 if len(self.outer_scores) <= 20 else 9), 4
 
-    def plot(self, ax: Any = None) -> "NestedScoreDisplay":
+    def plot(self, ax: Axes | None = None) -> NestedScoreDisplay:
         """Draw the display.
 
         Parameters
@@ -120,19 +144,23 @@ class NestedScoreDisplay:
                 mfc="w",
                 label="inner (picked the winner)",
             )
-        ax.plot(
-            folds, self.outer_scores, "o", ms=size, color="C0", label="outer (held out)"
-        )
+        label = "outer (held out)" if np.isfinite(self.outer_scores).any() else None
+        ax.plot(folds, self.outer_scores, "o", ms=size, color="C0", label=label)
         estimate, low, high = self.interval
         if np.isfinite(estimate):
-            label = "nested score" + ("" if np.isfinite(low) else " (no interval)")
+            label = "nested score, pooled" if self.pooled else "nested score"
+            label += "" if np.isfinite(low) else " (no interval)"
             ax.axhline(estimate, color="C0", lw=1.5, label=label)
         if np.isfinite(low):
             ax.axhspan(low, high, color="C0", alpha=0.12, lw=0, label="95% interval")
         ax.use_sticky_edges = False
         ax.set_xlim(-0.7, len(folds) - 0.3)
-        ax.locator_params(axis="x", integer=True)
-        ax.set_xlabel("outer fold")
+        if self.fold_names is not None and len(folds) <= 20:
+            label_columns(ax, self.fold_names, 20)
+            ax.set_xlabel("group left out")
+        else:
+            ax.locator_params(axis="x", integer=True)
+            ax.set_xlabel("outer fold")
         ax.set_ylabel(shorten(self.score_name, 40), **LITERAL)
         legend_above(ax, 2)
         return self

@@ -1,15 +1,24 @@
 """Inner scores along each parameter."""
 
+from __future__ import annotations
+
+from collections.abc import Sequence
 from math import ceil
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from .._utils.formatting import format_value, shorten
-from .axes import LITERAL, new_figure
+from .._utils.formatting import format_value, short_labels, shorten
+from .axes import LITERAL, Report, label_columns, new_figure
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Panels: TypeAlias = "Axes | Sequence[Axes] | np.ndarray | None"
 
 _MOST_COLUMNS = 3
+_MOST_TICKS = 7
 
 
 class SelectionDisplay:
@@ -50,8 +59,8 @@ class SelectionDisplay:
 
     @classmethod
     def from_report(
-        cls, report: Any, *, parameters: list[str] | None = None, ax: Any = None
-    ) -> "SelectionDisplay":
+        cls, report: Report, *, parameters: list[str] | None = None, ax: Panels = None
+    ) -> SelectionDisplay:
         """Plot the inner scores of a report.
 
         Parameters
@@ -74,8 +83,8 @@ class SelectionDisplay:
 
     @classmethod
     def _of(
-        cls, report: Any, parameters: list[str] | None = None
-    ) -> "SelectionDisplay":
+        cls, report: Report, parameters: list[str] | None = None
+    ) -> SelectionDisplay:
         data = report._plot_data()
         if not data.profiles:
             raise ValueError(
@@ -100,19 +109,17 @@ class SelectionDisplay:
         n_rows, n_columns = self._grid()
         return max(3.4 * n_columns, 6), 0.5 + 3.2 * n_rows
 
-    def _panels(self, ax: Any) -> list[Any]:
+    def _panels(self, ax: Panels) -> list[Axes]:
         if ax is None:
-            ax = new_figure(self, self._figure_size()).subplots()
-        panels = list(np.ravel(ax))
+            ax = new_figure(type(self).__name__, self._figure_size()).add_subplot()
+        panels = list(np.ravel(np.array(ax, dtype=object)))
         if len(panels) == 1 < len(self.profiles):
-            figure, cells = (
-                panels[0].figure,
-                panels[0].get_subplotspec().subgridspec(*self._grid()),
-            )
+            figure = panels[0].figure
+            grid = panels[0].get_subplotspec().subgridspec(*self._grid())
             panels[0].remove()
-            panels = [figure.add_subplot(cells[0])]
+            panels = [figure.add_subplot(grid[0])]
             panels += [
-                figure.add_subplot(cells[i], sharey=panels[0])
+                figure.add_subplot(grid[i], sharey=panels[0])
                 for i in range(1, len(self.profiles))
             ]
         if len(panels) != len(self.profiles):
@@ -122,7 +129,7 @@ class SelectionDisplay:
             )
         return panels
 
-    def plot(self, ax: Any = None) -> "SelectionDisplay":
+    def plot(self, ax: Panels = None) -> SelectionDisplay:
         """Draw the display.
 
         Parameters
@@ -145,15 +152,16 @@ class SelectionDisplay:
         self.figure_ = panels[0].figure
         return self
 
-    def _draw(self, ax: Any, name: str) -> None:
+    def _draw(self, ax: Axes, name: str) -> None:
         values = [value for profile in self.profiles[name] for value, _ in profile]
         is_numeric = all(
             isinstance(v, Real) and not isinstance(v, bool) and np.isfinite(float(v))
             for v in values
         )
-        labels = list(dict.fromkeys(map(format_value, values)))
+        names = short_labels(values)
+        labels = list(names)
 
-        def position(value: Any) -> float:
+        def position(value: float) -> float:
             return value if is_numeric else labels.index(format_value(value))
 
         alpha = min(0.7, max(0.15, 4 / len(self.winners)))
@@ -183,13 +191,38 @@ class SelectionDisplay:
             ms=7,
             label="winner",
         )
-        if not is_numeric:
-            shown = [shorten(label, 22) for label in labels]
-            slant = {"rotation": 30, "ha": "right"} if sum(map(len, shown)) > 24 else {}
-            ax.set_xticks(range(len(labels)), shown, **slant, **LITERAL)
+        if is_numeric:
+            _scale_axis(ax, np.unique(np.array(values, dtype=float)))
+        else:
+            label_columns(ax, list(names.values()), 32)
             ax.set_xlim(-0.3, len(labels) - 0.7)
-        elif min(values) > 0 and max(values) >= 50 * min(values):
-            ax.set_xscale("log")
-        elif all(float(value).is_integer() for value in values):
-            ax.locator_params(axis="x", integer=True)
         ax.set_xlabel(shorten(name, 36), **LITERAL)
+
+
+def _scale_axis(ax: Axes, values: np.ndarray) -> None:
+    """Choose the scale and the ticks of the x axis for some sorted, distinct values."""
+    positive = values[values > 0]
+    if values[0] < 0 or not _is_spaced_by_factors(positive):
+        ax.locator_params(axis="x", integer=bool((values % 1 == 0).all()))
+        return
+    if values[0] > 0:
+        ax.set_xscale("log")
+    else:
+        ax.set_xscale("symlog", linthresh=positive[0], linscale=0.7)
+    if len(values) <= _MOST_TICKS or positive[-1] < 100 * positive[0]:
+        ticks = values[:: ceil(len(values) / _MOST_TICKS)]
+        ax.set_xticks(ticks, [f"{tick:.4g}" for tick in ticks])
+        ax.minorticks_off()
+
+
+def _is_spaced_by_factors(values: np.ndarray) -> bool:
+    """Tell whether sorted positive values are more evenly spread on a log axis."""
+    if len(values) < 3:
+        return len(values) == 2 and values[1] >= 50 * values[0]
+
+    def unevenness(x: np.ndarray) -> float:
+        return np.abs((x - x[0]) / (x[-1] - x[0]) - np.linspace(0, 1, len(x))).max()
+
+    return values[-1] >= 4 * values[0] and unevenness(np.log(values)) < unevenness(
+        values
+    )

@@ -1,12 +1,10 @@
 """What a result keeps of the data."""
 
-from typing import Any
-
 import numpy as np
 from scipy import sparse
 
 from .._utils.indexing import count_rows, is_frame
-from .._utils.typing import MatrixLike, VectorLike
+from .._utils.typing import MatrixLike, Params, VectorLike
 
 
 def describe_data(
@@ -14,28 +12,32 @@ def describe_data(
     y: VectorLike | None,
     sample_weight: VectorLike | None,
     groups: VectorLike | None,
-) -> dict[str, Any]:
+) -> Params:
     """Return the fields of a `NestedCVResult` that describe the data."""
     shape = getattr(X, "shape", None)
     if shape is None and count_rows(X) and isinstance(X[0], list | tuple | np.ndarray):
         shape = count_rows(X), len(X[0])
+    columns = getattr(X, "columns", ())
     return {
         "n_rows": count_rows(X),
         "n_features": shape[1] if shape is not None and len(shape) > 1 else None,
-        "feature_names": list(X.columns) if is_frame(X) else None,  # type: ignore[attr-defined]
-        "y": _as_array(y),
-        "sample_weight": _as_array(sample_weight)
-        if count_rows(sample_weight)
-        else None,
+        "feature_names": list(columns) if is_frame(X) else None,
+        "y": copy_as_array(y),
+        "sample_weight": copy_as_array(
+            sample_weight if count_rows(sample_weight) else None
+        ),
         "has_groups": groups is not None,
-        "groups": _as_array(groups),
+        "groups": copy_as_array(groups),
     }
 
 
-def _as_array(values: Any) -> np.ndarray | None:
-    if values is None or sparse.issparse(values):
-        return None if values is None else values.toarray()
+def copy_as_array(values: VectorLike | None) -> np.ndarray | None:
+    """Return a dense copy of targets, weights or groups."""
+    if values is None:
+        return None
+    if sparse.issparse(values):
+        return sparse.csr_array(values).toarray()
     try:
         return np.asarray(values).copy()
     except ValueError:  # sequences of unequal length
-        return np.fromiter(values, dtype=object)
+        return np.fromiter(values, dtype=object)  # type: ignore[call-overload]

@@ -1,20 +1,161 @@
-"""What a result records about how the search was run."""
+"""What a result records about how the search was run, as text and numbers."""
 
-from typing import Any
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from numbers import Integral
 
 import numpy as np
 import scipy
 import sklearn
 from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
 
+from .._composites.base import TIME_ORDER
 from .._model_selection.nested_splits import NestedSplits
+from .._model_selection.refit import OneStandardError
 from .._utils.data import Dataset
+from .._utils.estimators import (
+    SCALARS,
+    is_estimator,
+    is_passthrough,
+    is_search,
+    parameter_spaces,
+    searched_estimator,
+)
+from .._utils.formatting import format_code
+from .._utils.typing import CVLike, Params
 from .._version import __version__
+from .digest import digest_of
+
+# The arguments that decide which candidates a search tries.
+_SEARCH_SETTINGS = ("n_iter", "n_trials", "n_candidates", "factor", "resource")
+_LONGEST_SPLITTER = 250
 
 
 def describe_run(
-    search: BaseEstimator, splits: NestedSplits, data: Dataset, share_folds: bool
-) -> dict[str, Any]:
-    """Return plain data on an unfitted search, or an estimator that is not tuned."""
-    versions = {module.__name__: module.__version__ for module in (sklearn, np, scipy)}
-    return {"versions": {"sknested": __version__, **versions}}
+    search: BaseEstimator,
+    splits: NestedSplits,
+    data: Dataset,
+    share_folds: bool,
+) -> Params:
+    """Return plain data on the fit of a search, or of an untuned estimator."""
+    versions = {
+        "sknested": __version__,
+        "scikit-learn": sklearn.__version__,
+        "NumPy": np.__version__,
+        "SciPy": scipy.__version__,
+    }
+    description = describe_search(search)
+    if splits.inner:
+        description["inner_cv"] = describe_cv(splits.inner_splitter)
+    return description | {
+        "outer_cv": describe_cv(splits.outer_splitter),
+        "share_folds": share_folds,
+        "digest": digest_of(data.X),
+        "metadata": digest_metadata(data),
+        "versions": versions | _other_versions(search),
+    }
+
+
+def describe_search(search: BaseEstimator) -> Params:
+    """Return the steps of the model and, for a search, its candidates and rules."""
+    spaces = parameter_spaces(search) if is_search(search) else []
+    tuned = {name for space in spaces for name in space}
+    model = searched_estimator(search)
+    description: Params = {"steps": _describe_steps(model, tuned)}
+    if validation := getattr(model, "validation", None):
+        description["validation"] = format_code(validation)
+    if not is_search(search):
+        return description
+    settings = [
+        f"{name}={format_code(vars(search)[name])}"
+        for name in (*_SEARCH_SETTINGS, "random_state")
+        if name in vars(search)
+    ]
+    refit, scoring = getattr(search, "refit", True), getattr(search, "scoring", None)
+    return description | {
+        "search": type(search).__name__
+        + (f"({', '.join(settings)})" if settings else ""),
+        "space": [
+            {name: format_code(values) for name, values in space.items()}
+            for space in spaces
+        ],
+        "inner_metric": _describe_metric(scoring, getattr(refit, "metric", refit)),
+        "rule": _describe_rule(refit),
+    }
+
+
+def describe_cv(cv: CVLike) -> str | None:
+    """Return a splitter with its arguments, or None for splits given as indices."""
+    if not hasattr(cv, "split"):
+        return f"cv={cv}" if isinstance(cv, Integral) else None
+    text = " ".join(repr(cv).split())
+    if " object at 0x" in text or len(text) > _LONGEST_SPLITTER:
+        return type(cv).__name__
+    return re.sub(r"RandomState\(\w+\) at 0x\w+", "<RandomState>", text)
+
+
+def digest_metadata(data: Dataset) -> dict[str, str | None]:
+    """Return the digest of each fit parameter, which is None unless it is per row."""
+    return {
+        name: digest_of(value) if name in data.per_row else None
+        for name, value in data.params.items()
+        if value is not None and name != TIME_ORDER
+    }
+
+
+def _describe_steps(model: BaseEstimator, tuned: set[str]) -> list[str]:
+    if not isinstance(model, Pipeline):
+        return [format_code(model, tuned)]
+    # Steps that were moved inside a search leave it the last step's own names.
+    if not any(name.split("__")[0] in dict(model.steps) for name in tuned):
+        tuned = {f"{model.steps[-1][0]}__{name}" for name in tuned}
+    return [
+        format_code(step, tuned, name)
+        for name, step in model.steps
+        if name in tuned or not is_passthrough(step)
+    ]
+
+
+def _describe_metric(scoring: object, chosen: object) -> str | None:
+    """Return the name of the metric that picks winners; None for the model's own."""
+    if isinstance(scoring, list | tuple | set | dict):
+        names = sorted(scoring) if isinstance(scoring, set) else list(scoring)
+        name = chosen if chosen in names else names[0]
+        scoring = scoring[name] if isinstance(scoring, dict) else name
+    if scoring is None or isinstance(scoring, str):
+        return scoring
+    return format_code(scoring)
+
+
+def _describe_rule(refit: object) -> str | None:
+    if isinstance(refit, OneStandardError):
+        return f"one_standard_error({format_code(dict(refit.simpler))})"
+    return format_code(refit) if callable(refit) else None
+
+
+def _other_versions(search: BaseEstimator) -> dict[str, str]:
+    """Return the versions of the other libraries whose estimators a search holds."""
+    versions = {}
+    for estimator in _estimators_in([search]):
+        package = type(estimator).__module__.partition(".")[0]
+        version = getattr(sys.modules.get(package), "__version__", None)
+        if isinstance(version, str) and package not in ("sklearn", "sknested"):
+            versions[package] = version
+    return versions
+
+
+def _estimators_in(values: Iterable[object], depth: int = 0) -> Iterator[BaseEstimator]:
+    """Yield the estimators among some values, in their arguments and in grids."""
+    # The limits end cycles, and skip most of a long list of numbers.
+    for value in islice(values, 100 if depth < 12 else 0):
+        if isinstance(value, SCALARS):
+            continue
+        if is_estimator(value):
+            yield value
+            value = getattr(value, "__dict__", {})
+        if isinstance(value, dict | list | tuple):
+            inner = value.values() if isinstance(value, dict) else value
+            yield from _estimators_in(inner, depth + 1)

@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
-from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -59,8 +58,9 @@ def describe_winner(
     )
 
 
-def _plain(response: Any, method: str) -> np.ndarray | list[np.ndarray]:
-    if isinstance(response, list) and method == "predict_proba":  # one per output
+def _plain(response: MatrixLike, method: str) -> np.ndarray | list[np.ndarray]:
+    """Return a response as a dense array, or as one table for each output."""
+    if isinstance(response, list) and method == "predict_proba":
         return response
     # A copy, since a view could keep the rows of X alive.
     return np.array(response.toarray() if hasattr(response, "toarray") else response)

@@ -39,11 +39,7 @@ def test_report_fits_nothing_and_keeps_no_rows_or_models():
         report = search.report()
         text = str(report)
     stored = pickle.dumps(report)
-    assert (
-        not counts
-        and X[0].tobytes() not in stored
-        and b"LogisticRegression" not in stored
-    )
+    assert not counts and X[0].tobytes() not in stored and b"coef_" not in stored
     assert str(pickle.loads(stored)) == text
     assert (
         report.optimism

@@ -1,12 +1,15 @@
 """The Displays and the HTML page."""
 
 import sys
+from html import escape
 
 import numpy as np
 import pytest
 from helpers import classification
 from numpy.testing import assert_array_equal
 from sklearn.feature_selection import SelectKBest
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import LeaveOneGroupOut
 from sklearn.pipeline import Pipeline
 from sklearn.svm import SVC
 
@@ -77,6 +80,40 @@ def test_selection(search):
         sknested.SelectionDisplay.from_report(search.report(), parameters=["k"])
 
 
+@pytest.mark.parametrize(
+    "values, scale",
+    [
+        ([1, 2, 4], "log"),
+        ([1, 3, 10, 30], "log"),
+        ([0, 0.01, 0.1, 1], "symlog"),
+        ([1, 2, 3, 4, 5], "linear"),
+        ([1, 50, 100], "linear"),
+    ],
+)
+def test_a_grid_spaced_by_factors_gets_a_log_axis(values, scale):
+    profiles = {"C": [[(value, 0.5) for value in values]]}
+    display = sknested.SelectionDisplay(profiles=profiles, winners=[{"C": 1}]).plot()
+    assert display.ax_.get_xscale() == scale
+
+
+def test_pooled_score_of_a_family_with_named_folds():
+    sites = np.array([HOSTILE, "b", "c"])[np.arange(60) % 3]
+    search = NestedSearchCV(
+        SVC(),
+        {"kernel": ["rbf", "linear"], "C": [0.1, 1]},
+        cv=LeaveOneGroupOut(),
+        scoring="roc_auc",
+        pool=True,
+        families="kernel",
+    )
+    report = search.fit(X, y, groups=sites).family_reports()["linear"]
+    ax = drawn(sknested.NestedScoreDisplay.from_report(report)).ax_
+    assert ax.lines[-1].get_ydata()[0] == report.pooled_score("roc_auc")
+    assert ax.lines[-1].get_label() == "nested score, pooled"
+    assert [text.get_text() for text in ax.get_xticklabels()] == [HOSTILE, "b", "c"]
+    assert list(sknested.SelectionDisplay.from_report(report).profiles) == ["C"]
+
+
 def test_feature_stability(search):
     display = drawn(
         sknested.FeatureStabilityDisplay.from_report(search.report(), top=2)
@@ -119,14 +156,21 @@ def test_page_is_escaped_and_self_contained(search, tmp_path):
     page = (tmp_path / "page.html").read_text()
     for html in (page, search.report()._repr_html_()):
         assert "<script" not in html and "&lt;script&gt;" in html
-    assert page.count("src=") == page.count('src="data:image/png') == 3
+    assert page.count("src=") == page.count('src="data:image/png') == 5
+    assert "<h2>Methods" in page and "Calibration" not in page
+    found = search.report().feature_stability()
+    name, count = escape(found.feature[found.frequency.argmax()]), found.frequency.max()
+    assert f"{name}</td><td>{3 * count:.0f} of 3" in page
     assert not pyplot.get_fignums()
 
 
 def test_page_leaves_out_figures_without_content(tmp_path):
-    NestedSearchCV(SVC(), cv=15).fit(X, y).report().to_html(tmp_path / "page.html")
+    NestedSearchCV(Ridge(), cv=15).fit(X, X[:, 0]).report().to_html(
+        tmp_path / "page.html"
+    )
     page = (tmp_path / "page.html").read_text()
-    assert page.count("<img") == 1 and "Show all 15 folds" in page
+    assert page.count("<img") == 2 and "stable features" not in page
+    assert "Show all 15 folds" in page
 
 
 def test_without_matplotlib(search, tmp_path, monkeypatch):

@@ -1,0 +1,104 @@
+"""Calibration and net benefit of probabilities, as functions of arrays.
+
+`is_positive` marks the rows of the positive class, and `probability` is its predicted
+probability. All functions take a weight for each row.
+"""
+
+import numpy as np
+from scipy.optimize import brentq, minimize
+from scipy.special import expit, log_expit, logit
+
+from .intervals import UndefinedError
+
+# Keeps the logit of a probability of 0 or 1 finite.
+_EPSILON = 1e-12
+
+
+def _log_odds(
+    is_positive: np.ndarray, probability: np.ndarray, weight: np.ndarray
+) -> np.ndarray:
+    if not (weight[is_positive].sum() > 0 and weight[~is_positive].sum() > 0):
+        raise UndefinedError("the held-out rows have only one class")
+    return logit(np.clip(probability, _EPSILON, 1 - _EPSILON))
+
+
+def calibration_intercept(
+    is_positive: np.ndarray, probability: np.ndarray, weight: np.ndarray
+) -> float:
+    """Return the intercept of a logistic regression with the logits as an offset."""
+    log_odds = _log_odds(is_positive, probability, weight)
+    # The likelihood is highest where as many positives are expected as were seen.
+    return brentq(lambda a: weight @ (expit(log_odds + a) - is_positive), -100, 100)
+
+
+def calibration_slope(
+    is_positive: np.ndarray, probability: np.ndarray, weight: np.ndarray
+) -> float:
+    """Return the coefficient of the logits in an unpenalised logistic regression."""
+    log_odds = _log_odds(is_positive, probability, weight)
+    positives, negatives = (
+        log_odds[(weight > 0) & r] for r in (is_positive, ~is_positive)
+    )
+    if np.ptp(log_odds[weight > 0]) < 1e-9:
+        raise UndefinedError("all probabilities are equal")
+    if positives.min() >= negatives.max() or positives.max() <= negatives.min():
+        raise UndefinedError("the probabilities separate the classes completely")
+    spread, weight = log_odds.std(), weight / weight.sum()
+    design = np.column_stack(
+        [np.ones(len(weight)), (log_odds - log_odds.mean()) / spread]
+    )
+    sign = np.where(is_positive, 1.0, -1.0)
+
+    def loss_and_gradient(coef: np.ndarray) -> tuple[float, np.ndarray]:
+        margin = sign * (design @ coef)
+        return -weight @ log_expit(margin), -(weight * sign * expit(-margin)) @ design
+
+    def hessian(coef: np.ndarray) -> np.ndarray:
+        fitted = expit(design @ coef)
+        return (design.T * (weight * fitted * (1 - fitted))) @ design
+
+    found = minimize(
+        loss_and_gradient,
+        np.zeros(2),
+        method="trust-exact",
+        jac=True,
+        hess=hessian,
+        tol=1e-11,
+    )
+    return float(found.x[1] / spread)
+
+
+def quantile_bins(
+    is_positive: np.ndarray, probability: np.ndarray, weight: np.ndarray, n_bins: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return each bin's mean probability, fraction of positives and number of rows.
+
+    Equal probabilities share a bin. Bins without weight are left out.
+    """
+    edges = np.percentile(probability, 100 * np.linspace(0, 1, n_bins + 1)[1:-1])
+    bins = np.searchsorted(edges, probability)
+    total, predicted, observed, count = (
+        np.bincount(bins, values)
+        for values in (weight, weight * probability, weight * is_positive, None)
+    )
+    kept = total > 0
+    return predicted[kept] / total[kept], observed[kept] / total[kept], count[kept]
+
+
+def net_benefit(
+    is_positive: np.ndarray,
+    probability: np.ndarray,
+    weight: np.ndarray,
+    thresholds: np.ndarray,
+) -> np.ndarray:
+    """Return the net benefit of treating the rows at or above each threshold.
+
+    It is TP/n - FP/n * t / (1 - t) (Vickers and Elkin, 2006).
+    """
+    order = np.argsort(probability)
+    first_treated = np.searchsorted(probability[order], thresholds)
+    true, false = (
+        np.append(np.cumsum((weight * rows)[order][::-1])[::-1], 0)[first_treated]
+        for rows in (is_positive, ~is_positive)
+    )
+    return (true - false * thresholds / (1 - thresholds)) / weight.sum()

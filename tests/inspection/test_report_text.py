@@ -1,0 +1,269 @@
+"""The printed report and the methods paragraph."""
+
+import gzip
+import pickle
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+import sklearn
+from helpers import classification, quiet, regression, shuffled
+from scipy.stats import loguniform
+from sklearn import model_selection as ms
+from sklearn.compose import make_column_transformer
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.feature_selection import SelectKBest
+from sklearn.linear_model import Ridge, RidgeClassifier
+from sklearn.metrics import make_scorer, mean_pinball_loss, roc_auc_score
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from sknested import (
+    NestedReport,
+    NestedSearchCV,
+    make_fold_safe_pipeline,
+    one_standard_error,
+)
+from sknested._diagnostics.tuned_in_fit import early_stopping_rounds
+from sknested._utils.formatting import format_code
+
+X, y = classification()
+XR, YR = regression()
+
+
+def column(report, heading):
+    header, *rows = (line.split() for line in str(report).split("\n\n")[1].splitlines())
+    return [row[header.index(heading)] for row in rows]
+
+
+def test_folds_are_named_by_the_group_they_leave_out():
+    sites = np.array(["Oslo", "Lima", "Pune"])[np.arange(60) % 3]
+    search = NestedSearchCV(GaussianNB(), cv=ms.LeaveOneGroupOut())
+    assert column(search.fit(X, y, groups=sites).report(), "group") == sorted(
+        set(sites)
+    )
+    report = search.set_params(cv=2).fit(X, y, groups=np.arange(60) // 5).report()
+    assert "group" not in str(report).split("\n\n")[1]
+    assert re.search("Interval method: +Wilson", str(report))
+
+
+def test_pooled_score_is_the_one_shown():
+    search = NestedSearchCV(GaussianNB(), cv=ms.LeaveOneOut(), scoring="roc_auc")
+    with quiet():
+        report = search.fit(X[:20], y[:20]).report()
+    found = ms.cross_val_predict(
+        GaussianNB(), X[:20], y[:20], cv=search.cv, method="predict_proba"
+    )
+    score = f"{roc_auc_score(y[:20], found[:, 1]):.3f}"
+    assert str(report).startswith(f"Nested roc_auc (pooled): {score}")
+    assert f"on the pooled held-out predictions, was {score}" in report.methods()
+
+
+def test_tuned_threshold_and_rounds_are_shown():
+    tuned = ms.TunedThresholdClassifierCV(GaussianNB(), cv=2, thresholds=9)
+    search = NestedSearchCV(make_fold_safe_pipeline(StandardScaler(), tuned), cv=2)
+    folds = ms.cross_validate(search.estimator, X, y, cv=2, return_estimator=True)
+    expected = [f"{model[-1].best_threshold_:.3f}" for model in folds["estimator"]]
+    assert column(search.fit(X, y).report(), "threshold") == expected
+    model = HistGradientBoostingRegressor(
+        early_stopping=True, n_iter_no_change=1, min_samples_leaf=5, random_state=0
+    )
+    folds = ms.cross_validate(model, XR, YR, cv=2, return_estimator=True)
+    report = NestedSearchCV(model, cv=2).fit(XR, YR).report()
+    assert column(report, "rounds") == [str(m.n_iter_) for m in folds["estimator"]]
+    model.set_params(early_stopping=False, max_iter=2)
+    assert "rounds" not in str(NestedSearchCV(model, cv=2).fit(XR, YR).report())
+
+
+@pytest.mark.parametrize(
+    "library, name, settings, limit",
+    [
+        ("xgboost", "XGBRegressor", {}, lambda n: {"iteration_range": (0, n)}),
+        (
+            "lightgbm",
+            "LGBMRegressor",
+            {"verbose": -1, "min_child_samples": 3},
+            lambda n: {"num_iteration": n},
+        ),
+        (
+            "catboost",
+            "CatBoostRegressor",
+            {"verbose": 0, "allow_writing_files": False, "depth": 2},
+            lambda n: {"ntree_end": n},
+        ),
+    ],
+)
+def test_rounds_are_those_that_predict(library, name, settings, limit):
+    kind = getattr(pytest.importorskip(library), name)
+    model = kind(
+        n_estimators=50, learning_rate=0.7, early_stopping_rounds=2, **settings
+    )
+    with quiet():
+        rounds = early_stopping_rounds(
+            model.fit(XR[:40], YR[:40], eval_set=[(XR[40:], YR[40:])])
+        )
+        assert 1 < rounds < 50
+        assert (model.predict(XR) == model.predict(XR, **limit(rounds))).all()
+        assert (model.predict(XR) != model.predict(XR, **limit(rounds - 1))).any()
+    assert early_stopping_rounds(kind(n_estimators=2, **settings).fit(XR, YR)) is None
+
+
+def test_families_are_listed_and_named_in_full():
+    name = "the_model_at_the_end_of_the_pipeline"
+    grid = [
+        {
+            name: [LinearDiscriminantAnalysis(solver="lsqr")],
+            f"{name}__shrinkage": [0.1, 0.9],
+        },
+        {name: [RidgeClassifier(alpha=1e9)]},
+    ]
+    search = NestedSearchCV(Pipeline([(name, GaussianNB())]), grid, cv=2, families=name)
+    text = str(search.fit(X, y).report())
+    for winner in search.best_params_per_fold_:
+        assert re.search(rf"{name}={type(winner[name]).__name__}\b", text)
+    assert "where a=" not in text and max(map(len, text.splitlines())) <= 88
+    for line, (label, report) in zip(
+        text.splitlines()[1:], search.family_reports().items()
+    ):
+        assert line.split()[:2] == [f"{label}:", f"{report.interval().estimate:.3f}"]
+        assert f"candidates of the family {label}" in report.methods()
+
+
+def test_doubts_are_among_the_notes():
+    outlier = np.r_[1e4, YR[1:]]
+    search = NestedSearchCV(Ridge(), cv=3, scoring="neg_mean_squared_error")
+    assert (
+        "squared error" in str(search.fit(XR, outlier).report()).partition("Notes")[2]
+    )
+
+
+def test_errors_give_the_reason_that_fit_met():
+    class Brittle(GaussianNB):
+        def predict_proba(self, X):
+            raise RuntimeError("out of ink")
+
+    report = NestedSearchCV(Brittle(), cv=2).fit(X, y).report()
+    with pytest.raises(
+        ValueError, match="fold 0, predict_proba raised RuntimeError: out of ink"
+    ):
+        report.calibration()
+
+
+# The methods paragraph
+
+
+def test_methods_states_the_run():
+    model = make_fold_safe_pipeline(
+        StandardScaler(), SelectKBest(k=4), RidgeClassifier(tol=0.01)
+    )
+    search = NestedSearchCV(
+        model,
+        {"selectkbest__k": [2, 3], "ridgeclassifier__alpha": np.array([0.1, 10])},
+        scoring="roc_auc",
+        cv=2,
+        outer_cv=ms.GroupShuffleSplit(2, test_size=0.4, random_state=17),
+        refit=one_standard_error({"selectkbest__k": "low"}),
+    )
+    labels = np.array(["no", "yes"])[y]
+    report = search.fit(X, labels, groups=np.arange(60) // 3).report()
+    for fact in [
+        f"60 rows in 20 groups and 6 features, with {y.sum()} events",
+        "class 'yes'",
+        "StandardScaler(), SelectKBest() and RidgeClassifier(tol=0.01)",
+        "selectkbest__k in [2, 3] and ridgeclassifier__alpha in [0.1, 10.0]",
+        "(4 candidates)",
+        "2 outer splits by GroupShuffleSplit(n_splits=2, random_state=17,",
+        f"covered {len(set(report.predictions().row))} of the rows",
+        "inner splits by StratifiedGroupKFold(n_splits=2,",
+        "inner roc_auc by the rule one_standard_error({'selectkbest__k': 'low'})",
+        "was {:.3f} (95% interval {:.3f} to {:.3f})".format(*report.interval()),
+        "Nadeau",
+        f"scikit-learn {sklearn.__version__}",
+    ]:
+        assert fact in report.methods()
+
+
+def test_methods_of_a_randomized_search_and_of_none():
+    space = {"alpha": loguniform(0.01, 10), "max_iter": range(1, 10**9)}
+    inner = ms.RandomizedSearchCV(
+        Ridge(), space, n_iter=2, cv=shuffled(2, 5), random_state=3, scoring="r2"
+    )
+    pairs = list(ms.KFold(2).split(XR))
+    search = NestedSearchCV(inner, scoring="neg_max_error", outer_cv=pairs)
+    text = search.fit(XR, YR).report().methods()
+    assert "RandomizedSearchCV(n_iter=2, random_state=3)" in text
+    assert "loguniform(0.01, 10) and max_iter in range(1, 1000000000)" in text
+    assert "2 outer splits, given as row indices" in text and "best inner r2" in text
+    assert "weighted" not in text
+    text = (
+        NestedSearchCV(Ridge(), cv=2)
+        .fit(XR, YR, sample_weight=1.0 + y)
+        .report()
+        .methods()
+    )
+    assert "were weighted" in text and not re.search("nested cross|tuned|inner", text)
+
+
+def test_methods_invents_nothing_for_old_pickles():
+    path = Path(__file__).parents[1] / "data" / "reports_0.1.0.pickle.gz"
+    reports = pickle.loads(gzip.decompress(path.read_bytes()))["reports"]
+    for report in reports:
+        assert not re.search("KFold|scikit-learn|None|indices|best", report.methods())
+        assert f"{report.interval().low:.3f}" in report.methods()
+    assert "60 rows in groups" in reports[2].methods()
+    assert "tuned over alpha (2 candidates)" in reports[1].methods()
+    assert reports[2].calibration().count.sum() == pytest.approx(60)
+
+
+def test_from_cv_results_takes_scoring_and_describes_the_search():
+    scoring = make_scorer(mean_pinball_loss, alpha=0.9, greater_is_better=False)
+    search = ms.GridSearchCV(Ridge(), {"alpha": [1, 9]}, cv=shuffled(2, 7))
+    results = ms.cross_validate(
+        search,
+        XR,
+        YR,
+        cv=2,
+        scoring=scoring,
+        return_estimator=True,
+        return_indices=True,
+    )
+    report = NestedReport.from_cv_results(results, XR, YR, scoring=scoring)
+    predicted = ms.cross_val_predict(search, XR, YR, cv=2)
+    assert report.evaluate()["estimate"] == pytest.approx(
+        -mean_pinball_loss(YR, predicted, alpha=0.9)
+    )
+    assert (
+        "alpha in [1, 9]" in report.methods() and "random_state=7" in report.methods()
+    )
+    assert "2 outer splits. " in report.methods()
+    with pytest.raises(ValueError, match="same scoring"):
+        NestedReport.from_cv_results(results, XR, YR, scoring=["r2"])
+
+
+@pytest.mark.parametrize(
+    "value, tuned, text",
+    [
+        (list(range(1000)), (), "[0, 1, ..., 999] (1000 values)"),
+        (X, (), "<ndarray of shape (60, 6)>"),
+        (
+            Ridge(random_state=np.random.RandomState(0)),
+            (),
+            "Ridge(random_state=<RandomState>)",
+        ),
+        (
+            make_pipeline(SelectKBest(k=1), Ridge(2)),
+            {"selectkbest", "ridge__alpha"},
+            "Pipeline([<selectkbest>, Ridge()])",
+        ),
+        (
+            make_column_transformer((StandardScaler(), ["a"])),
+            (),
+            "ColumnTransformer([StandardScaler() on ['a']])",
+        ),
+    ],
+)
+def test_format_code(value, tuned, text):
+    assert format_code(value, tuned) == text
