@@ -26,11 +26,11 @@ class GradientBoostingStages(SharedRounds):
     parameters: tuple[str, ...] = ("n_estimators", "max_depth")
     needs_seed = True
 
-    def tree_sizes(self, model: BaseEstimator) -> tuple[float, ...]:
-        """Return the most that a fitted model's trees reached of each limit."""
+    def tree_sizes(self, model: BaseEstimator, length: int) -> tuple[float, ...]:
+        """Return the most that the trees of the first stages reached of each limit."""
         if model.ccp_alpha > 0:
             return (inf,)  # Pruning hides the depth that was grown.
-        return (max(tree.tree_.max_depth for tree in model.estimators_.flat),)
+        return (max(tree.tree_.max_depth for tree in model.estimators_[:length].flat),)
 
     def trainer(self, group: CandidateGroup) -> Callable[[int, Params], BoostingRun]:
         methods = group.response_methods(
@@ -60,8 +60,8 @@ class HistGradientBoostingStages(GradientBoostingStages):
     length = "max_iter"
     limits = ("max_depth", "max_leaf_nodes")
 
-    def tree_sizes(self, model: BaseEstimator) -> tuple[float, ...]:
-        return histogram_tree_sizes(model) if IS_TESTED_RELEASE else (inf, inf)
+    def tree_sizes(self, model: BaseEstimator, length: int) -> tuple[float, ...]:
+        return histogram_tree_sizes(model, length) if IS_TESTED_RELEASE else (inf, inf)
 
 
 class TruncatedGradientBoosting(TruncatedModels):

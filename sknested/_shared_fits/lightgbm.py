@@ -99,7 +99,7 @@ class _Trainer:
         return BoostingRun(
             self.classes,
             partial(self._responses, booster, n_kept),
-            partial(_tree_sizes, booster),
+            partial(_tree_sizes, booster, n_kept),
         )
 
     def _fit_first(self, idx: int) -> tuple["Booster", list[int]]:
@@ -189,11 +189,12 @@ def _has_independent_rounds(estimator: BaseEstimator) -> bool:
     )
 
 
-def _tree_sizes(booster: "Booster") -> tuple[int, int]:
-    """Return the greatest depth and number of leaves of a booster's trees."""
-    pattern = r"^left_child=(.*)\nright_child=(.*)$"
-    trees = re.findall(pattern, booster.model_to_string(), flags=re.MULTILINE)
-    if len(trees) != booster.num_trees():
+def _tree_sizes(booster: "Booster", n_kept: list[int], length: int) -> tuple[int, int]:
+    """Return the greatest depth and number of leaves of the first rounds' trees."""
+    n_iterations = n_kept[length - 1]
+    text = booster.model_to_string(num_iteration=n_iterations)
+    trees = re.findall(r"\nleft_child=(.*)\nright_child=(.*)\n", text)
+    if len(trees) != n_iterations * booster.num_model_per_iteration():
         raise CannotShare("this release of LightGBM is not tested")
     depth, n_leaves = 0, 1
     for left, right in trees:

@@ -30,13 +30,13 @@ class BoostingRun:
         Takes increasing numbers of rounds, and yields the responses after each.
 
     tree_sizes : callable
-        Returns, for each of the shared fit's `limits`, the most that a tree reached,
-        or infinity if that is unknown.
+        Takes a number of rounds. Returns, for each of the shared fit's `limits`, the
+        most that a tree of these rounds reached, or infinity if that is unknown.
     """
 
     classes: np.ndarray | None
     responses: Callable[[Sequence[int]], Iterator[ResponsesBySet]]
-    tree_sizes: Callable[[], tuple[float, ...]]
+    tree_sizes: Callable[[int], tuple[float, ...]]
 
 
 class SharedRounds(SharedFit):
@@ -113,16 +113,12 @@ class SharedRounds(SharedFit):
         pending = sorted(indices, key=lambda idx: (lengths[idx], limits[idx]))
         while pending:
             run, used = train(pending[-1], settings[pending[-1]]), limits[pending[-1]]
-            is_mixed = any(limits[idx] != used for idx in pending)
-            sizes = run.tree_sizes() if is_mixed else used
-            served = [
-                idx
-                for idx in pending
-                if all(
-                    own == other or size < min(own, other)
-                    for own, other, size in zip(used, limits[idx], sizes, strict=True)
-                )
-            ]
+            served = pending
+            # The first round is quick to measure, and usually reaches the limits.
+            for n_rounds in (1, lengths[pending[-1]]):
+                if any(limits[idx] != used for idx in served):
+                    sizes = run.tree_sizes(n_rounds)
+                    served = [i for i in served if _grow_alike(used, limits[i], sizes)]
             by_length = group_by(served, lengths.__getitem__)
             all_responses = run.responses([lengths[same[0]] for same in by_length])
             for same, responses in zip(by_length, all_responses):
@@ -139,6 +135,13 @@ def is_integer(value: object, low: int, high: int = 2**31 - 1) -> bool:
 
 def _limit(value: int | None) -> float:
     return inf if value is None or value < 1 else value
+
+
+def _grow_alike(
+    first: Sequence[float], second: Sequence[float], sizes: Sequence[float]
+) -> bool:
+    """Tell whether two sets of limits differ only where trees of `sizes` stay below."""
+    return all(a == b or size < min(a, b) for a, b, size in zip(first, second, sizes))
 
 
 def _stacked(

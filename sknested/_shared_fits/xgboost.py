@@ -98,7 +98,7 @@ class _Trainer:
         self.params = {
             name: value
             for name, value in first.get_xgb_params().items()
-            if name not in _TREE_PARAMETERS
+            if name not in _TREE_PARAMETERS and value is not None
         }
         self.classes = _classes(self.data.y) if is_classifier(first) else None
         if self.classes is not None and len(self.classes) > 2:
@@ -171,6 +171,9 @@ class _Trainer:
             is_reusable = self.first.tree_method != "approx"
             matrix = self.matrix if is_reusable else self._training_matrix()
             booster = self.library.Booster(params, [matrix])
+            # Comparing the column names again in every round takes longer than the
+            # round itself on small data.
+            booster._assign_dmatrix_features = lambda data: None  # type: ignore[method-assign]
             # XGBoost has one random generator per thread, which a booster seeds at
             # its first round. No other booster may be made before the last round.
             for round_idx in range(n_rounds):
@@ -196,7 +199,7 @@ class _Trainer:
             output = np.array(predict())
         if self.classes is None:
             return {"predict": output}
-        if self.params["objective"] == "multi:softmax":
+        if self.first.objective == "multi:softmax":
             labels = output.astype(np.int32)
             probabilities = softmax(predict(output_margin=True), axis=1)
         elif len(self.classes) > 2:
@@ -207,13 +210,15 @@ class _Trainer:
         responses = {"predict": labels, "predict_proba": probabilities}
         return {method: responses[method] for method in self.methods}
 
-    def _depth(self, booster: "Booster") -> tuple[float]:
+    def _depth(self, booster: "Booster", length: int) -> tuple[float]:
         # "exact" prunes its trees, which hides the depth that they were grown to.
         if self.first.tree_method == "exact":
             return (inf,)
+        if length < booster.num_boosted_rounds():
+            booster = booster[:length]
         # A node is indented by one tab for each level.
         indents = re.findall("\t+", "".join(booster.get_dump()))
-        return (max(map(len, indents), default=inf),)
+        return (max(map(len, indents), default=0),)
 
 
 def _has_independent_rounds(estimator: BaseEstimator) -> bool:

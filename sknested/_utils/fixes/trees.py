@@ -168,9 +168,9 @@ class TreeGrower:
         return self._library.Tree(*shape)
 
 
-def histogram_tree_sizes(model: BaseEstimator) -> tuple[int, int]:
+def histogram_tree_sizes(model: BaseEstimator, n_stages: int) -> tuple[int, int]:
     """Return the greatest depth and number of leaves in ``HistGradientBoosting*``."""
-    trees = [tree for stage in model._predictors for tree in stage]
+    trees = [tree for stage in model._predictors[:n_stages] for tree in stage]
     return (
         max(tree.get_max_depth() for tree in trees),
         max(tree.get_n_leaf_nodes() for tree in trees),
