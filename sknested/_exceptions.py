@@ -1,4 +1,4 @@
-"""The leak error and warning, and the channel through which leaks are reported."""
+"""The error and the warning for leaks, and the functions that issue warnings."""
 
 import contextlib
 import os
@@ -74,7 +74,7 @@ def warn_of_leak(message: str) -> None:
 
 @contextlib.contextmanager
 def collect_leaks() -> Iterator[list[str]]:
-    """Hold leak warnings back, so that a leak met in every fold is told once."""
+    """Collect a block's distinct leak warnings in a list, in place of issuing them."""
     collected: list[str] = []
     token = _collector.set(collected)
     try:

@@ -124,7 +124,7 @@ class Checkpoint:
         np.random.set_state(state)
         if is_repeatable:
             return splits
-        plain = [[tuple(rows) for rows in split] for split in splits]
+        plain: list[list[tuple]] = [[tuple(rows) for rows in split] for split in splits]
         stored = self._first_draw(plain, ("splits", subject), within)
         return [
             Split(PackedIndices(*train), PackedIndices(*test)) for train, test in stored

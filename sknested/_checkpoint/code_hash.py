@@ -15,7 +15,7 @@ from contextlib import suppress
 from functools import partial, partialmethod
 from itertools import pairwise
 from types import CodeType, FunctionType, ModuleType
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 from .._utils.introspection import (
     captured_by,
@@ -156,7 +156,7 @@ def module_parts(module: ModuleType) -> Iterator[object]:
             yield name, value
 
 
-def _is_users_module(value: object) -> bool:
+def _is_users_module(value: object) -> TypeGuard[ModuleType]:
     return isinstance(value, ModuleType) and not is_library_module(value.__name__)
 
 

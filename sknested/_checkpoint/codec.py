@@ -3,13 +3,16 @@
 import base64
 import json
 import zlib
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
+_Json: TypeAlias = bool | float | str | list | dict | None
 
-def _to_json(value: Any) -> Any:
-    """Anything that JSON lacks becomes an object with one key, its type."""
+
+def _to_json(value: object) -> _Json:
+    """Return a value as JSON's types. Any other is a dict whose one key names it."""
     if isinstance(value, np.ma.MaskedArray):
         mask = np.ma.getmaskarray(value)
         # What lies under the mask is uninitialised memory.
@@ -31,11 +34,12 @@ def _to_json(value: Any) -> Any:
     if type(value) is list:
         return [_to_json(item) for item in value]
     if value is None or type(value) in (bool, int, float, str):
-        return value
+        return cast(_Json, value)
     raise TypeError(f"a {type(value).__name__} is not plain data")
 
 
-def _from_json(tagged: dict[str, Any]) -> Any:
+def _from_json(tagged: dict[str, Any]) -> object:
+    """Undo `_to_json` for one dict, whose content has been converted already."""
     ((tag, content),) = tagged.items()
     if tag == "objects":
         return np.fromiter(content[1], object, len(content[1])).reshape(content[0])
@@ -45,11 +49,15 @@ def _from_json(tagged: dict[str, Any]) -> Any:
         return np.ma.MaskedArray(*content)
     if tag == "scalar":
         return content[()]
-    readers: dict[str, Any] = {"bytes": base64.b64decode, "dict": dict, "tuple": tuple}
+    readers: dict[str, Callable] = {
+        "bytes": base64.b64decode,
+        "dict": dict,
+        "tuple": tuple,
+    }
     return readers[tag](content)
 
 
-def encode(value: Any) -> bytes:
+def encode(value: object) -> bytes:
     """Serialise plain data; raise ``TypeError`` for anything else."""
     return zlib.compress(json.dumps(_to_json(value), separators=(",", ":")).encode(), 1)
 
@@ -59,7 +67,7 @@ def decode(stored: bytes) -> Any:
     return json.loads(zlib.decompress(stored), object_hook=_from_json)
 
 
-def is_plain(value: Any) -> bool:
+def is_plain(value: object) -> bool:
     """Tell whether a value can be stored."""
     try:
         _to_json(value)

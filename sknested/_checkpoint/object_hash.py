@@ -144,8 +144,8 @@ def _pickled_parts(value: object) -> Iterator[object]:
             yield reduced, None
         return
     parts = [list(part) if isinstance(part, Iterator) else part for part in reduced]
-    state = {}
-    if len(parts) > 2 and type(state := parts[2]) is dict:
+    state = parts[2] if len(parts) > 2 else None
+    if type(state) is dict:
         parts[2] = without_added_defaults(type(value), state)
     yield from parts
     if any(_PICKLING_METHODS & vars(c).keys() for c in users_classes(type(value))):

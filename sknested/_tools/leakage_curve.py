@@ -1,10 +1,10 @@
 """Measuring what it costs to fit preprocessing on training and test rows."""
 
+from collections.abc import Sequence, Sized
 from numbers import Integral, Real
-from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.metrics import check_scoring
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Bunch, check_random_state
@@ -17,24 +17,28 @@ from .._utils.estimators import is_passthrough, is_sampler, is_search
 from .._utils.metadata_routing import requested_by
 from .._utils.parallel import Workers
 from .._utils.progress import Progress
+from .._utils.typing import MatrixLike, RandomStateLike, Scorer, VectorLike
 from .._utils.warning_log import WarningLog
-from .leakage_repeat import MODES, Parts, Repeat
+from .leakage_repeat import MODES, CurveSetup, PartSizes, Repeat
 
+_MAX_REPEATS = 10**6
 _N_BOOTSTRAPS = 2000
+# A size is given up on if this many of its repeats fail before one succeeds.
+_MAX_FIRST_FAILURES = 10
 
 
 def leakage_curve(
     pipeline: Pipeline,
-    X: Any,
-    y: Any,
+    X: MatrixLike,
+    y: VectorLike,
     *,
-    sizes: Any,
+    sizes: Sequence[float] | np.ndarray,
     n_repeats: int = 200,
     test_size: float = 0.25,
     new_size: float = 0.5,
-    groups: Any = None,
-    scoring: Any = None,
-    random_state: Any = None,
+    groups: VectorLike | None = None,
+    scoring: str | Scorer | None = None,
+    random_state: RandomStateLike = None,
     n_jobs: int | None = None,
     verbose: int = 0,
 ) -> Bunch:
@@ -58,16 +62,16 @@ def leakage_curve(
         The targets.
 
     sizes : sequence of int or float
-        How many rows to draw: numbers of rows, or shares of `X` up to 1.0.
+        How many rows to draw: numbers of rows, or fractions of `X` up to 1.0.
 
     n_repeats : int, default=200
-        Number of draws per size.
+        Number of draws per size. All sizes together may have at most 1,000,000.
 
     test_size : float, default=0.25
-        The test rows' share of the rows that are not new data.
+        The fraction of test rows among the drawn rows that are not new data.
 
     new_size : float, default=0.5
-        The new data's share of the drawn rows.
+        The fraction of new data among the drawn rows.
 
     groups : array-like of shape (n_samples,), default=None
         If given, each group goes whole to one of the three parts, whose sizes are
@@ -110,48 +114,64 @@ def leakage_curve(
     >>> bool(curve.fit_on_all.bias[0] > 0.2 > abs(curve.train_only.bias[0]))
     True
     """
+    _check_repeats(n_repeats, len(sizes) if isinstance(sizes, Sized) else 1)
+    for name, fraction in (("test_size", test_size), ("new_size", new_size)):
+        check_scalar(
+            fraction, name, Real, min_val=0, max_val=1, include_boundaries="neither"
+        )
+    if isinstance(scoring, list | tuple | set | dict):
+        raise ValueError("leakage_curve takes one metric as scoring, not several.")
+    data = Dataset.checked(X, y, {} if groups is None else {"groups": groups})
+    steps = _checked_steps(pipeline, data)
+    part_sizes = [
+        PartSizes.of(size, data.n_rows, test_size, new_size)
+        for size in np.ravel(np.array(sizes, dtype=object))
+    ]
+    if not part_sizes:
+        raise ValueError("sizes is empty. Give at least one number of rows.")
+    setup = CurveSetup(steps, check_scoring(steps[-1], scoring), data)
+    rng = check_random_state(random_state)
+    # The sizes alternate, so that one that cannot work fails early.
+    tasks = [
+        Repeat(parts, seed)
+        for seed in rng.randint(2**31 - 1, size=n_repeats)
+        for parts in part_sizes
+    ]
+    scores = _run(tasks, setup, len(part_sizes), n_jobs, verbose)
+    curve = Bunch(sizes=np.array([sum(parts) for parts in part_sizes]))
+    resampler = np.random.default_rng(rng.randint(2**31 - 1))
+    for mode_idx, mode in enumerate(MODES):
+        curve[mode] = _summarise(
+            scores[:, :, mode_idx, 0], scores[:, :, mode_idx, 1], resampler
+        )
+    return curve
+
+
+def _check_repeats(n_repeats: int, n_sizes: int) -> None:
+    check_scalar(n_repeats, "n_repeats", Integral, min_val=2)
+    if (total := int(n_repeats) * n_sizes) > _MAX_REPEATS:
+        raise ValueError(
+            f"This needs {total:,} repeats ({n_repeats:,} for each of {n_sizes:,} "
+            f"sizes), and the limit is {_MAX_REPEATS:,}. Use fewer repeats or sizes."
+        )
+
+
+def _checked_steps(pipeline: Pipeline, data: Dataset) -> list[BaseEstimator]:
+    """Return clones of a pipeline's steps, or raise if the curve cannot fit them."""
     if not isinstance(pipeline, Pipeline) or len(pipeline.steps) < 2:
         raise ValueError(
             "leakage_curve needs a Pipeline with at least one preprocessing step "
             "before its last."
         )
-    check_scalar(n_repeats, "n_repeats", Integral, min_val=2)
-    for name, share in (("test_size", test_size), ("new_size", new_size)):
-        check_scalar(
-            share, name, Real, min_val=0, max_val=1, include_boundaries="neither"
+    if getattr(pipeline, "validation", None) is not None:
+        raise ValueError(
+            "leakage_curve fits the steps one by one, so it cannot split off the "
+            "pipeline's validation rows. Pass a pipeline with validation=None, whose "
+            "last step needs no validation set."
         )
-    if isinstance(scoring, list | tuple | set | dict):
-        raise ValueError("leakage_curve takes one metric as scoring, not several.")
-    data = Dataset.checked(X, y, {} if groups is None else {"groups": groups})
-    parts = [
-        Parts.of(size, data.n_rows, test_size, new_size)
-        for size in np.ravel(np.array(sizes, dtype=object))
-    ]
-    if not parts:
-        raise ValueError("sizes is empty. Give at least one number of rows.")
     steps = clone(
         [step for _, step in pipeline.steps if not is_passthrough(step)], safe=False
     )
-    _refuse_unsupported(steps, data)
-    shared = steps, check_scoring(steps[-1], scoring), data
-    rng = check_random_state(random_state)
-    # Sizes take turns, so that one that cannot work shows early.
-    tasks = [
-        Repeat(p, seed)
-        for seed in rng.randint(2**31 - 1, size=n_repeats)
-        for p in parts
-    ]
-    scores = _run(tasks, shared, len(parts), n_jobs, verbose)
-    curve = Bunch(sizes=np.array([sum(p) for p in parts]))
-    resampler = np.random.default_rng(rng.randint(2**31 - 1))
-    for place, mode in enumerate(MODES):
-        curve[mode] = _summarise(
-            scores[:, :, place, 0], scores[:, :, place, 1], resampler
-        )
-    return curve
-
-
-def _refuse_unsupported(steps: list[Any], data: Dataset) -> None:
     if is_pairwise(steps[0]):
         raise ValueError(
             "leakage_curve cannot draw rows from a precomputed kernel. Pass features, "
@@ -164,41 +184,45 @@ def _refuse_unsupported(steps: list[Any], data: Dataset) -> None:
             f"{type(cv).__name__}. Give it a number of folds; the three parts of the "
             "curve still keep groups whole."
         )
+    return steps
 
 
 def _run(
-    tasks: list[Repeat], shared: tuple, n_sizes: int, n_jobs: int | None, verbose: int
+    tasks: list[Repeat],
+    setup: CurveSetup,
+    n_sizes: int,
+    n_jobs: int | None,
+    verbose: int,
 ) -> np.ndarray:
-    """Return scores of shape (sizes, repeats, modes, 2), with NaN for failures."""
+    """Return scores of shape (n_sizes, n_repeats, n_modes, 2), NaN for failures."""
     n_repeats = len(tasks) // n_sizes
-    scores = np.empty((n_sizes, n_repeats, 2, 2))
+    scores = np.full((n_sizes, n_repeats, len(MODES), 2), np.nan)
     n_done = [0] * n_sizes
     causes: list[list[str]] = [[] for _ in range(n_sizes)]
     with (
-        Workers(shared, WarningLog(), n_jobs) as workers,
+        Workers(setup, WarningLog(), n_jobs) as workers,
         Progress("leakage_curve", "repeats", verbose) as progress,
     ):
         progress.start(len(tasks))
-        for position, (result, cause) in workers.run(tasks):
-            repeat, size = divmod(position, n_sizes)
-            n_done[size] += 1
-            if not np.isfinite(result).all():
-                result = np.full((2, 2), np.nan)
-                causes[size].append(cause)
-                if len(causes[size]) == n_done[size] == min(n_repeats, 10):
-                    raise ValueError(
-                        f"The first {n_done[size]} repeats at size "
-                        f"{sum(tasks[size].parts)} all failed, so it may be too small. "
-                        f"Use larger sizes. Cause: {cause}"
-                    )
-            scores[size, repeat] = result
+        for task_idx, result in workers.run(tasks):
+            repeat_idx, size_idx = divmod(task_idx, n_sizes)
+            n_done[size_idx] += 1
+            if isinstance(result, str):
+                causes[size_idx].append(result)
+            else:
+                scores[size_idx, repeat_idx] = result
+            n_failed = len(causes[size_idx])
+            if n_failed == n_done[size_idx] == min(n_repeats, _MAX_FIRST_FAILURES):
+                raise ValueError(
+                    f"The first {n_failed} repeats at size "
+                    f"{sum(tasks[size_idx].sizes)} all failed. Cause: {result}"
+                )
             progress.advance()
     for task, failed in zip(tasks, causes):
         if failed:
             warn(
-                f"{len(failed)} of {n_repeats} repeats at size {sum(task.parts)} "
-                "failed and are left out of both curves. Use larger sizes. Cause: "
-                f"{failed[0]}"
+                f"{len(failed)} of {n_repeats} repeats at size {sum(task.sizes)} "
+                f"failed and are left out of both curves. Cause: {failed[0]}"
             )
     return scores
 
@@ -206,9 +230,10 @@ def _run(
 def _summarise(
     test_scores: np.ndarray, new_scores: np.ndarray, rng: np.random.Generator
 ) -> Bunch:
+    """Return the error and bias at each size, with their bootstrap limits."""
     summary = Bunch(test_scores=test_scores, new_scores=new_scores)
-    gaps = test_scores - new_scores
-    for name, table in (("error", np.abs(gaps)), ("bias", gaps)):
+    differences = test_scores - new_scores
+    for name, table in (("error", np.abs(differences)), ("bias", differences)):
         rows = [row[np.isfinite(row)] for row in table]
         means = [
             [rng.choice(row, len(row)).mean() for _ in range(_N_BOOTSTRAPS)]

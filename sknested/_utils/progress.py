@@ -1,9 +1,9 @@
-"""One overall count, for terminals, notebooks and log files."""
+"""Showing the progress of a run in a terminal, a notebook or a log file."""
 
 import sys
 from collections.abc import Callable
 from time import monotonic
-from typing import Any
+from typing import TextIO
 
 from .typing import Params
 
@@ -12,18 +12,18 @@ _REDRAW_INTERVAL = 0.2
 _LOG_INTERVAL = 60.0
 
 
-def _clock(seconds: float) -> str:
+def _format_duration(seconds: float) -> str:
     minutes, seconds = divmod(round(seconds), 60)
     return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
 
 
-def _can_redraw(stream: Any) -> bool:
+def _can_redraw(stream: TextIO) -> bool:
     in_notebook = type(stream).__module__.startswith("ipykernel")
     return in_notebook or getattr(stream, "isatty", bool)()
 
 
 class Progress:
-    """Counts finished work. Prints if `verbose`; `on_progress` gets the share done.
+    """Counts finished work. Prints if `verbose`; `on_progress` gets the fraction done.
 
     Use it as a context manager, which ends a redrawn line.
     """
@@ -60,7 +60,7 @@ class Progress:
         self.total += amount
 
     def skip(self, amount: int) -> None:
-        """Count work that took no time, and so says nothing of the pace."""
+        """Count stored work, which is left out of the estimate of the time left."""
         self.skipped += amount
         self.advance(amount)
 
@@ -90,6 +90,7 @@ class Progress:
             self._open_width = 0
 
     def _show(self) -> None:
+        """Print the count, if another tenth is done or the last one is old."""
         now, tenth = monotonic(), 10 * self.done // self.total
         redraws = _can_redraw(sys.stdout)
         interval = _REDRAW_INTERVAL if redraws else _LOG_INTERVAL
@@ -97,15 +98,18 @@ class Progress:
             return
         self._shown_at, self._shown_tenth = now, tenth
         elapsed, worked = now - self._started, self.done - self.skipped
-        left = _clock(elapsed * (self.total - self.done) / worked) if worked else "?"
+        left = "?"
+        if worked:
+            left = _format_duration(elapsed * (self.total - self.done) / worked)
         line = (
             f"{self.done}/{self.total} {self.unit} ({100 * self.done // self.total}%), "
-            f"{_clock(elapsed)} elapsed, {left} remaining"
+            f"{_format_duration(elapsed)} elapsed, {left} remaining"
         )
         width = self._write(line, "" if redraws else "\n")
         self._open_width = width if redraws else 0
 
     def _write(self, message: str, end: str) -> int:
+        """Print a line over any unfinished one, and return its width."""
         line = f"[{self.title}] {message}"
         start = "\r" if self._open_width else ""
         print(start + line.ljust(self._open_width), end=end, flush=True)

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import NamedTuple, TextIO
+from typing import NamedTuple, TextIO, cast
 
 
 class _Occurrences(NamedTuple):
@@ -40,7 +40,7 @@ class WarningCounts:
             return
         for (text, category), (filename, lineno, total) in self._found.items():
             shown = text if total == 1 else f"{text.rstrip()} [given {total} times]"
-            # The filters have had their say, and would now see another module.
+            # Not filtered again, since a filter on the module would no longer match.
             warnings.showwarning(_instance(shown, category), category, filename, lineno)
 
 
@@ -107,7 +107,8 @@ def count_warnings(counts: WarningCounts) -> Iterator[None]:
     """Add a block's warnings to `counts`. "error" and "ignore" filters still act."""
     with redirect_warnings(counts):
         # From Python 3.14 on, the filters may belong to the context.
-        filters = getattr(warnings, "_get_filters", lambda: warnings.filters)()
+        get_filters = getattr(warnings, "_get_filters", lambda: warnings.filters)
+        filters = cast(list, get_filters())
         filters[:] = [
             entry if entry[0] in ("error", "ignore") else ("always", *entry[1:])
             for entry in filters

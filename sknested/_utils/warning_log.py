@@ -8,7 +8,7 @@ from .._exceptions import collect_leaks, warn, warn_of_leak
 
 
 class WarningLog:
-    """`messages` lists what the user has been warned of."""
+    """Issues the warnings of sknested itself. `messages` lists those issued so far."""
 
     def __init__(self) -> None:
         self.messages: list[str] = []

@@ -90,7 +90,7 @@ def planning():
 def cluster():
     from distributed import Client, LocalCluster
 
-    jobs = {
+    workloads = {
         "forest": build("forest")._replace(
             grid={"n_estimators": [500, 1500], "max_features": ["sqrt", 0.3]}
         ),
@@ -112,7 +112,7 @@ def cluster():
         ):
             return runners.timed({"fit": partial(runners.nested, work)}, 1)
 
-    for name, work in jobs.items():
+    for name, work in workloads.items():
         (one, first), (two, second) = run(work, 1), run(work, 2)
         runners.largest_gap(first["fit"], second["fit"])
         # Shows what two processes can gain on this hardware without Dask.

@@ -64,15 +64,15 @@ def main():
     worst = 0
     for mode, rows in PUBLISHED.items():
         ours = curve[mode]
-        for place, (mean, low, high) in enumerate(rows):
+        for size_idx, (mean, low, high) in enumerate(rows):
             error, limits = (
-                ours.error[place],
-                (ours.error_low[place], ours.error_high[place]),
+                ours.error[size_idx],
+                (ours.error_low[size_idx], ours.error_high[size_idx]),
             )
             z = (error - mean) / (np.hypot(high - low, limits[1] - limits[0]) / 3.92)
             worst = max(worst, abs(z))
             print(
-                f"{mode} {SIZES[place]}: {error:.3f} ({limits[0]:.3f} to "
+                f"{mode} {SIZES[size_idx]}: {error:.3f} ({limits[0]:.3f} to "
                 f"{limits[1]:.3f}), published {mean:.3f}, {z:+.1f} standard errors "
                 "apart"
             )

@@ -55,6 +55,7 @@ def test_selection_on_all_rows_is_optimistic():
     assert (mode.error_low < mode.error).all() and (mode.error < mode.error_high).all()
 
 
+@pytest.mark.slow
 def test_seeded_parallel_and_verbose(capsys):
     pipe = make_pipeline(
         Normalizer(), GridSearchCV(ExtraTreeRegressor(), {"max_depth": [2, 3]}, cv=2)
@@ -109,15 +110,22 @@ def test_failed_repeats_are_left_out_with_a_warning():
     [
         ({"sizes": [201]}, "too large: X has 200"),
         ({"sizes": [6]}, "too small"),
-        ({"sizes": [1.5]}, "numbers of rows or shares"),
+        ({"sizes": [1.5]}, "numbers of rows or fractions"),
         ({"sizes": []}, "empty"),
+        ({"n_repeats": 10**9}, "needs 1,000,000,000 repeats.*limit is 1,000,000"),
+        ({"sizes": range(10**12)}, "200 for each of 1,000,000,000,000 sizes"),
+        (
+            {"X": np.where(X > 0, np.nan, X)},
+            r"size 50 all failed\. Cause: Input X contains NaN",
+        ),
+        ({"scoring": lambda *args: np.inf}, "a score is NaN or infinite"),
         ({"new_size": 1.0}, "new_size"),
         ({"scoring": ["r2"]}, "one metric"),
         ({"pipeline": Ridge()}, "needs a Pipeline"),
         ({"groups": np.arange(200) // 100}, "whole group"),
         (
             {"pipeline": make_pipeline(Normalizer(), GridSearchCV(Ridge(), {}, cv=30))},
-            "may be too small",
+            "all failed. Cause: .*30",
         ),
     ],
 )
@@ -130,6 +138,11 @@ def test_setups_that_cannot_work_are_refused_by_their_cause():
     kernel = make_pipeline(KernelCenterer(), Ridge())
     with pytest.raises(ValueError, match="precomputed kernel"):
         leakage_curve(kernel, X @ X.T, y, sizes=[100])
+
+    stopping = make_fold_safe_pipeline(StandardScaler(), Ridge())
+    stopping.validation = 0.2
+    with pytest.raises(ValueError, match="validation rows"):
+        leakage_curve(stopping, X, y, sizes=[100])
 
     class Halve(BaseEstimator):
         def fit_resample(self, X, y):

@@ -1,8 +1,11 @@
 """The callbacks that scikit-learn has from 1.9 on."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
-from typing import Any
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+
+from sklearn.base import BaseEstimator
+
+from ..typing import MatrixLike, VectorLike
 
 try:
     from sklearn.callback import CallbackSupportMixin as CallbackSupport
@@ -12,28 +15,30 @@ except ImportError:  # pragma: no cover
         """Adds nothing where scikit-learn has no callbacks."""
 
 
-def has_callbacks(estimator: Any) -> bool:
+def has_callbacks(estimator: BaseEstimator) -> bool:
     """Tell whether callbacks are registered on an estimator."""
     return bool(getattr(estimator, "_skl_callbacks", None))
 
 
 @contextmanager
 def callback_task(
-    estimator: Any, n_subtasks: int, X: Any, y: Any
-) -> Iterator[Callable[..., Any]]:
+    estimator: BaseEstimator, n_subtasks: int, X: MatrixLike, y: VectorLike | None
+) -> Iterator[Callable[..., AbstractContextManager[None]]]:
     """Report a fit to the estimator's callbacks.
 
     Yields ``subtask(name, child=None)``, a context manager to enter once per
     subtask. Callbacks that propagate are handed on to ``child``.
     """
-    is_watched = has_callbacks(estimator) or hasattr(estimator, "_parent_callback_ctx")
-    if not (is_watched and hasattr(estimator, "_init_callback_context")):
+    has_listeners = has_callbacks(estimator) or hasattr(
+        estimator, "_parent_callback_ctx"
+    )
+    if not (has_listeners and hasattr(estimator, "_init_callback_context")):
         yield lambda name, child=None: nullcontext()
         return
     root = estimator._init_callback_context(max_subtasks=n_subtasks)
 
     @contextmanager
-    def subtask(name: str, child: Any = None) -> Iterator[None]:
+    def subtask(name: str, child: BaseEstimator | None = None) -> Iterator[None]:
         context = root.subcontext(task_name=name)
         listens = hasattr(child, "set_callbacks")
         with context.propagate_callback_context(child) if listens else nullcontext():
@@ -48,9 +53,9 @@ def callback_task(
 
 @contextmanager
 def callback_progress(
-    estimator: Any, X: Any, y: Any
+    estimator: BaseEstimator, X: MatrixLike, y: VectorLike | None
 ) -> Iterator[Callable[[float], None] | None]:
-    """Yield a function that reports the share of a fit that is done, or None.
+    """Yield a function that reports the fraction of a fit that is done, or None.
 
     The number of fits is not known when a task has to be announced, so each
     subtask stands for one percent.
@@ -58,15 +63,15 @@ def callback_progress(
     n_reported = 0
     with callback_task(estimator, 100, X, y) as subtask:
 
-        def report(share: float) -> None:
+        def report(fraction: float) -> None:
             nonlocal n_reported
-            while n_reported < int(100 * share):
+            while n_reported < int(100 * fraction):
                 n_reported += 1
                 with subtask("percent"):
                     pass
 
         yield (
-            (lambda share: report(min(share, 0.99)))
+            (lambda fraction: report(min(fraction, 0.99)))
             if has_callbacks(estimator)
             else None
         )
