@@ -13,6 +13,7 @@ MOVED_CLASSES = {
     "_group_kfold.RepeatedStratifiedGroupKFold": (
         "_model_selection.group_kfold.RepeatedStratifiedGroupKFold"
     ),
+    "_leakage.fingerprints.Sieve": "_leakage.training_rows.ColumnSample",
     "_leakage.seen_rows.SeenRows": "_leakage.training_rows.TrainingFingerprints",
     "_metrics.scales.Scale": "_scoring.metric_info.MetricInfo",
     "_one_standard_error.OneStandardError": "_model_selection.refit.OneStandardError",

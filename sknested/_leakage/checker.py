@@ -1,12 +1,13 @@
 """A pipeline's policy on leaks, applied to its steps."""
 
 from dataclasses import dataclass
-from typing import Any
 
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
 from .._exceptions import LeakageError, warn_of_leak
 from .._utils.estimators import is_nested_search, is_search, last_step
+from .._utils.typing import MatrixLike
 from .batch_dependence.find import find_batch_statistics
 from .fitted_state import find_fitted_state
 
@@ -18,7 +19,7 @@ class LeakChecker:
     on_leak: str
     trusted: frozenset[str]
 
-    def check_unfitted(self, name: str, step: Any) -> None:
+    def check_unfitted(self, name: str, step: BaseEstimator) -> None:
         """Check that a cloned step carries no fitted state."""
         if self.on_leak == "ignore" or self._trusts(name):
             return
@@ -31,7 +32,9 @@ class LeakChecker:
                 f"trusted=[{part!r}]."
             )
 
-    def check_fitted(self, name: str, step: Any, X: Any, output: Any) -> None:
+    def check_fitted(
+        self, name: str, step: BaseEstimator, X: MatrixLike, output: MatrixLike | None
+    ) -> None:
         """Check that a fitted step treats each row on its own."""
         if self.on_leak == "ignore" or self._trusts(name):
             return
@@ -54,15 +57,17 @@ class LeakChecker:
                 f"trusted=[{name!r}]."
             )
 
-    def check_late_search(self, name: str, step: Any, *, is_last: bool) -> None:
+    def check_late_search(
+        self, name: str, step: BaseEstimator, *, is_last: bool
+    ) -> None:
         """Warn of a search that reports scores after other steps saw all its rows."""
         if self.on_leak == "ignore" or self._trusts(name):
             return
-        is_buried = (
+        ends_in_search = (
             is_last and isinstance(step, Pipeline) and is_search(last_step(step))
         )
         held = step.get_params().values() if hasattr(step, "get_params") else ()
-        if is_buried or any(map(is_nested_search, (step, *held))):
+        if ends_in_search or any(map(is_nested_search, (step, *held))):
             warn_of_leak(
                 f"Step {name!r} holds a search that is not the last step of this "
                 "pipeline, so the steps before it have seen its test rows and its "

@@ -1,59 +1,149 @@
 """How the engine shares work among the steps of a `FoldSafePipeline`."""
 
 import copy
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from sklearn.base import BaseEstimator
 
-from .._composites.base import StepCheck
+from .._composites.base import Child, FitChildren, Outcome, StepCheck, StepNode
 from .._composites.pipeline import PipelineAdapter
+from .._shared_fits.base import CannotShare, FoldData, estimator_errors
+from .._utils.data import DataSubset
 from .._utils.estimators import is_search
+from .._utils.grouping import group_by
+from .._utils.introspection import users_classes
 from .._utils.metadata_routing import ParamMapping
-from .fitted import Steps
-from .guarded import GuardedSteps
+from .early_stopping import (
+    check_no_other_validation_set,
+    pool_columns,
+    validation_keywords,
+    with_early_stopping,
+)
+from .fitting import check_pipeline, transform_route
+from .fold_safe import FoldSafePipeline
+from .steps import ByStep, Steps, as_names, before_last_step
+from .validation_split import SPLIT_KEYWORDS, hold_out, is_stratified
 
 T = TypeVar("T")
 
 
+@dataclass(frozen=True)
 class FoldSafePipelineAdapter(PipelineAdapter):
-    """Adds samplers and the leak checks to what a ``Pipeline`` does."""
+    """Adds samplers, the leak checks and `validation` to what a ``Pipeline`` does.
+
+    `held_out` is set on a copy of the adapter, while that fits pipelines with these
+    validation rows.
+    """
+
+    held_out: DataSubset | None = None
 
     fits_clones = True
 
-    def trusted_parts(self, estimator: GuardedSteps) -> list[str]:
+    def children(self, estimator: FoldSafePipeline) -> list[Child]:
+        children = super().children(estimator)
+        if children and estimator.validation is not None:
+            name, last = children.pop()
+            children.append(Child(name, with_early_stopping(last)))
+        return children
+
+    def trusted_parts(self, estimator: FoldSafePipeline) -> list[str]:
         if estimator.on_leak == "ignore":
             return [name for name, _ in estimator.steps]
-        trusted = estimator.trusted
-        return [trusted] if isinstance(trusted, str) else list(trusted)
+        return as_names(estimator.trusted)
 
-    def can_share(self, estimator: GuardedSteps) -> bool:
+    def can_share(self, estimator: FoldSafePipeline) -> bool:
+        last = estimator.steps[-1][1]
+        # A user's wrapper may turn out to be a search once it is fitted.
+        may_search = users_classes(type(last)) and hasattr(last, "estimator")
         has_search = any(is_search(step) for _, step in estimator.steps)
-        return not has_search and super().can_share(estimator)
+        return not (has_search or may_search) and super().can_share(estimator)
 
-    def validate(self, pipeline: GuardedSteps) -> None:
+    def validate(self, pipeline: FoldSafePipeline) -> None:
         """Do nothing, since `check_unfitted` has validated the pipeline."""
 
-    def check_unfitted(self, estimator: GuardedSteps, route: ParamMapping) -> StepCheck:
-        checker = estimator._checked_guard()
-        own = self.split_metadata(estimator)
-        super().check_unfitted(
-            estimator, {k: v for k, v in route.items() if k not in own}
-        )
+    def check_unfitted(
+        self, estimator: FoldSafePipeline, route: ParamMapping
+    ) -> StepCheck:
+        checker = check_pipeline(estimator)
+        super().check_unfitted(estimator, route)
         return checker.check_fitted
 
-    def full_name(self, estimator: GuardedSteps, parameter: str) -> str:
+    def full_name(self, estimator: FoldSafePipeline, parameter: str) -> str:
         return estimator._full_name(parameter)
 
     def route_to_steps(
-        self, pipeline: GuardedSteps, method: str, params: dict[str, T]
-    ) -> dict[str, dict[str, dict[str, T]]]:
-        return pipeline._routes_to_steps(method, params)
+        self, pipeline: FoldSafePipeline, method: str, params: dict[str, T]
+    ) -> ByStep[T]:
+        return pipeline._divide_metadata(method, params)
 
-    def with_fitted_steps(self, pipeline: GuardedSteps, steps: Steps) -> BaseEstimator:
+    def with_fitted_steps(
+        self, pipeline: FoldSafePipeline, steps: Steps
+    ) -> BaseEstimator:
         fitted = copy.copy(pipeline)
         fitted.steps_ = steps
         return fitted
 
-    def split_metadata(self, estimator: GuardedSteps) -> ParamMapping:
-        ends_in_search = getattr(estimator, "_ends_in_search", False)
-        return {"groups": "groups"} if ends_in_search else {}
+    def split_metadata(self, estimator: FoldSafePipeline) -> ParamMapping:
+        wanted = {"groups": "groups"} if is_search(estimator.steps[-1][1]) else {}
+        return wanted if estimator.validation is None else wanted | SPLIT_KEYWORDS
+
+    def fit(
+        self, nodes: Sequence[StepNode], data: FoldData, fit_children: FitChildren
+    ) -> Iterator[Outcome]:
+        if nodes[0].estimator.validation is None:
+            yield from super().fit(nodes, data, fit_children)
+            return
+        if data.transforms:
+            raise CannotShare("validation leaves rows out of the training output")
+
+        def kind_of_validation_set(idx: int) -> tuple[bool, str]:
+            pipeline = nodes[idx].estimator
+            return is_stratified(pipeline), repr(pool_columns(pipeline.steps[-1][1]))
+
+        for group in group_by(range(len(nodes)), kind_of_validation_set):
+            chosen = [nodes[idx] for idx in group]
+            for outcome in self._fit_with_validation(chosen, data, fit_children):
+                yield outcome.renumbered([[idx] for idx in group])
+
+    def _fit_with_validation(
+        self, nodes: Sequence[StepNode], data: FoldData, fit_children: FitChildren
+    ) -> Iterator[Outcome]:
+        """Fit pipelines that hold out the same rows, as the last rows to transform."""
+        with estimator_errors():
+            train, held_out = hold_out(
+                nodes[0].estimator, data.X, data.y, data.fit_params
+            )
+            needs_metadata = any(
+                transform_route(
+                    before_last_step(node.estimator.steps).steps, train.params
+                )
+                for node in {node.structure: node for node in nodes}.values()
+            )
+        if needs_metadata:
+            raise CannotShare("the validation rows need metadata to be transformed")
+        data = replace(
+            data,
+            X=train.X,
+            y=train.y,
+            params={"fit": train.params},
+            evaluate=[*data.evaluate, held_out.X],
+        )
+        adapter = replace(self, held_out=held_out)
+        return PipelineAdapter.fit(adapter, nodes, data, fit_children)
+
+    def data_for_last_step(
+        self, pipeline: FoldSafePipeline, data: FoldData
+    ) -> FoldData:
+        if self.held_out is None:
+            return data
+        (name, last), (*evaluate, X) = pipeline.steps[-1], data.evaluate
+        by_step = self.route_to_steps(pipeline, "fit", self.held_out.params)
+        params = by_step.get(name, {}).get("fit", {})
+        with estimator_errors():
+            check_no_other_validation_set(params)
+            keywords = validation_keywords(last, X, self.held_out.y, params, data.y)
+        return replace(
+            data, params={"fit": data.fit_params | keywords}, evaluate=evaluate
+        )

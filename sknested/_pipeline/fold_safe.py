@@ -1,26 +1,86 @@
 """The public pipeline."""
 
 import copy
-from typing import Any
+from collections.abc import Callable, Collection, Sequence
+from numbers import Real
+from typing import Any, TypeVar
 
+import numpy as np
+from joblib import Memory
+from sklearn.base import BaseEstimator
+from sklearn.model_selection import BaseCrossValidator
 from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.utils import Bunch, Tags
 from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from .._composites.registry import register_adapter
-from .._leakage.checker import LeakChecker
+from .._exceptions import warn_of_leak
+from .._leakage.training_rows import TrainingFingerprints
+from .._utils.data import DataSubset
 from .._utils.estimators import is_passthrough, is_search
-from .._utils.fixes.callbacks import callback_task
-from .._utils.fixes.estimators import fit_context
-from .._utils.metadata_routing import accept_groups, requested_by, routing_is_on
-from .adapter import FoldSafePipelineAdapter
-from .final_search import fit_around_search
-from .fitted import Steps, steps_offer
-from .guarded import GuardedSteps, as_stock, result_after_fit
+from .._utils.fixes.estimators import (
+    DEFAULT_TRANSFORM_INPUT,
+    PIPELINE_CONSTRAINTS,
+    HasMethods,
+    Interval,
+    StrOptions,
+    VisualBlock,
+    fit_context,
+    safe_set_output,
+    visual_block,
+)
+from .._utils.metadata_routing import accept_groups, accept_keywords, routing_is_on
+from .._utils.typing import MatrixLike, Params, VectorLike
+from .fitting import can_hold_steps, check_pipeline, clone_steps, fit_steps
+from .steps import (
+    ByStep,
+    Steps,
+    add_tags_of_steps,
+    as_names,
+    as_plain_pipeline,
+    divide_metadata,
+    without_samplers,
+)
+from .validation_split import SPLIT_KEYWORDS
+
+T = TypeVar("T")
 
 
-class FoldSafePipeline(GuardedSteps):
+def _steps_offer(method: str) -> Callable[["FoldSafePipeline"], bool]:
+    """Return a check for `available_if`: would a ``Pipeline`` have this method?"""
+    return lambda pipeline: getattr(pipeline._view(), method) is not None
+
+
+def _delegated(method: str) -> Callable[..., MatrixLike]:
+    """Return a method that calls that of a ``Pipeline`` of the fitted steps."""
+
+    def call(self: "FoldSafePipeline", X: MatrixLike, **params: Any) -> MatrixLike:
+        check_is_fitted(self)
+        return getattr(self._view(), method)(X, **params)
+
+    call.__name__ = call.__qualname__ = method
+    call.__doc__ = f"""Apply the fitted steps, as ``Pipeline.{method}`` does.
+
+        Samplers are skipped.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows to process.
+
+        **params : dict
+            Metadata for the steps, as for ``Pipeline``.
+
+        Returns
+        -------
+        result : array-like
+            One entry per row.
+        """
+    return available_if(_steps_offer(method))(call)
+
+
+class FoldSafePipeline(Pipeline):
     """A ``Pipeline`` whose steps learn from training rows only.
 
     It fits clones of its steps, refuses steps that carry fitted state or learn
@@ -37,7 +97,8 @@ class FoldSafePipeline(GuardedSteps):
     transform_input : list of str, default as in Pipeline
         Metadata to pass through the earlier steps before a step receives it. The
         default is None, and ``("X_val",)`` from scikit-learn 1.10 on. Other values
-        need metadata routing.
+        need metadata routing. In a list of ``(X, y)`` pairs, such as an ``eval_set``,
+        each ``X`` is transformed.
 
     memory : str or joblib.Memory, default=None
         Where to cache fitted transformers, as in ``Pipeline``.
@@ -53,6 +114,14 @@ class FoldSafePipeline(GuardedSteps):
         Names of steps that are not checked, such as a model pretrained on other
         data or a window over earlier rows. ``"outer__inner"`` names a part of a
         composite step.
+
+    validation : float or splitter, default=None
+        Rows that every ``fit`` holds out for the last step to stop early on: a
+        fraction, or the test rows of a splitter's last split. No step learns from
+        them. The last step gets them transformed, with their weights, and its ``fit``
+        must take ``eval_set`` or ``X_val``. A fraction is drawn reproducibly, and is
+        stratified for a classifier. It takes whole groups if ``fit`` or the search got
+        ``groups``, and the latest rows if the search's splits are time-ordered.
 
     Attributes
     ----------
@@ -84,10 +153,53 @@ class FoldSafePipeline(GuardedSteps):
     >>> pipe = FoldSafePipeline([("scale", StandardScaler()), ("search", search)])
     >>> pipe.fit(X, y)["search"].best_params_
     {'C': 10}
+
+    Boosting that stops on a fifth of the rows:
+
+    >>> from sklearn.ensemble import HistGradientBoostingClassifier
+    >>> boosting = HistGradientBoostingClassifier(max_iter=1000)
+    >>> pipe = FoldSafePipeline([("model", boosting)], validation=0.2)
+    >>> pipe.fit(X, y)["model"].n_iter_ < 1000
+    True
     """
 
+    _parameter_constraints: dict = {
+        **PIPELINE_CONSTRAINTS,
+        "on_leak": [StrOptions({"raise", "warn", "ignore"})],
+        "trusted": [list, tuple, set, frozenset, str],
+        "validation": [
+            None,
+            Interval(Real, 0, 1, closed="neither"),
+            HasMethods(["split", "get_n_splits"]),
+        ],
+    }
+    steps_: Steps
+    _seen_rows: TrainingFingerprints | None = None
+    # For pickles from before there was such an argument.
+    validation: float | BaseCrossValidator | None = None
+
+    def __init__(
+        self,
+        steps: Steps,
+        *,
+        transform_input: Sequence[str] | None = DEFAULT_TRANSFORM_INPUT,
+        memory: str | Memory | None = None,
+        verbose: bool = False,
+        on_leak: str = "raise",
+        trusted: Collection[str] | str = (),
+        validation: float | BaseCrossValidator | None = None,
+    ) -> None:
+        super().__init__(
+            steps, transform_input=transform_input, memory=memory, verbose=verbose
+        )
+        self.on_leak = on_leak
+        self.trusted = trusted
+        self.validation = validation
+
     @fit_context(prefer_skip_nested_validation=False)
-    def fit(self, X: Any, y: Any = None, **params: Any) -> "FoldSafePipeline":
+    def fit(
+        self, X: MatrixLike, y: VectorLike | None = None, **params: Any
+    ) -> "FoldSafePipeline":
         """Fit clones of the steps, and check them for leaks.
 
         Parameters
@@ -99,8 +211,9 @@ class FoldSafePipeline(GuardedSteps):
             Training targets.
 
         **params : dict
-            Metadata for the steps, as for ``Pipeline``, and ``groups`` for a
-            final search.
+            Metadata for the steps, as for ``Pipeline``, and ``groups`` for
+            `validation` and for a final search. With metadata routing off,
+            ``sample_weight`` weights the last step, and the scores of a final search.
 
         Returns
         -------
@@ -110,9 +223,11 @@ class FoldSafePipeline(GuardedSteps):
         self._fit_clones("fit", X, y, params)
         return self
 
-    @available_if(steps_offer("fit_transform"))
+    @available_if(_steps_offer("fit_transform"))
     @fit_context(prefer_skip_nested_validation=False)
-    def fit_transform(self, X: Any, y: Any = None, **params: Any) -> Any:
+    def fit_transform(
+        self, X: MatrixLike, y: VectorLike | None = None, **params: Any
+    ) -> MatrixLike:
         """Fit clones of the steps, and return the transformed rows.
 
         Parameters
@@ -133,9 +248,11 @@ class FoldSafePipeline(GuardedSteps):
         """
         return self._fit_clones("fit_transform", X, y, params)
 
-    @available_if(steps_offer("fit_predict"))
+    @available_if(_steps_offer("fit_predict"))
     @fit_context(prefer_skip_nested_validation=False)
-    def fit_predict(self, X: Any, y: Any = None, **params: Any) -> Any:
+    def fit_predict(
+        self, X: MatrixLike, y: VectorLike | None = None, **params: Any
+    ) -> MatrixLike:
         """Fit clones of the steps, ending with the last one's ``fit_predict``.
 
         Parameters
@@ -156,8 +273,57 @@ class FoldSafePipeline(GuardedSteps):
         """
         return self._fit_clones("fit_predict", X, y, params)
 
+    decision_function = _delegated("decision_function")
+    inverse_transform = _delegated("inverse_transform")
+    predict = _delegated("predict")
+    predict_log_proba = _delegated("predict_log_proba")
+    predict_proba = _delegated("predict_proba")
+    score_samples = _delegated("score_samples")
+    transform = _delegated("transform")
+
+    @available_if(_steps_offer("score"))
+    def score(
+        self,
+        X: MatrixLike,
+        y: VectorLike | None = None,
+        sample_weight: VectorLike | None = None,
+        **params: Any,
+    ) -> float:
+        """Score the fitted pipeline, and warn if ``fit`` saw some of these rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows to score.
+
+        y : array-like of shape (n_samples,), default=None
+            Their targets.
+
+        sample_weight : array-like of shape (n_samples,), default=None
+            Weights for the last step's ``score``.
+
+        **params : dict
+            Metadata for the steps, as for ``Pipeline``.
+
+        Returns
+        -------
+        score : float
+            The last step's score.
+        """
+        check_is_fitted(self)
+        seen = self._seen_rows and self._seen_rows.fraction_in(X, allow_all=True)
+        score = self._view().score(X, y, sample_weight=sample_weight, **params)
+        if seen:
+            warn_of_leak(
+                f"About {seen:.0%} of the rows passed to score were seen by fit, more "
+                "than duplicates in the data explain, so the score of step "
+                f"{self.steps[-1][0]!r} is too good. Score on held-out rows only, and "
+                "split before any resampling or augmenting."
+            )
+        return score
+
     def to_pipeline(self) -> Pipeline:
-        """Return the fitted model as a stock ``Pipeline``, for export tools.
+        """Return the fitted model as scikit-learn's ``Pipeline``, for export tools.
 
         Returns
         -------
@@ -166,7 +332,42 @@ class FoldSafePipeline(GuardedSteps):
             replaced by its final model.
         """
         check_is_fitted(self)
-        return copy.deepcopy(as_stock(self))
+        return copy.deepcopy(_final_model(self))
+
+    def get_feature_names_out(
+        self, input_features: Sequence[str] | None = None
+    ) -> np.ndarray:
+        """Return the names of the output features.
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            Names of the input features.
+
+        Returns
+        -------
+        names : ndarray of str
+            The names after all steps.
+        """
+        check_is_fitted(self)
+        return self._view().get_feature_names_out(input_features)
+
+    def set_output(self, *, transform: str | None = None) -> "FoldSafePipeline":
+        """Choose the container that ``transform`` returns, in all steps.
+
+        Parameters
+        ----------
+        transform : {"default", "pandas", "polars"}, default=None
+            The container; None changes nothing.
+
+        Returns
+        -------
+        self : object
+            This pipeline.
+        """
+        for _, step in (*self.steps, *getattr(self, "steps_", ())):
+            safe_set_output(step, transform=transform)
+        return self
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Return the routing of metadata to the steps.
@@ -174,48 +375,155 @@ class FoldSafePipeline(GuardedSteps):
         Returns
         -------
         routing : MetadataRouter
-            As for ``Pipeline``; a final search also takes ``groups``.
+            As for ``Pipeline``; `validation` and a final search also take ``groups``.
         """
-        router = super().get_metadata_routing()
-        return accept_groups(router) if self._ends_in_search else router
+        router = without_samplers(self.steps).get_metadata_routing()
+        if self.validation is not None:
+            router = accept_keywords(router, SPLIT_KEYWORDS)
+        return accept_groups(router) if self._splits_rows else router
 
     @property
-    def _ends_in_search(self) -> bool:
-        return is_search(self.steps[-1][1])
+    def named_steps(self) -> Bunch:
+        """The steps by name; after ``fit``, the fitted clones."""
+        return Bunch(**dict(self._current_steps))
 
-    def _fit_steps(
-        self,
-        steps: Steps,
-        guard: LeakChecker,
-        method: str,
-        X: Any,
-        y: Any,
-        params: dict,
-    ) -> tuple[Steps, Any]:
-        *earlier, (name, search) = steps
-        if not self._ends_in_search:
-            return super()._fit_steps(steps, guard, method, X, y, params)
-        if not hasattr(search, "estimator"):
-            if not all(is_passthrough(step) for _, step in earlier):
-                guard.report_closed_search(name)
-            return super()._fit_steps(steps, guard, method, X, y, params)
-        with callback_task(self, 1, X, y) as subtask, subtask(name):
-            fitted, search = fit_around_search(self, steps, X, y, params)
-        if fitted is None:
-            # With refit=False there is no final model to take these from.
-            head = self._with_steps([*earlier, (name, "passthrough")])
-            wanted = [n for n in params if n.split("__")[0] in dict(earlier)]
-            if routing_is_on():
-                wanted = list(requested_by(head, "fit", params))
-            fitted = head.fit(X, y, **{n: params[n] for n in wanted}).steps_[:-1]
-        fitted = [*fitted, (name, search)]
-        return fitted, result_after_fit(fitted, method, X)
+    @property
+    def n_features_in_(self) -> int:
+        """Number of features seen by the first step."""
+        return self._first_fitted_step.n_features_in_
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        """Names of the features seen by the first step."""
+        return self._first_fitted_step.feature_names_in_
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """The class labels, if the last step is a classifier."""
+        return self.steps_[-1][1].classes_
+
+    def __getitem__(self, index: int | str | slice) -> BaseEstimator:
+        if isinstance(index, str):
+            return self.named_steps[index]
+        if not isinstance(index, slice):
+            return self._current_steps[index][1]
+        if index.step not in (1, None):
+            raise ValueError("Pipeline slicing only supports a step of 1.")
+        part = self._with_steps(self.steps[index])
+        if index.indices(len(self))[1] < len(self):
+            part.validation = None
+        if hasattr(self, "steps_"):
+            part.steps_ = self.steps_[index]
+        return part
+
+    def __getattribute__(self, name: str) -> Any:
+        # What is inherited from Pipeline reads `steps`, which are not the fitted ones.
+        # That includes methods that libraries such as scikit-survival add at any time.
+        if name in vars(Pipeline) and not hasattr(BaseEstimator, name):
+            owner = next(kind for kind in type(self).__mro__ if name in vars(kind))
+            own = super().__getattribute__("__dict__")
+            if owner is Pipeline and "steps_" in own and name not in own:
+                return getattr(self._view(), name)
+        return super().__getattribute__(name)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "steps_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        add_tags_of_steps(tags, self)
+        return tags
+
+    def _sk_visual_block_(self) -> VisualBlock:
+        return visual_block(Pipeline(self._current_steps))
+
+    @property
+    def _current_steps(self) -> Steps:
+        return getattr(self, "steps_", self.steps)
+
+    @property
+    def _first_fitted_step(self) -> BaseEstimator:
+        return next((s for _, s in self.steps_ if not is_passthrough(s)), None)
+
+    @property
+    def _splits_rows(self) -> bool:
+        return self.validation is not None or is_search(self.steps[-1][1])
+
+    def _view(self) -> Pipeline:
+        """Return a ``Pipeline`` of the fitted steps, or before ``fit`` of `steps`."""
+        try:
+            return without_samplers(self._current_steps)
+        except (TypeError, ValueError) as error:
+            raise AttributeError(
+                "steps must be a list of (name, step) pairs"
+            ) from error
+
+    def _with_steps(self, steps: Steps) -> "FoldSafePipeline":
+        """Return an unfitted pipeline of other steps, with the settings that apply."""
+        part = type(self)(**self.get_params(deep=False) | {"steps": steps})
+        if self.trusted:
+            part.trusted = [
+                n for n in as_names(self.trusted) if n.split("__")[0] in dict(steps)
+            ]
+        return part
+
+    def _full_name(self, parameter: str) -> str:
+        """Return a parameter's name, starting with that of the step it belongs to."""
+        return parameter
+
+    def _divide_metadata(self, method: str, params: dict[str, T]) -> ByStep[T]:
+        """Divide among the steps the metadata that is not for splitting rows."""
+        own = list(SPLIT_KEYWORDS)
+        if self._splits_rows and not routing_is_on():
+            own.append("groups")
+        params = {name: value for name, value in params.items() if name not in own}
+        return divide_metadata(self.steps, method, params)
+
+    def _fit_clones(
+        self, method: str, X: MatrixLike, y: VectorLike | None, params: Params
+    ) -> MatrixLike:
+        """Fit clones of the steps into ``steps_``, and return what `method` gives."""
+        # Imported here, since that module holds a subclass of this class.
+        from .final_search import fit_around_search
+
+        names = self.transform_input
+        if names and names != DEFAULT_TRANSFORM_INPUT and not routing_is_on():
+            raise ValueError(
+                "transform_input needs metadata routing. Call "
+                "sklearn.set_config(enable_metadata_routing=True)."
+            )
+        clones = self._with_steps(clone_steps(self.steps))
+        clones.trusted = self.trusted
+        checker, data = check_pipeline(clones), DataSubset(X, y, params)
+        seen = None if self.on_leak == "ignore" else TrainingFingerprints.of(X)
+        *earlier, (name, last) = clones.steps
+        is_late = not all(is_passthrough(step) for _, step in earlier)
+        is_moved = can_hold_steps(last)
+        if not is_moved:
+            if is_late and is_search(last):
+                checker.report_closed_search(name)
+            fitted, result = fit_steps(self, clones.steps, checker, method, data)
+            # A search that declares nothing is recognised only once it is fitted.
+            has_tuned = getattr(last, "__dict__", {}).get("best_params_") is not None
+            if is_late and has_tuned and not is_search(self.steps[-1][1]):
+                is_moved = hasattr(last, "estimator") and self.validation is None
+                if not is_moved:
+                    checker.report_closed_search(name)
+        if is_moved:
+            fitted, result = fit_around_search(self, method, data)
+        self.steps_, self._seen_rows = fitted, seen
+        return result  # type: ignore[return-value]
 
 
-register_adapter(FoldSafePipeline, FoldSafePipelineAdapter())
+def _final_model(step: BaseEstimator) -> BaseEstimator:
+    """Return a fitted step, with our pipelines and any search replaced by a model."""
+    if isinstance(step, FoldSafePipeline):
+        return as_plain_pipeline(step, [(n, _final_model(s)) for n, s in step.steps_])
+    has_winner = hasattr(step, "best_estimator_")
+    return _final_model(step.best_estimator_) if has_winner else step
 
 
-def make_fold_safe_pipeline(*steps: Any, **kwargs: Any) -> FoldSafePipeline:
+def make_fold_safe_pipeline(*steps: BaseEstimator, **kwargs: Any) -> FoldSafePipeline:
     """Build a `FoldSafePipeline`, naming the steps as ``make_pipeline`` does.
 
     Parameters

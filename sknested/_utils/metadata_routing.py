@@ -4,17 +4,21 @@ A route maps a consumer's keyword to the name under which the user passed the
 value. Routes hold no data, so one route serves every fold.
 """
 
-from collections.abc import Mapping
-from typing import Any, TypeVar
+from collections.abc import Iterable, Mapping
+from typing import TypeVar
 
 from sklearn import get_config
-from sklearn.model_selection import GroupKFold
+from sklearn.base import BaseEstimator
+from sklearn.model_selection import BaseCrossValidator, GroupKFold
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import (
+    MetadataRequest,
     MetadataRouter,
     MethodMapping,
     process_routing,
 )
+
+from .typing import Scorer
 
 T = TypeVar("T")
 ParamMapping = dict[str, str]
@@ -26,12 +30,16 @@ def routing_is_on() -> bool:
     return get_config()["enable_metadata_routing"]
 
 
-def select_params(route: ParamMapping, params: Mapping[str, Any]) -> dict[str, Any]:
+def select_params(route: ParamMapping, params: Mapping[str, T]) -> dict[str, T]:
     """Return the keyword arguments that a route selects."""
     return {keyword: params[name] for keyword, name in route.items()}
 
 
-def requested_by(consumer: Any, method: str, names: Mapping[str, Any]) -> ParamMapping:
+def requested_by(
+    consumer: BaseEstimator | BaseCrossValidator | Scorer,
+    method: str,
+    names: Iterable[str],
+) -> ParamMapping:
     """Return the route to the metadata that a consumer's method asks for."""
     router = MetadataRouter(owner="NestedSearchCV").add(
         consumer=consumer, method_mapping=mapping(fit=method)
@@ -53,6 +61,14 @@ def mapping(**callees: str) -> MethodMapping:
 def accept_groups(router: MetadataRouter) -> MetadataRouter:
     """Declare ``groups`` as wanted, since they turn plain folds into grouped ones."""
     return router.add(grouped__folds=GroupKFold(), method_mapping=mapping(fit="split"))
+
+
+def accept_keywords(router: MetadataRouter, keywords: Iterable[str]) -> MetadataRouter:
+    """Declare keywords of ``fit`` that the router's owner consumes itself."""
+    request = MetadataRequest(owner="FoldSafePipeline")
+    for keyword in keywords:
+        request.fit.add_request(param=keyword, alias=True)
+    return router.add(own__keywords=request, method_mapping=mapping(fit="fit"))
 
 
 def routes_to_steps(

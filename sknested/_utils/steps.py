@@ -1,11 +1,17 @@
-"""Fitting one step of a pipeline."""
+"""The steps of a pipeline: recognising ours, and fitting one."""
 
 from collections.abc import Mapping
 
 from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
 
 from .estimators import is_sampler
 from .typing import MatrixLike, Params, VectorLike
+
+
+def is_fold_safe(estimator: BaseEstimator) -> bool:
+    """Tell whether an estimator is a `FoldSafePipeline`, which checks its own steps."""
+    return isinstance(estimator, Pipeline) and hasattr(estimator, "on_leak")
 
 
 def fit_inner_step(

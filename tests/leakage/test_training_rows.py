@@ -19,8 +19,7 @@ from sknested import (
     LeakageWarning,
     make_fold_safe_pipeline,
 )
-from sknested._leakage.cell_bits import cell_bits
-from sknested._leakage.fingerprints import MOST_FINGERPRINTS, smallest_distinct
+from sknested._leakage.training_rows import hash_values
 
 pd = pytest.importorskip("pandas")
 pl = pytest.importorskip("polars")
@@ -104,7 +103,7 @@ def test_long_data_leave_a_small_sample_and_no_rows(build):
         pickle.loads(stored).score(data[57_000:87_000], labels[57_000:87_000])
 
 
-def test_rows_that_share_only_the_sampled_column_are_not_seen():
+def test_rows_that_share_only_one_column_are_not_seen():
     before, after = LONG[:30_000], LONG[30_000:60_000].copy()
     after[:, 0] = before[:, 0]
     labels = before[:, 0] > 0
@@ -131,7 +130,7 @@ def test_rows_are_seen_beside_a_column_added_later():
         pipe.score(wide[:100].join(pd.Series(y, name=20)), y[:100])
 
 
-CELLS = st.one_of(
+VALUES = st.one_of(
     st.sampled_from(
         [None, np.nan, pd.NA, Decimal("0.1"), True, -0.0, "1", "nan", (1, "a")]
     ),
@@ -142,12 +141,12 @@ CELLS = st.one_of(
 )
 
 
-@given(st.lists(CELLS, min_size=1, max_size=8))
-def test_hash_of_a_cell_does_not_depend_on_the_others(cells):
-    def hashes(cells):
-        return cell_bits(np.fromiter(cells, object)).tolist()
+@given(st.lists(VALUES, min_size=1, max_size=8))
+def test_hash_of_a_value_does_not_depend_on_the_others(values):
+    def hashes(values):
+        return hash_values(np.fromiter(values, object)).tolist()
 
-    assert hashes(cells) == [hashes([cell])[0] for cell in cells]
+    assert hashes(values) == [hashes([value])[0] for value in values]
     assert hashes([None, pd.NA, True, "a"])[:3] == hashes([np.nan, np.nan, 1.0])
 
 
@@ -158,18 +157,3 @@ def test_natural_duplicates_in_long_data_do_not_warn(n_distinct):
     pipe = make_fold_safe_pipeline(ANY_MODEL)
     scores = ms.cross_val_score(pipe, data, np.arange(60_000) % 2, error_score="raise")
     assert_array_equal(scores, 0.5)
-
-
-@given(
-    st.integers(1, 3 * MOST_FINGERPRINTS), st.integers(1, 50_000), st.integers(0, 60)
-)
-def test_sample_of_hashes_is_the_start_of_their_sorted_list(size, n_distinct, shift):
-    rng = np.random.default_rng(size)
-    values = rng.integers(2**64, size=n_distinct, dtype=np.uint64) >> np.uint64(shift)
-    hashes = rng.choice(values, size)
-    kept, counts = smallest_distinct(hashes)
-    expected = np.unique(hashes, return_counts=True)
-    assert_array_equal(kept, expected[0][: len(kept)])
-    assert_array_equal(counts, expected[1][: len(kept)])
-    assert len(kept) <= MOST_FINGERPRINTS
-    assert counts.sum() >= min(size, MOST_FINGERPRINTS)

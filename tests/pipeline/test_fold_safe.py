@@ -66,7 +66,8 @@ METHODS = [
 def test_same_as_pipeline(final):
     steps = [*HEAD, ("none", None), ("final", final)]
     ours, theirs = FoldSafePipeline(steps), clone(Pipeline(steps))
-    assert set(theirs.get_params()) | {"on_leak", "trusted"} == set(ours.get_params())
+    added = {"on_leak", "trusted", "validation"}
+    assert set(theirs.get_params()) | added == set(ours.get_params())
     for name in (
         "fit_transform",
         "fit_predict",
@@ -408,6 +409,7 @@ def test_sampler_in_an_inner_pipeline_is_refused():
         make_fold_safe_pipeline(inner, SVC()).fit(X, y)
 
 
+@pytest.mark.filterwarnings("ignore:.*do not transform it")
 def test_validation_set_is_treated_as_pipeline_does_by_default(routing):
     model = KeepsValidation()
     model = model.set_fit_request(X_val=True) if routing else model

@@ -1,37 +1,38 @@
 """Private names that concern any estimator."""
 
-from typing import Any
-
 from sklearn.base import BaseEstimator
 from sklearn.base import _fit_context as fit_context
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing as safe_indexing
-from sklearn.utils._param_validation import StrOptions
-from sklearn.utils._repr_html.estimator import _VisualBlock
+from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
+from sklearn.utils._repr_html.estimator import _VisualBlock as VisualBlock
 from sklearn.utils._set_output import _safe_set_output as safe_set_output
 from sklearn.utils.validation import _num_samples as num_samples
 
 __all__ = [
+    "HasMethods",
+    "Interval",
     "StrOptions",
+    "VisualBlock",
     "fit_context",
     "num_samples",
     "safe_indexing",
     "safe_set_output",
 ]
 
-PIPELINE_CONSTRAINTS: dict[str, Any] = Pipeline._parameter_constraints
+PIPELINE_CONSTRAINTS: dict[str, list] = Pipeline._parameter_constraints
 # None before 1.10, and ("X_val",) since, which needs no metadata routing.
 DEFAULT_TRANSFORM_INPUT = Pipeline([]).transform_input
 # Attributes that differ between processes and decide no result.
 BOOKKEEPING = frozenset({"_parent_callback_ctx", "_skl_callbacks", "_stop_words_id"})
 
 
-def validate_parameters(estimator: Any) -> None:
+def validate_parameters(estimator: BaseEstimator) -> None:
     """Raise what ``fit`` would raise for invalid parameter values."""
     estimator._validate_params()
 
 
-def has_valid_parameters(estimator: Any) -> bool:
+def has_valid_parameters(estimator: BaseEstimator) -> bool:
     """Tell whether the parameters meet the constraints, if any are declared."""
     try:
         if hasattr(estimator, "_parameter_constraints"):
@@ -46,12 +47,12 @@ def validate_steps(pipeline: Pipeline) -> None:
     pipeline._validate_steps()
 
 
-def output_setting(estimator: Any) -> str | None:
+def output_setting(estimator: BaseEstimator) -> str | None:
     """Return what was passed to ``set_output(transform=...)``."""
     return getattr(estimator, "_sklearn_output_config", {}).get("transform")
 
 
-def store_output_setting(estimator: Any, transform: str) -> None:
+def store_output_setting(estimator: BaseEstimator, transform: str) -> None:
     """Keep an output setting where ``clone`` will carry it over."""
     estimator._sklearn_output_config = {"transform": transform}
 
@@ -59,10 +60,10 @@ def store_output_setting(estimator: Any, transform: str) -> None:
 class ShowsWrappedEstimator(BaseEstimator):
     """Draws the final model, or before ``fit`` the estimator, as a search does."""
 
-    def _sk_visual_block_(self) -> _VisualBlock:
+    def _sk_visual_block_(self) -> VisualBlock:
         name = "best_estimator_" if hasattr(self, "best_estimator_") else "estimator"
         shown = getattr(self, name)
-        return _VisualBlock(
+        return VisualBlock(
             "parallel",
             [shown],
             names=[f"{name}: {type(shown).__name__}"],
@@ -70,8 +71,6 @@ class ShowsWrappedEstimator(BaseEstimator):
         )
 
 
-class ShowsFittedSteps(Pipeline):
-    """Draws the steps that ``named_steps`` gives, which may be fitted clones."""
-
-    def _sk_visual_block_(self) -> _VisualBlock:
-        return Pipeline(list(self.named_steps.items()))._sk_visual_block_()
+def visual_block(pipeline: Pipeline) -> VisualBlock:
+    """Return what a pipeline's HTML diagram is drawn from."""
+    return pipeline._sk_visual_block_()

@@ -1,0 +1,132 @@
+"""Handing validation rows to a last step, in the form that its library takes."""
+
+import inspect
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone
+
+from .._exceptions import warn
+from .._utils.data import is_validation_data
+from .._utils.estimators import is_passthrough
+from .._utils.indexing import count_rows
+from .._utils.introspection import qualified_name
+from .._utils.typing import MatrixLike, Params, VectorLike
+
+# How libraries name the validation rows' counterpart of a per-row keyword.
+_COUNTERPARTS = ("{}_val", "val_{}", "eval_{}", "{}_eval_set")
+_POOL_COLUMNS = ("cat_features", "text_features", "embedding_features")
+_POOL_ROWS = {"sample_weight": "weight", "baseline": "baseline", "group_id": "group_id"}
+
+
+def _is_a(step: BaseEstimator, name: str) -> bool:
+    """Tell whether a step is of a class, without importing the class's library."""
+    return any(qualified_name(kind) == name for kind in type(step).__mro__)
+
+
+def _fit_keywords(step: BaseEstimator) -> set[str]:
+    """Return the keywords of ``fit``, and of each base class that ``**`` reaches."""
+    keywords: set[str] = set()
+    for kind in type(step).__mro__:
+        if "fit" in vars(kind):
+            parameters = inspect.signature(kind.fit).parameters  # type: ignore[attr-defined]
+            keywords.update(parameters)
+            if all(p.kind is not p.VAR_KEYWORD for p in parameters.values()):
+                break
+    return keywords
+
+
+def check_can_stop_early(name: str, step: BaseEstimator) -> None:
+    """Raise if the last step of a pipeline cannot use validation rows."""
+    what = "passthrough" if is_passthrough(step) else type(step).__name__
+    if _fit_keywords(step).isdisjoint(("eval_set", "eval_X", "X_val")):
+        raise ValueError(
+            f"validation holds rows out for the last step to stop on, but the fit of "
+            f"step {name!r} ({what}) takes neither eval_set nor X_val. End the "
+            "pipeline in a model that does, or set validation=None. In a search over "
+            'several models, add "validation": [None] to the grid of each model that '
+            "cannot stop early."
+        )
+    if _is_a(step, "sklearn.BaseHistGradientBoosting") and not step.early_stopping:
+        raise ValueError(
+            f"validation holds rows out for the last step to stop on, but step "
+            f"{name!r} ({what}) has early_stopping=False. Set it to True, or set "
+            "validation=None."
+        )
+
+
+def check_no_other_validation_set(keywords: Params) -> None:
+    """Raise if the keywords for the last step's ``fit`` hold a validation set."""
+    for keyword, value in keywords.items():
+        is_setting = keyword in ("eval_metric", "eval_names", "eval_name", "eval_at")
+        if value is not None and is_validation_data(keyword) and not is_setting:
+            raise ValueError(
+                f"validation makes the last step's validation set, so fit cannot take "
+                f"{keyword} too. Pass only one of the two."
+            )
+
+
+def with_early_stopping(step: BaseEstimator) -> BaseEstimator:
+    """Return the step, or a clone that is set to use the validation rows."""
+    is_hist = _is_a(step, "sklearn.BaseHistGradientBoosting")
+    if is_hist and step.early_stopping == "auto":
+        # "auto" ignores X_val unless there are more than 10,000 training rows.
+        return clone(step).set_params(early_stopping=True)
+    return step
+
+
+def pool_columns(step: BaseEstimator) -> Params:
+    """Return the settings of a CatBoost model that its validation set must repeat."""
+    settings = step.get_params() if _is_a(step, "catboost.CatBoost") else {}
+    return {name: settings[name] for name in _POOL_COLUMNS if name in settings}
+
+
+def validation_keywords(
+    step: BaseEstimator,
+    X: MatrixLike,
+    y: VectorLike,
+    params: Params,
+    y_train: VectorLike,
+) -> Params:
+    """Return the keywords of ``step.fit`` that hand it the validation rows.
+
+    `X` is transformed. `params` are the step's other keywords, as they apply to the
+    validation rows.
+    """
+    per_row = {
+        keyword: value
+        for keyword, value in params.items()
+        if count_rows(value) == count_rows(X)
+    }
+    if _is_a(step, "catboost.CatBoost"):
+        from catboost import Pool
+
+        columns = {n: params[n] for n in _POOL_COLUMNS if params.get(n) is not None}
+        rows = {new: per_row[old] for old, new in _POOL_ROWS.items() if old in per_row}
+        return {"eval_set": Pool(X, y, **pool_columns(step) | columns, **rows)}
+
+    accepted = _fit_keywords(step)
+    takes_lists = "X_val" not in accepted
+    if not takes_lists:
+        keywords = {"X_val": X, "Y_val" if "Y_val" in accepted else "y_val": y}
+        if accepted.isdisjoint(("y_val", "Y_val")):
+            del keywords["y_val"]
+    elif "eval_X" in accepted:
+        if _is_a(step, "lightgbm.LGBMClassifier"):
+            # It encodes the labels in y and in the deprecated eval_set, but not eval_y.
+            y = np.searchsorted(np.unique(np.ravel(y_train)), np.ravel(y))
+        keywords = {"eval_X": X, "eval_y": y}
+    else:
+        keywords = {"eval_set": [(X, y)]}
+    for keyword, value in per_row.items():
+        names = [n for form in _COUNTERPARTS if (n := form.format(keyword)) in accepted]
+        if names:
+            keywords[names[0]] = [value] if takes_lists else value
+        elif keyword == "sample_weight":
+            warn(
+                f"The fit of {type(step).__name__} takes no weights for its validation "
+                "rows, such as sample_weight_val, so it stops on an unweighted score."
+            )
+    if _is_a(step, "xgboost.XGBModel") and "verbose" not in params:
+        # Given an eval_set, XGBoost prints every round of every fit.
+        keywords["verbose"] = False
+    return keywords

@@ -1,0 +1,222 @@
+"""Checking the cloned steps of a `FoldSafePipeline`, and fitting them in turn."""
+
+from time import perf_counter
+
+from sklearn.base import BaseEstimator, clone
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_memory
+
+from .._composites.inputs import may_overwrite_input
+from .._leakage.checker import LeakChecker
+from .._leakage.data_checks import map_tables, warn_if_not_transformed
+from .._utils.data import DataSubset, is_validation_data
+from .._utils.estimators import (
+    is_passthrough,
+    is_sampler,
+    is_search,
+    unfitted_copy,
+)
+from .._utils.fixes.callbacks import callback_task
+from .._utils.fixes.estimators import validate_parameters, validate_steps
+from .._utils.indexing import copy_data, count_rows
+from .._utils.metadata_routing import requested_by, routing_is_on, select_params
+from .._utils.steps import fit_inner_step, is_fold_safe
+from .._utils.typing import MatrixLike, Params, VectorLike
+from .early_stopping import (
+    check_can_stop_early,
+    check_no_other_validation_set,
+    validation_keywords,
+    with_early_stopping,
+)
+from .steps import ByStep, Steps, as_names, before_last_step, without_samplers
+from .validation_split import hold_out
+
+
+def clone_steps(steps: Steps) -> Steps:
+    """Return unfitted copies of the steps."""
+    return [
+        (name, unfitted_copy(step) if is_search(step) else clone(step, safe=False))
+        for name, step in steps
+    ]
+
+
+def check_pipeline(pipeline: Pipeline) -> LeakChecker:
+    """Check a pipeline whose steps are clones, and return its checker of leaks."""
+    validate_parameters(pipeline)
+    validate_steps(without_samplers(pipeline.steps))
+    names, trusted = [name for name, _ in pipeline.steps], as_names(pipeline.trusted)
+    # A step may have been named "validation" before there was such an argument.
+    reserved = ["on_leak", "trusted"] + ["validation"] * (
+        pipeline.validation is not None
+    )
+    if taken := [name for name in reserved if name in names]:
+        raise ValueError(
+            f"Estimator names conflict with constructor arguments: {taken}."
+        )
+    if unknown := [n for n in trusted if str(n).split("__")[0] not in names]:
+        raise ValueError(f"trusted names {unknown}, but the steps are {names}.")
+    for name, step in pipeline.steps[:-1]:
+        if is_fold_safe(step) and any(is_sampler(inner) for _, inner in step.steps):
+            raise ValueError(
+                f"Step {name!r} is a pipeline with a sampler, whose rows cannot "
+                "reach the steps after it. List its steps in this pipeline instead."
+            )
+    name, last = pipeline.steps[-1]
+    # A final search has its candidates checked, each in a pipeline of its own.
+    if pipeline.validation is not None and not can_hold_steps(last):
+        check_can_stop_early(name, last)
+    checker = LeakChecker(pipeline.on_leak, frozenset(trusted))
+    for name, step in pipeline.steps:
+        checker.check_unfitted(name, step)
+    return checker
+
+
+def can_hold_steps(step: BaseEstimator) -> bool:
+    """Tell whether a step is a search into which earlier steps can be moved."""
+    return is_search(step) and hasattr(step, "estimator")
+
+
+def fit_steps(
+    pipeline: Pipeline,
+    steps: Steps,
+    checker: LeakChecker,
+    method: str,
+    data: DataSubset,
+) -> tuple[Steps, MatrixLike | None]:
+    """Fit `steps`, which are clones of a pipeline's. Return them and the result.
+
+    `method` is the pipeline's method that was called. Unless that is ``fit``, the
+    result has one entry for each row of `data`.
+    """
+    train, held_out, last_method = data, None, method
+    if pipeline.validation is not None:
+        last_method = "fit"
+        steps = [*steps[:-1], (steps[-1][0], with_early_stopping(steps[-1][1]))]
+        train, held_out = hold_out(pipeline, *data)
+    X, y, params = train
+    routes = pipeline._divide_metadata(last_method, {name: name for name in params})
+    _refuse_resampled_metadata(steps, routes, params, count_rows(X))
+    warn_if_not_transformed(pipeline, routes, params, X)
+    fit_inner = fit_inner_step
+    if pipeline.memory is not None:
+        fit_inner = check_memory(pipeline.memory).cache(fit_inner_step)
+    fitted: Steps = []
+    result = X
+    with callback_task(pipeline, len(steps), X, y) as subtask:
+        for name, step in steps:
+            start, is_last = perf_counter(), len(fitted) == len(steps) - 1
+            with subtask(name, step):
+                if not is_passthrough(step):
+                    if not all(is_passthrough(other) for _, other in fitted):
+                        checker.check_late_search(name, step, is_last=is_last)
+                    keywords = {
+                        called: _transform_input(pipeline, fitted, route, params)
+                        for called, route in routes.get(name, {}).items()
+                    }
+                    if is_last and held_out is not None:
+                        route = routes.get(name, {}).get("fit", {})
+                        keywords["fit"] = _with_validation_set(
+                            [*fitted, (name, step)], keywords, route, held_out, y
+                        )
+                    received = X
+                    if may_overwrite_input(step):
+                        X, y = copy_data(X), copy_data(y)
+                    if is_last and not is_sampler(step):
+                        result = _fit_last_step(step, last_method, X, y, keywords)
+                    else:
+                        step, X, y = fit_inner(step, X, y, keywords)
+                        result = X
+                    transforms = last_method == "fit_transform" or not is_last
+                    output = result if transforms else None
+                    checker.check_fitted(name, step, received, output)
+            fitted.append((name, step))
+            if pipeline.verbose:
+                print(
+                    f"[Pipeline] (step {len(fitted)} of {len(steps)}) Processing "
+                    f"{name}, total={perf_counter() - start:.1f}s"
+                )
+    if held_out is not None or any(is_sampler(step) for _, step in steps):
+        # The last step was fitted on other rows than the caller passed.
+        result = result_after_fit(fitted, method, data.X)
+    return fitted, result
+
+
+def result_after_fit(fitted: Steps, method: str, X: MatrixLike) -> MatrixLike | None:
+    """Return what ``fit_transform`` or ``fit_predict`` gives, from fitted steps."""
+    if method == "fit":
+        return None
+    if any(may_overwrite_input(step) for _, step in fitted):
+        X = copy_data(X)
+    return getattr(without_samplers(fitted), method.removeprefix("fit_"))(X)
+
+
+def transform_route(steps: Steps, params: Params) -> dict[str, str]:
+    """Return the route to the metadata that the steps' ``transform`` requests."""
+    if not routing_is_on():
+        return {}
+    return requested_by(without_samplers(steps), "transform", params)
+
+
+def _fit_last_step(
+    step: BaseEstimator,
+    method: str,
+    X: MatrixLike,
+    y: VectorLike | None,
+    params: dict[str, Params],
+) -> MatrixLike:
+    if method == "fit_transform":
+        return fit_inner_step(step, X, y, params)[1]
+    return getattr(step, method)(X, y, **params.get(method, {}))
+
+
+def _with_validation_set(
+    steps: Steps,
+    keywords: dict[str, Params],
+    route: dict[str, str],
+    held_out: DataSubset,
+    y_train: VectorLike,
+) -> Params:
+    """Return all keywords for the last step's ``fit``, the other steps being fitted."""
+    given, head = keywords.get("fit", {}), before_last_step(steps)
+    check_no_other_validation_set(given)
+    extra = select_params(transform_route(head.steps, held_out.params), held_out.params)
+    return given | validation_keywords(
+        steps[-1][1],
+        head.transform(held_out.X, **extra),
+        held_out.y,
+        select_params(route, held_out.params),
+        y_train,
+    )
+
+
+def _transform_input(
+    pipeline: Pipeline, earlier: Steps, route: dict[str, str], params: Params
+) -> Params:
+    """Return the keywords for a step's method, with `transform_input` applied."""
+    keywords = select_params(route, params)
+
+    def transform(X: MatrixLike) -> MatrixLike:
+        extra = select_params(transform_route(earlier, params), params)
+        return without_samplers(earlier).transform(copy_data(X), **extra)
+
+    for keyword in pipeline.transform_input or ():
+        if earlier and keywords.get(keyword) is not None:
+            keywords[keyword] = map_tables(transform, keyword, keywords[keyword])
+    return keywords
+
+
+def _refuse_resampled_metadata(
+    steps: Steps, routes: ByStep[str], params: Params, n_rows: int | None
+) -> None:
+    """Raise if a step after a sampler gets metadata with one value per row."""
+    sampler = None
+    for name, step in steps:
+        own = routes.get(name, {}) if sampler else {}
+        for keyword, passed in (i for route in own.values() for i in route.items()):
+            if count_rows(params[passed]) == n_rows and not is_validation_data(keyword):
+                raise ValueError(
+                    f"Step {name!r} gets {keyword} with one value per row, but the "
+                    f"sampler {sampler!r} changes the rows before it. Use either the "
+                    f"sampler or {keyword}."
+                )
+        sampler = name if is_sampler(step) else sampler

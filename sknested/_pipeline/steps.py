@@ -1,0 +1,107 @@
+"""What a list of named steps can do, and which metadata each of them gets."""
+
+import copy
+from collections.abc import Iterable
+from typing import TypeAlias, TypeVar
+
+from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils import Tags
+
+from .._model_selection.split import takes_keyword
+from .._utils.estimators import first_active_step, is_passthrough, is_sampler, tags_of
+from .._utils.metadata_routing import requested_by, routes_to_steps, routing_is_on
+from .._utils.steps import is_fold_safe
+
+T = TypeVar("T")
+Steps: TypeAlias = list[tuple[str, BaseEstimator]]
+# Keyword arguments, or their names, by step and by the step's method.
+ByStep: TypeAlias = dict[str, dict[str, dict[str, T]]]
+
+
+def as_names(trusted: Iterable[str] | str) -> list[str]:
+    """Return the names in a `trusted` argument, which may be a single name."""
+    return [trusted] if isinstance(trusted, str) else list(trusted)
+
+
+def without_samplers(steps: Steps) -> Pipeline:
+    """Return a ``Pipeline`` of the same step objects, as they act after ``fit``."""
+    return Pipeline([(n, "passthrough" if is_sampler(s) else s) for n, s in steps])
+
+
+def before_last_step(steps: Steps) -> Pipeline:
+    """Return a ``Pipeline`` whose ``transform`` gives the last step's input."""
+    return without_samplers([*steps[:-1], (steps[-1][0], "passthrough")])
+
+
+def as_plain_pipeline(pipeline: Pipeline, steps: Steps) -> Pipeline:
+    """Return a ``Pipeline`` with the settings of another, and steps but no samplers."""
+    kept = [(name, step) for name, step in steps if not is_sampler(step)]
+    return Pipeline(
+        kept or [(steps[-1][0], "passthrough")],
+        transform_input=pipeline.transform_input,
+        memory=pipeline.memory,
+        verbose=pipeline.verbose,
+    )
+
+
+def divide_metadata(steps: Steps, method: str, params: dict[str, T]) -> ByStep[T]:
+    """Divide the keyword arguments of a fitting method among the steps.
+
+    With routing off, ``sample_weight`` goes to the last step. With routing on,
+    ``groups`` needs no consumer, since a search sends it to all its candidates if
+    one of them has `validation`.
+    """
+    pipeline, params = without_samplers(steps), dict(params)
+    if not routing_is_on():
+        if (weights := params.pop("sample_weight", None)) is not None:
+            keyword = _weights_of_last_step(steps)
+            if keyword in params:
+                raise ValueError(
+                    f"sample_weight and {keyword} both weight the last step. Pass only "
+                    "sample_weight, with which a search weights its scores too."
+                )
+            params[keyword] = weights
+    elif "groups" in params and not requested_by(pipeline, method, ["groups"]):
+        del params["groups"]
+    return routes_to_steps(pipeline, method, params)
+
+
+def _weights_of_last_step(steps: Steps) -> str:
+    """Return the keyword of ``Pipeline.fit`` that weights the innermost last step."""
+    name, last = steps[-1]
+    if isinstance(last, Pipeline) and not is_fold_safe(last):
+        return f"{name}__{_weights_of_last_step(last.steps)}"
+    if is_passthrough(last) or not takes_keyword(last.fit, "sample_weight"):
+        raise ValueError(
+            f"sample_weight weights the last step, but step {name!r} ({last!r}) does "
+            "not take it."
+        )
+    return f"{name}__sample_weight"
+
+
+def add_tags_of_steps(tags: Tags, pipeline: Pipeline) -> None:
+    """Complete the tags of a ``Pipeline`` with what its steps accept and need."""
+    try:
+        active = [step for _, step in pipeline.steps if not is_passthrough(step)]
+    except (TypeError, ValueError):
+        # Tags must never fail; `fit` reports the faulty steps.
+        return
+    if not active:
+        return
+    each = [tags_of(step) for step in active]
+    tags.input_tags = copy.deepcopy(each[0].input_tags)
+    tags.input_tags.pairwise = tags_of(first_active_step(pipeline)).input_tags.pairwise
+    tags.input_tags.sparse = all(t.input_tags.sparse for t in each)
+    # Missing values must pass every step up to the first imputer. No tag marks one.
+    imputes = ["Imputer" in type(step).__name__ for step in active[:-1]] + [True]
+    reached = each[: imputes.index(True) + 1]
+    tags.input_tags.allow_nan = all(t.input_tags.allow_nan for t in reached)
+    tags.target_tags = copy.deepcopy(each[-1].target_tags)
+    tags.target_tags.required = any(t.target_tags.required for t in each)
+    tags.non_deterministic = any(t.non_deterministic for t in each)
+    if tags.transformer_tags is not None:
+        kept = [t.transformer_tags.preserves_dtype for t in each if t.transformer_tags]
+        tags.transformer_tags.preserves_dtype = [
+            dtype for dtype in kept[0] if all(dtype in other for other in kept)
+        ]
