@@ -119,7 +119,14 @@ def _precision_recall(result: NestedCVResult) -> Draw:
         pos_label=_positive_class(result),
         prevalence_pos_label=np.average(is_positive, weights=weight),
     )
-    return partial(_draw_curve, display, plot_chance_level=True)
+
+    def draw(ax: Axes) -> Display:
+        _draw_curve(display, ax, plot_chance_level=True)
+        # The default corner covers the chance level of a rare class.
+        ax.legend(loc="best")
+        return display
+
+    return draw
 
 
 def _calibration(result: NestedCVResult) -> Draw:
@@ -197,7 +204,17 @@ def _prediction_error(result: NestedCVResult) -> Draw:
         "linewidths": 0,
         "rasterized": len(found.row) > 5000,
     }
-    return partial(display.plot, kind="actual_vs_predicted", scatter_kwargs=points)
+
+    def draw(ax: Axes) -> Display:
+        from matplotlib.ticker import AutoLocator
+
+        display.plot(ax=ax, kind="actual_vs_predicted", scatter_kwargs=points)
+        # Round numbers, in place of ticks that divide the range of the data.
+        for axis in (ax.xaxis, ax.yaxis):
+            axis.set_major_locator(AutoLocator())
+        return display
+
+    return draw
 
 
 class PredictionPlot(NamedTuple):

@@ -68,7 +68,7 @@ def as_page(
     sections = [
         _section("Methods", f"<p>{escape(methods)}</p>"),
         *(_section(heading, _figures(found)) for heading, found in figures.items()),
-        _section("Most stable features", _table(features)),
+        _section("Most often selected features", _table(features)),
     ]
     return (
         '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">'

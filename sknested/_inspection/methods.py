@@ -1,10 +1,12 @@
 """The methods paragraph. It states only what a result has recorded."""
 
+import re
+
 import numpy as np
 
 from .._results.result import NestedCVResult
 from .._utils.formatting import join_words
-from .summary import describe_estimate, interval_method
+from .summary import describe_estimate, interval_methods, metric_keys
 
 _MOST_CLASSES_LISTED = 10
 
@@ -20,7 +22,10 @@ def _count(number: int, noun: str) -> str:
 
 
 def _data(result: NestedCVResult) -> list[str]:
-    text = f"The data had {_count(result.n_rows, 'row')}"
+    text = "The data had "
+    if result.n_features is not None:
+        text += f"{_count(result.n_features, 'feature')} and "
+    text += _count(result.n_rows, "row")
     if result.group_codes is not None:
         are_times = "WalkForwardSplit" in str(result.description.get("outer_cv"))
         n_groups = len(np.unique(np.asarray(result.group_codes)))
@@ -31,8 +36,6 @@ def _data(result: NestedCVResult) -> list[str]:
         )
     elif result.has_groups:
         text += " in groups"
-    if result.n_features is not None:
-        text += f" and {_count(result.n_features, 'feature')}"
     if not result.has_labels:
         return [f"{text}."]
     classes, counts = np.unique(np.asarray(result.y), return_counts=True)
@@ -49,6 +52,7 @@ def _data(result: NestedCVResult) -> list[str]:
 def _model(result: NestedCVResult) -> list[str]:
     steps, sentences = result.description.get("steps"), []
     if steps:
+        steps = [re.sub(r"^<(.+)>$", r"the searched step '\1'", step) for step in steps]
         kind = "a pipeline of " if len(steps) > 1 else ""
         sentences.append(f"The model was {kind}{join_words(steps)}.")
     if validation := result.description.get("validation"):
@@ -78,7 +82,7 @@ def _candidates(result: NestedCVResult) -> list[str]:
     # A halving search lists a candidate once for each round.
     sizes = {len(fold.tried.get("params", ())) for fold in result.folds}
     if len(sizes) == 1 and 0 not in sizes and "iter" not in result.folds[0].tried:
-        text += f" ({_count(sizes.pop(), 'candidate')})"
+        text += f", {_count(sizes.pop(), 'candidate')} in all"
     return [f"{text}."]
 
 
@@ -141,9 +145,7 @@ def _score(result: NestedCVResult) -> list[str]:
         sentences.append(
             f"The fits got {join_words(weights)}, but the scores were unweighted."
         )
-    keys = [result.metric, *(key for key in result.scores if key != result.metric)]
-    by_method: dict[str | None, list[str]] = {}
-    for key in keys:
+    for key in metric_keys(result):
         how = f"the mean over the {'outer ' if result.is_tuned else ''}test sets"
         if key in result.pooled:
             how = "computed on the pooled held-out predictions"
@@ -151,11 +153,8 @@ def _score(result: NestedCVResult) -> list[str]:
         sentences.append(
             f"The {result.label(key)}, {how}, was {describe_estimate(result, key)}."
         )
-        by_method.setdefault(interval_method(result, key), []).append(result.label(key))
-    for method, labels in by_method.items():
-        if method is not None:
-            scope = f" for {join_words(labels)}" if len(by_method) > 1 else ""
-            sentences.append(f"The interval{scope} is a {method}.")
+    for method, scope in interval_methods(result):
+        sentences.append(f"The interval{scope} is a {method}.")
     return sentences
 
 

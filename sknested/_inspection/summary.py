@@ -1,5 +1,6 @@
 """What the summary of a result says, whether it is then set as text or as HTML."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from .._utils.formatting import (
     format_difference,
     format_number,
     format_value,
+    join_words,
     short_labels,
 )
 from .doubts import doubt_notes
@@ -96,13 +98,24 @@ def describe_estimate(result: NestedCVResult, key: str) -> str:
     return f"{format_number(score, digits)} (95% interval {low_text} to {high_text})"
 
 
-def interval_method(result: NestedCVResult, key: str) -> str | None:
-    """Name the method of one metric's interval, if it has one."""
-    try:
-        interval_of(result, key, 0.95, "auto")
-    except UndefinedError:
-        return None
-    return describe_interval(result, key)
+def metric_keys(result: NestedCVResult) -> list[str]:
+    """Return the keys of the outer metrics, that of ``nested_score_`` first."""
+    return sorted(result.scores, key=lambda key: key != result.metric)
+
+
+def interval_methods(result: NestedCVResult) -> list[tuple[str, str]]:
+    """Return each method of an interval, and " for <metrics>" if there are several."""
+    labels: dict[str, list[str]] = {}
+    for key in metric_keys(result):
+        with suppress(UndefinedError):
+            interval_of(result, key, 0.95, "auto")
+            labels.setdefault(describe_interval(result, key), []).append(
+                result.label(key)
+            )
+    return [
+        (method, f" for {join_words(names)}" if len(labels) > 1 else "")
+        for method, names in labels.items()
+    ]
 
 
 def _score_line(result: NestedCVResult, key: str) -> tuple[str, str]:
@@ -111,10 +124,9 @@ def _score_line(result: NestedCVResult, key: str) -> tuple[str, str]:
 
 
 def _facts(result: NestedCVResult) -> list[tuple[str, str]]:
-    facts = [_score_line(result, key) for key in result.scores if key != result.metric]
-    if method := interval_method(result, result.metric):
-        scope = f" (for {result.label(result.metric)})" if facts else ""
-        facts.append(("Interval method", method + scope))
+    facts = [_score_line(result, key) for key in metric_keys(result)[1:]]
+    if methods := interval_methods(result):
+        facts.append(("Interval method", "; ".join(map("".join, methods))))
     if result.is_tuned:
         if np.isfinite(result.best_score):
             source = "" if result.picks_winners else ", in the inner metric"

@@ -12,6 +12,7 @@ from .estimators import SCALARS, is_estimator
 from .introspection import is_from_sklearn
 
 _MOST_ITEMS = 12
+_MOST_UNEVEN_ITEMS = 50
 _LONGEST_REPR = 200
 
 
@@ -28,7 +29,8 @@ def format_number(value: float, digits: int = 3) -> str:
 
 def format_difference(difference: float, score: float) -> str:
     """Format a difference of scores, as exact as `format_number` shows the score."""
-    return f"{difference:+.3f}" if 0.01 <= abs(score) < 100 else f"{difference:+.3g}"
+    text = f"{difference:+.3f}" if 0.01 <= abs(score) < 100 else f"{difference:+.3g}"
+    return text.replace("-0.000", "+0.000") if float(text) == 0 else text
 
 
 def format_value(value: object) -> str:
@@ -72,7 +74,7 @@ def format_code(value: object, tuned: Collection[str] = (), path: str = "") -> s
 
     An estimator shows the arguments that are not defaults. `path` is the value's
     parameter name, and `tuned` holds the names that a search sets, which are left out.
-    Long collections are abridged, and data is never shown.
+    Long collections are abridged, and a table is given by its shape.
     """
     if path in tuned:
         return f"<{path}>"
@@ -98,11 +100,13 @@ def format_code(value: object, tuned: Collection[str] = (), path: str = "") -> s
 def _format_sequence(
     items: Sequence[object] | np.ndarray, tuned: Collection[str], path: str
 ) -> str:
-    if len(items) > _MOST_ITEMS and not isinstance(items[0], tuple):
-        first, second, last = (format_code(items[idx]) for idx in (0, 1, -1))
-        return f"[{first}, {second}, ..., {last}] ({len(items)} values)"
+    if len(items) > _MOST_ITEMS and isinstance(items[0], SCALARS):
+        spacing = _spacing(items)
+        if spacing or len(items) > _MOST_UNEVEN_ITEMS:
+            first, last = format_code(items[0]), format_code(items[-1])
+            return f"[{len(items)} {spacing}values from {first} to {last}]"
     texts = []
-    for item in items[: 4 * _MOST_ITEMS]:
+    for item in items[:_MOST_UNEVEN_ITEMS]:
         if isinstance(item, tuple) and len(item) > 1 and is_estimator(item[1]):
             # A named step, whose parameters go by its name in place of the list's.
             name = "__".join(filter(None, [path.rpartition("__")[0], str(item[0])]))
@@ -112,6 +116,24 @@ def _format_sequence(
             texts.append(format_code(item))
     texts += ["..."] if len(items) > len(texts) else []
     return ("({})" if isinstance(items, tuple) else "[{}]").format(", ".join(texts))
+
+
+def _spacing(items: Sequence[object] | np.ndarray) -> str:
+    """Return the words for numbers with equal steps or equal factors, if they have."""
+    if len(items) > 10_000 or not all(
+        issubclass(t, Real) for t in set(map(type, items))
+    ):
+        return ""
+    values = np.asarray(items, dtype=float)
+    with np.errstate(all="ignore"):
+        for words, scaled in (
+            ("evenly spaced ", values),
+            ("log-spaced ", np.log(values)),
+        ):
+            steps = np.diff(scaled)
+            if np.ptp(steps) < 1e-6 * abs(steps[0]):
+                return words
+    return ""
 
 
 def _format_object(value: object) -> str:

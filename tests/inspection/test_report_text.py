@@ -170,11 +170,11 @@ def test_methods_states_the_run():
     labels = np.array(["no", "yes"])[y]
     report = search.fit(X, labels, groups=np.arange(60) // 3).report()
     for fact in [
-        f"60 rows in 20 groups and 6 features, with {y.sum()} events",
+        f"6 features and 60 rows in 20 groups, with {y.sum()} events",
         "class 'yes'",
         "StandardScaler(), SelectKBest() and RidgeClassifier(tol=0.01)",
         "selectkbest__k in [2, 3] and ridgeclassifier__alpha in [0.1, 10.0]",
-        "(4 candidates)",
+        "4 candidates in all",
         "2 outer splits by GroupShuffleSplit(n_splits=2, random_state=17,",
         f"covered {len(set(report.predictions().row))} of the rows",
         "inner splits by StratifiedGroupKFold(n_splits=2,",
@@ -214,7 +214,7 @@ def test_methods_invents_nothing_for_old_pickles():
         assert not re.search("KFold|scikit-learn|None|indices|best", report.methods())
         assert f"{report.interval().low:.3f}" in report.methods()
     assert "60 rows in groups" in reports[2].methods()
-    assert "tuned over alpha (2 candidates)" in reports[1].methods()
+    assert "tuned over alpha, 2 candidates" in reports[1].methods()
     assert reports[2].calibration().count.sum() == pytest.approx(60)
 
 
@@ -246,7 +246,8 @@ def test_from_cv_results_takes_scoring_and_describes_the_search():
 @pytest.mark.parametrize(
     "value, tuned, text",
     [
-        (list(range(1000)), (), "[0, 1, ..., 999] (1000 values)"),
+        (list(range(1000)), (), "[1000 evenly spaced values from 0 to 999]"),
+        (np.logspace(-2, 1, 20), (), "[20 log-spaced values from 0.01 to 10.0]"),
         (X, (), "<ndarray of shape (60, 6)>"),
         (
             Ridge(random_state=np.random.RandomState(0)),

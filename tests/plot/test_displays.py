@@ -169,7 +169,7 @@ def test_page_leaves_out_figures_without_content(tmp_path):
         tmp_path / "page.html"
     )
     page = (tmp_path / "page.html").read_text()
-    assert page.count("<img") == 2 and "stable features" not in page
+    assert page.count("<img") == 2 and "selected features" not in page
     assert "Show all 15 folds" in page
 
 
