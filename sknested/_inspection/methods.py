@@ -140,7 +140,12 @@ def _score(result: NestedCVResult) -> list[str]:
         n for n in result.description.get("metadata", ()) if "sample_weight" in n
     ]
     if result.sample_weight is not None:
-        sentences.append("The scores were weighted by the rows' sample weights.")
+        routes = result.routes.items()
+        others = [
+            result.label(k) for k, route in routes if "sample_weight" not in route
+        ]
+        exception = f", except for {join_words(others)}" if others else ""
+        sentences.append(f"The scores were weighted by sample weights{exception}.")
     elif weights:
         sentences.append(
             f"The fits got {join_words(weights)}, but the scores were unweighted."

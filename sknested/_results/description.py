@@ -13,6 +13,7 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
 from .._composites.base import TIME_ORDER
+from .._exceptions import warn
 from .._model_selection.nested_splits import NestedSplits
 from .._model_selection.refit import OneStandardError
 from .._utils.data import Dataset
@@ -41,6 +42,20 @@ def describe_run(
     share_folds: bool,
 ) -> Params:
     """Return plain data on the fit of a search, or of an untuned estimator."""
+    try:
+        return _describe_run(search, splits, data, share_folds)
+    except Exception as error:
+        # This runs the user's ``repr`` and ``get_params``, and must not cost the fit.
+        warn(
+            "report().methods() will lack the model and the splitters, since "
+            f"describing them raised {type(error).__name__}: {error}"
+        )
+        return {}
+
+
+def _describe_run(
+    search: BaseEstimator, splits: NestedSplits, data: Dataset, share_folds: bool
+) -> Params:
     versions = {
         "sknested": __version__,
         "scikit-learn": sklearn.__version__,
@@ -65,8 +80,8 @@ def describe_search(search: BaseEstimator) -> Params:
     tuned = {name for space in spaces for name in space}
     model = searched_estimator(search)
     description: Params = {"steps": _describe_steps(model, tuned)}
-    if validation := getattr(model, "validation", None):
-        description["validation"] = format_code(validation)
+    if isinstance(model, Pipeline) and getattr(model, "validation", None) is not None:
+        description["validation"] = format_code(model.validation)
     if not is_search(search):
         return description
     settings = [

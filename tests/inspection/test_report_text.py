@@ -268,3 +268,13 @@ def test_from_cv_results_takes_scoring_and_describes_the_search():
 )
 def test_format_code(value, tuned, text):
     assert format_code(value, tuned) == text
+
+
+def test_a_model_that_cannot_be_described_keeps_its_fit():
+    class Unprintable(ms.KFold):
+        def __repr__(self):
+            raise RuntimeError("no words")
+
+    with pytest.warns(UserWarning, match="raised RuntimeError: no words"):
+        search = NestedSearchCV(Ridge(), cv=Unprintable(2)).fit(XR, YR)
+    assert f"{search.nested_score_:.3f}" in search.report().methods()
