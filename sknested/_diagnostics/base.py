@@ -20,7 +20,8 @@ DIAGNOSTICS: dict[str, Callable[[BaseEstimator], object]] = {
 
 def diagnose(model: BaseEstimator) -> tuple[Params, dict[str, str]]:
     """Return each diagnostic's value by name, and the reasons of those that failed."""
-    values, failures = {}, {}
+    values: Params = {}
+    failures = {}
     for name, diagnostic in DIAGNOSTICS.items():
         try:
             with warnings.catch_warnings():

@@ -31,12 +31,13 @@ from .probabilities import (
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+Curve: TypeAlias = (
+    metrics.RocCurveDisplay | metrics.PrecisionRecallDisplay | CalibrationDisplay
+)
 Display: TypeAlias = (
-    metrics.RocCurveDisplay
-    | metrics.PrecisionRecallDisplay
+    Curve
     | metrics.ConfusionMatrixDisplay
     | metrics.PredictionErrorDisplay
-    | CalibrationDisplay
     | DecisionCurveDisplay
 )
 # Draws on the axes that it gets. Errors are raised before, so no empty figure is left.
@@ -82,7 +83,7 @@ def _positive_class(result: NestedCVResult) -> object:
     return np.asarray(result.classes).tolist()[-1]
 
 
-def _draw_curve(display: Display, ax: Axes, **options: bool) -> Display:
+def _draw_curve(display: Curve, ax: Axes, **options: bool) -> Display:
     """Draw a display whose axis labels name the positive class."""
     display.plot(ax=ax, name=_NAME, **options)
     for label in (ax.xaxis.label, ax.yaxis.label):
@@ -145,7 +146,7 @@ def _calibration(result: NestedCVResult) -> Draw:
 
 
 def _decision_curve(result: NestedCVResult) -> Draw:
-    return DecisionCurveDisplay(**net_benefit(result, None)).plot
+    return DecisionCurveDisplay(**net_benefit(result, None), name="Model").plot
 
 
 def _confusion(result: NestedCVResult) -> Draw:

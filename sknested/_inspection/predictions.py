@@ -54,7 +54,7 @@ def held_out_predictions(result: NestedCVResult, method: str) -> Bunch:
     found.y_true = None if result.y is None else result.y[found.row]
     responses = [fold.responses[method] for fold in result.folds]
     known = [fold.classes for fold in result.folds]
-    classes = None
+    classes: np.ndarray | list[np.ndarray] | None = None
     if isinstance(responses[0], list):  # one table of probabilities per output
         classes = _classes_by_output(result)
     elif (

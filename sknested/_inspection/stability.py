@@ -1,7 +1,6 @@
 """How much the winners, and their features, differ between outer folds."""
 
 from collections import Counter
-from collections.abc import Hashable
 from numbers import Integral, Real
 from typing import Any, TypeAlias
 
@@ -15,7 +14,7 @@ from .._statistics.intervals import UndefinedError
 Profile: TypeAlias = list[tuple[Any, float]]
 
 
-def _identity(value: object) -> Hashable:
+def _identity(value: object) -> tuple:
     """Return a key that is equal for equal values, and for copies of an estimator."""
     if isinstance(value, Real) and not isinstance(value, bool) and value == value:
         # To max_features, 1 is one feature and 1.0 is all of them.
@@ -86,7 +85,7 @@ def parameter_profiles(
         key = fold.inner_key if fold.inner_key in columns else columns[0]
         # Later rounds of a halving search have more resources, so score higher.
         rounds = results.get("iter", np.zeros(len(results["params"])))
-        best: dict[str, dict[Hashable, tuple[object, float]]] = {}
+        best: dict[str, dict[tuple, tuple[object, float]]] = {}
         for params, score, round_ in zip(results["params"], results[key], rounds):
             if round_ != 0 or not np.isfinite(score):
                 continue

@@ -11,13 +11,14 @@ from sklearn.utils import Bunch
 
 from .._statistics.intervals import Interval
 from .._utils.formatting import shorten
+from .._utils.typing import Params
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 # Names from the user are shown as they are, never parsed as mathematics.
-LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
+LITERAL: Params = {"parse_math": False, "usetex": False}
 
 
 class Report(Protocol):
@@ -64,7 +65,7 @@ def label_rows(ax: Axes, names: Sequence[object] | np.ndarray, width: int) -> No
 def label_columns(ax: Axes, names: Sequence[object] | np.ndarray, width: int) -> None:
     """Name the positions 0, 1, ... of the x axis, slanted if the names are long."""
     labels = [shorten(name, width) for name in names]
-    slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
+    slant: Params = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
     room = 10 * ax.bbox.width / ax.figure.dpi  # about ten characters to the inch
     fits = (max(map(len, labels)) + 1) * len(labels) <= room
     ax.set_xticks(range(len(labels)), labels, **LITERAL | ({} if fits else slant))

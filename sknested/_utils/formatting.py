@@ -154,8 +154,9 @@ def _format_object(value: object) -> str:
 def _format_estimator(
     estimator: BaseEstimator, tuned: Collection[str], prefix: str
 ) -> str:
-    defaults = _defaults(type(estimator))
-    if is_from_sklearn(type(estimator)) or not hasattr(estimator, "get_params"):
+    kind: type = type(estimator)
+    defaults = _defaults(kind)
+    if is_from_sklearn(kind) or not hasattr(estimator, "get_params"):
         # get_params reads the signature on every call, which is slow.
         own = getattr(estimator, "__dict__", {})
         settings = {name: own[name] for name in defaults if name in own}
@@ -171,7 +172,7 @@ def _format_estimator(
             arguments.append(text)
         elif text != format_code(default):
             arguments.append(f"{name}={text}")
-    return f"{type(estimator).__name__}({', '.join(arguments)})"
+    return f"{kind.__name__}({', '.join(arguments)})"
 
 
 @lru_cache(maxsize=256)
