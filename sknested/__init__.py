@@ -15,6 +15,7 @@ from ._plot.leakage_curve import LeakageCurveDisplay
 from ._plot.nested_score import NestedScoreDisplay
 from ._plot.selection import SelectionDisplay
 from ._search import NestedSearchCV
+from ._tools.importance import held_out_importance
 from ._tools.leakage_curve import leakage_curve
 from ._tools.permutation import permutation_test
 from ._version import __version__
@@ -35,6 +36,7 @@ __all__ = [
     "WalkForwardSplit",
     "__version__",
     "compare",
+    "held_out_importance",
     "leakage_curve",
     "make_fold_safe_pipeline",
     "one_standard_error",

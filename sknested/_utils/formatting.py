@@ -90,6 +90,9 @@ def format_code(value: object, tuned: Collection[str] = (), path: str = "") -> s
             return f"<{len(value)} entries>"
         pairs = (f"{format_code(k)}: {format_code(v)}" for k, v in value.items())
         return "{" + ", ".join(pairs) + "}"
+    if isinstance(value, set | frozenset):
+        # Sorted, since a set's order differs between processes.
+        return _format_sequence(sorted(value, key=repr), tuned, path)
     if isinstance(value, list | tuple) or (
         isinstance(value, np.ndarray) and value.ndim == 1
     ):

@@ -1,0 +1,91 @@
+"""Checking that a search and its data are still those that a result describes."""
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from .._utils.data import Dataset
+from .data import copy_as_array, describe_data
+from .description import describe_search, digest_metadata
+from .digest import digest_of
+from .result import NestedCVResult, OuterFoldResult
+
+
+def check_same_data(
+    result: NestedCVResult, search: BaseEstimator, data: Dataset
+) -> None:
+    """Raise if an unfitted search or its data differ from what a result recorded."""
+    if difference := _find_difference(result, data):
+        raise ValueError(
+            f"This is not the data that fit saw: {difference}. Pass the same X, y and "
+            "metadata as to fit, with the rows in the same order."
+        )
+    then, now = result.description.get("steps"), describe_search(search)["steps"]
+    if then is not None and then != now:
+        raise ValueError(
+            f"The search was fitted with the steps {then}, but now has {now}. If it "
+            "ends a FoldSafePipeline, pass the whole pipeline. If it was changed, fit "
+            "it again."
+        )
+
+
+def _find_difference(result: NestedCVResult, data: Dataset) -> str | None:
+    given = describe_data(data.X, data.y, None, data.params.get("groups"))
+    shape, fitted_shape = (
+        (data.n_rows, given["n_features"]),
+        (result.n_rows, result.n_features),
+    )
+    if shape != fitted_shape:
+        return f"X has the shape {shape}, not {fitted_shape}"
+    if result.feature_names is not None and given["feature_names"] not in (
+        None,
+        result.feature_names,
+    ):
+        return "X has other column names"
+    if result.description.get("digest") not in (None, digest_of(data.X)):
+        return "X has other values"
+    if not _same_values(given["y"], result.y):
+        return "y has other values"
+    if result.groups is not None and not _same_values(given["groups"], result.groups):
+        return "groups has other values"
+    if "metadata" not in result.description:
+        # An earlier release recorded only the weights of the scores.
+        weights = [copy_as_array(data.params[name]) for name in data.per_row]
+        if result.sample_weight is None:
+            return (
+                "fit got no sample_weight" if "sample_weight" in data.params else None
+            )
+        is_given = any(_same_values(w, result.sample_weight) for w in weights)
+        return None if is_given else "sample_weight is missing or has other values"
+    then, now = result.description["metadata"], digest_metadata(data)
+    for name in sorted({*then, *now}):
+        if (name in then) != (name in now):
+            return f"{name} is missing" if name in then else f"fit got no {name}"
+        if name != "groups" and then[name] != now[name]:
+            return f"{name} has other values"
+    return None
+
+
+def _same_values(first: np.ndarray | None, second: np.ndarray | None) -> bool:
+    if first is None or second is None or first.size != second.size:
+        return first is second
+    first, second = first.ravel(), second.ravel()
+    if first.dtype.kind in "biuf" and second.dtype.kind in "biuf":
+        return np.array_equal(first, second, equal_nan=True)
+    # As text, since missing values and ragged rows do not compare as equal.
+    return list(map(str, first)) == list(map(str, second))
+
+
+def same_responses(first: OuterFoldResult, second: OuterFoldResult) -> bool:
+    """Tell whether two winners predicted alike, up to the tolerance of a solver."""
+    for method in first.responses.keys() & second.responses.keys():
+        a, b = (
+            np.hstack(r) if isinstance(r, list) else r
+            for r in (first.responses[method], second.responses[method])
+        )
+        if a.shape == b.shape and a.dtype.kind == b.dtype.kind == "f":
+            scale = np.abs(np.nan_to_num(a)).max(initial=0)
+            if not np.allclose(a, b, rtol=0, atol=1e-3 * scale, equal_nan=True):
+                return False
+        elif not _same_values(a, b):
+            return False
+    return True
