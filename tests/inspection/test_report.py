@@ -232,9 +232,10 @@ def test_from_cv_results(scoring):
         make_pipeline(SelectKBest(k=3), MODEL),
         {"selectkbest__k": [2, 3]},
         scoring="roc_auc",
+        cv=2,
     )
     results = ms.cross_validate(
-        search, X, y, scoring=scoring, return_estimator=True, return_indices=True
+        search, X, y, scoring=scoring, cv=2, return_estimator=True, return_indices=True
     )
     ours, theirs = (
         NestedReport.from_cv_results(results, X, y),

@@ -88,11 +88,12 @@ def test_tuned_threshold_and_rounds_are_shown():
             {"verbose": -1, "min_child_samples": 3},
             lambda n: {"num_iteration": n},
         ),
-        (
+        pytest.param(
             "catboost",
             "CatBoostRegressor",
             {"verbose": 0, "allow_writing_files": False, "depth": 2},
             lambda n: {"ntree_end": n},
+            marks=pytest.mark.slow,
         ),
     ],
 )
