@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from .._exceptions import warn
-from .._model_selection.split_checks import encode
+from .._model_selection.labels import encode
 from .._results.result import NestedCVResult
 from .._scoring.metric_info import MetricInfo
 from .._statistics.comparison import holm, paired_comparison
@@ -113,7 +113,7 @@ def compare(
 
     @cache
     def left_out(name: Hashable) -> list[np.ndarray]:
-        return jackknife_of(results[name], metric, scores[name], units)[2]
+        return jackknife_of(results[name], metric, scores[name], units)[2].left_out
 
     for first, second in pairs:
         ours, theirs = scores[first], scores[second]

@@ -1,14 +1,17 @@
-"""Notes on the cases in which simulations show that the interval misses too often."""
+"""Notes on the cases in which simulations show that an interval misses too often."""
 
 import numpy as np
 
 from .._results.result import NestedCVResult
 from .metrics import find_metric
-from .pooling import held_out_for, leave_blocks_out, weights_of
+from .pooling import Units, held_out_for, leave_blocks_out, weights_of
 
 _SQUARED_ERRORS = ("neg_mean_squared_error", "neg_root_mean_squared_error", "r2")
-_FEW_ROWS, _MUCH_OF_THE_ERROR = 0.02, 0.3
-_R2_GAP = 0.05
+_RATES_OF_POSITIVES = ("f1_score", "fbeta_score", "jaccard_score", "recall_score")
+# With normal errors, the worst one in 20 rows hold 28% of the squared error.
+_ONE_ROW_IN, _OUTLIERS_SHARE = 20, 0.45
+_FEW_PREDICTED_PER_POSITIVE = 0.5
+_SMALL_FOLD, _R2_GAP = 30, 0.1
 
 
 def doubt_notes(result: NestedCVResult) -> list[str]:
@@ -19,53 +22,69 @@ def doubt_notes(result: NestedCVResult) -> list[str]:
 
 def doubts_about(result: NestedCVResult, key: str) -> list[str]:
     """Return the notes that concern one outer metric."""
-    checks = (_outlier_note, _positives_note, _small_folds_note)
+    checks = (_outliers_note, _few_positives_note, _small_folds_note)
     try:
         return [note for check in checks if (note := check(result, key))]
     except ValueError:  # the stored predictions cannot serve the metric
         return []
 
 
-def _outlier_note(result: NestedCVResult, key: str) -> str | None:
+def _outliers_note(result: NestedCVResult, key: str) -> str | None:
     if result.metrics[key].label not in _SQUARED_ERRORS:
         return None
     held = held_out_for(result, find_metric(result, key, {}))
     errors = (held.y.astype(float) - held.response) ** 2
-    errors = weights_of(held) * errors.reshape(len(errors), -1).sum(axis=1)
-    errors = np.sort(np.bincount(held.row, errors)[np.unique(held.row)])
-    n_few = max(round(_FEW_ROWS * len(errors)), 1)
-    if not errors[-n_few:].sum() > _MUCH_OF_THE_ERROR * errors.sum():
+    errors = errors.reshape(len(errors), -1).sum(axis=1)
+    # Each row counts once, however often it was tested. Its weight is left out, since
+    # unequal weights are no sign of outliers.
+    is_counted = weights_of(held) > 0
+    codes = np.unique(held.row[is_counted], return_inverse=True)[1]
+    errors = np.sort(np.bincount(codes, errors[is_counted]) / np.bincount(codes))[::-1]
+    n_few = len(errors) // _ONE_ROW_IN
+    if not errors[:n_few].sum() > _OUTLIERS_SHARE * errors.sum():
         return None
     return (
-        f"{n_few} rows hold {errors[-n_few:].sum() / errors.sum():.0%} "
-        "of the squared error. With such outliers, the intervals of squared error and "
-        "R2 are often too optimistic. That of neg_mean_absolute_error is safer."
+        f"{errors[:n_few].sum() / errors.sum():.0%} of the squared error comes from "
+        f"{n_few} of {len(errors)} rows. With such outliers, intervals of squared "
+        "error and r2 are often too optimistic; that of absolute error is safer."
     )
 
 
-def _positives_note(result: NestedCVResult, key: str) -> str | None:
-    if result.metrics[key].label != "f1" or not result.is_tuned:
+def _few_positives_note(result: NestedCVResult, key: str) -> str | None:
+    picks_winners = result.picks_winners and key == result.metric
+    if result.metrics[key].evidence != "positives" or picks_winners:
         return None
-    if result.picks_winners and key == result.metric:
+    if not result.is_tuned or result.classes is None or len(result.classes) != 2:
+        return None
+    metric = find_metric(result, key, {})
+    if metric.parts.function.__name__ not in _RATES_OF_POSITIVES:
+        return None
+    held = held_out_for(result, metric)
+    predicted, actual = (
+        np.mean(v == metric.info.positive) for v in (held.response, held.y)
+    )
+    if not predicted < _FEW_PREDICTED_PER_POSITIVE * actual:
         return None
     return (
-        "Another metric picked the winners, so the final model's f1 may lie outside "
-        "its interval."
+        f"The winners, picked by another metric, call {predicted:.1%} of the rows "
+        f"positive, where {actual:.1%} are. The final model may predict almost none, "
+        f"so the interval of {metric.name} may be too optimistic."
     )
 
 
 def _small_folds_note(result: NestedCVResult, key: str) -> str | None:
     if result.metrics[key].label != "r2" or key in result.pooled:
         return None
+    if min(split.test.size for split in result.splits) > _SMALL_FOLD:
+        return None
     metric = find_metric(result, key, {})
-    one_block = np.zeros(result.n_rows, dtype=np.intp)
-    pooled = leave_blocks_out(result, metric, held_out_for(result, metric), one_block)[
-        0
-    ]
+    as_one = Units(np.zeros(result.n_rows, dtype=np.intp), False)
+    pooled = leave_blocks_out(result, metric, held_out_for(result, metric), as_one)
     mean = result.scores[key].mean()
-    if not pooled - mean > _R2_GAP:
+    if not pooled.estimate - mean > _R2_GAP:
         return None
     return (
-        f"The mean r2 over folds is {mean:.2f}, but that of the pooled predictions is "
-        f"{pooled:.2f}. The mean over small folds runs low."
+        f"The mean r2 over folds is {mean:.2f}, but the pooled predictions give "
+        f"{pooled.estimate:.2f}. A mean over small folds runs low; "
+        "report.evaluate('r2') gives the pooled value with its interval."
     )

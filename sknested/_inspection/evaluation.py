@@ -2,12 +2,10 @@
 
 import warnings
 from collections.abc import Hashable
-from dataclasses import replace
-from numbers import Real
 
 import numpy as np
 from sklearn.exceptions import UndefinedMetricWarning
-from sklearn.metrics import accuracy_score, get_scorer_names, make_scorer
+from sklearn.metrics import get_scorer_names
 
 from .._exceptions import warn
 from .._results.result import NestedCVResult
@@ -15,20 +13,21 @@ from .._statistics.intervals import Interval, UndefinedError
 from .._utils.indexing import count_rows
 from .._utils.typing import Params, ScoringLike, VectorLike
 from .evidence import correlation_within_groups
-from .metrics import Metric, find_metric, find_metrics, two_classes
+from .labels import as_labels, method_behind_labels
+from .metrics import Metric, find_metric, find_metrics
 from .pooling import (
     HeldOut,
+    Units,
     call_metric,
     held_out_for,
     leave_blocks_out,
     mean_over_repeats,
-    stored_methods,
     units_of,
 )
 from .subgroups import average_groups, find_subgroups, require_groups
 from .uncertainty import check_confidence, pooled_interval
 
-_SCORE_METHODS = ("predict_proba", "decision_function")
+_UNDEFINED = Interval(np.nan, np.nan, np.nan)
 
 
 def pooled_score(result: NestedCVResult, scoring: ScoringLike) -> float:
@@ -56,45 +55,44 @@ def evaluate(
     params = _checked_params(params or {}, result.n_rows)
     metrics = find_metrics(result, scoring, params)
     labels, subgroups = find_subgroups(result, by)
-    label_method = None
-    if any(metric.parts.methods[0] == "predict" for metric in metrics):
-        label_method = _method_behind_labels(result, threshold, unit)
+    label_method = method_behind_labels(result, threshold, unit)
+    if threshold is not None and not any(map(_reads_labels, metrics)):
+        warn(
+            f"threshold has no effect, since none of {[m.name for m in metrics]} reads "
+            "predicted labels, as sensitivity or f1 do."
+        )
     # Within one group, only its rows can vary.
     by_row = by is not None and unit == "row" and _lie_in_one_group(result, subgroups)
     units = units_of(result, by_row)
     correlation = 0.0 if by_row else correlation_within_groups(result)
+    counted = units.codes if unit == "group" else np.arange(result.n_rows)
     table: list[tuple] = []
     gaps: dict[tuple[str, str], list[Hashable]] = {}
     for metric in metrics:
         _warn_of_other_positive_class(result, metric)
-        method = label_method if metric.parts.methods[0] == "predict" else None
+        method = label_method if _reads_labels(metric) else None
         held = held_out_for(result, metric, method)
         if unit == "group":
             held = average_groups(result, held, subgroups)
         if method is not None:
-            held = _as_labels(held, result.classes, threshold)
+            held = as_labels(held, result.classes, threshold)
         codes = subgroups[held.row]
         parts = dict(zip(np.unique(codes).tolist(), held.split_by(codes)))
-        is_checked = False
+        found = _score_parts(
+            result, metric, held, parts, units, correlation, confidence
+        )
         for code, label in enumerate(labels):
-            part, n_units = parts.get(code), 0
-            interval, gap = Interval(np.nan, np.nan, np.nan), "has no held-out rows"
-            if part is not None:
-                n_units = len(
-                    np.unique(units[part.row] if unit == "group" else part.row)
-                )
-                try:
-                    interval, gap = _score(
-                        result, metric, part, units, correlation, confidence
-                    )
-                except ValueError as error:
-                    is_checked = is_checked or _check_applies(result, metric, held)
-                    gap = f"is not defined ({str(error).rstrip('.')})"
+            n_units = len(np.unique(counted[parts[code].row])) if code in parts else 0
+            interval, gap = found.get(code, (_UNDEFINED, "has no held-out rows"))
+            table.append((metric.name, label, n_units, *interval))
             if gap:
                 gaps.setdefault((metric.name, gap), []).append(label)
-            table.append((metric.name, label, n_units, *interval))
     _warn_of_gaps(gaps, by is not None)
     return _as_columns(table, by is not None)
+
+
+def _reads_labels(metric: Metric) -> bool:
+    return metric.parts.methods[0] == "predict"
 
 
 def _checked_params(params: Params, n_rows: int) -> Params:
@@ -122,62 +120,6 @@ def _lie_in_one_group(result: NestedCVResult, subgroups: np.ndarray) -> bool:
     return bool((result.group_codes == result.group_codes[first_rows][subgroups]).all())
 
 
-def _method_behind_labels(
-    result: NestedCVResult, threshold: float | None, unit: str
-) -> str | None:
-    """Return the method from whose scores labels are to be derived, if they are."""
-    methods = [name for name in _SCORE_METHODS if name in stored_methods(result)]
-    if threshold is None:
-        if unit == "row" or result.classes is None:
-            return None
-        # A model with its own threshold does not predict its most probable class.
-        return next((m for m in methods if _gives_predicted_labels(result, m)), None)
-    two_classes(result, "threshold")
-    if not isinstance(threshold, Real) or np.isnan(threshold):
-        raise ValueError(f"threshold must be one number, but is {threshold!r}.")
-    if not methods:
-        raise ValueError(
-            "threshold needs predict_proba or decision_function from the winner of "
-            "every outer fold, but neither is available."
-        )
-    if methods[0] == "predict_proba" and not 0 <= threshold <= 1:
-        raise ValueError(
-            f"threshold is a probability, from 0 to 1, but is {threshold!r}."
-        )
-    if methods[0] == "decision_function" and 0 < threshold < 1:
-        warn(
-            f"The model gives no probabilities, so threshold={threshold} is applied to "
-            "its decision_function, whose default threshold is 0."
-        )
-    return methods[0]
-
-
-def _gives_predicted_labels(result: NestedCVResult, method: str) -> bool:
-    accuracy = find_metric(result, make_scorer(accuracy_score), {})
-    held = held_out_for(result, accuracy, method)
-    if result.classes is None or held.response.shape[1:] not in (
-        (),
-        result.classes.shape,
-    ):
-        return False
-    derived = _as_labels(held, result.classes, None).response
-    return np.array_equal(derived, held_out_for(result, accuracy).response)
-
-
-def _as_labels(
-    held: HeldOut, classes: np.ndarray | None, threshold: float | None
-) -> HeldOut:
-    """Replace probabilities or decisions by the labels that they imply."""
-    assert classes is not None
-    if threshold is not None:
-        codes = held.response >= threshold
-    elif held.response.ndim == 1:
-        codes = held.response > (0.5 if held.method == "predict_proba" else 0)
-    else:
-        codes = held.response.argmax(axis=1)
-    return replace(held, response=classes[codes.astype(int)], method="predict")
-
-
 def _warn_of_other_positive_class(result: NestedCVResult, metric: Metric) -> None:
     classes, label = result.classes, metric.parts.keywords.get("pos_label")
     is_built_in = metric.name == metric.info.label and metric.name in get_scorer_names()
@@ -188,27 +130,43 @@ def _warn_of_other_positive_class(result: NestedCVResult, metric: Metric) -> Non
         )
 
 
-def _score(
+def _score_parts(
     result: NestedCVResult,
     metric: Metric,
     held: HeldOut,
-    units: np.ndarray,
+    parts: dict[int, HeldOut],
+    units: Units,
     correlation: float,
     confidence: float,
-) -> tuple[Interval, str]:
-    """Return a score with its limits, and a phrase on what is missing, if anything."""
-    estimate, left_out = leave_blocks_out(result, metric, held, units)
-    if not np.isfinite(estimate):
-        return Interval(np.nan, np.nan, np.nan), "is not defined on these rows"
-    try:
-        return pooled_interval(
-            result, metric, held, estimate, left_out, units, correlation, confidence
-        ), ""
-    except UndefinedError as reason:
-        return Interval(estimate, np.nan, np.nan), f"has no interval ({reason})"
+) -> dict[int, tuple[Interval, str]]:
+    """Return each part's score and limits, with a phrase on what is missing, if any."""
+    found, failed = {}, False
+    for code, part in parts.items():
+        try:
+            pooled = leave_blocks_out(result, metric, part, units)
+        except ValueError as error:
+            if not failed:
+                _check_applies(result, metric, held)
+            found[code] = _UNDEFINED, f"fails ({str(error).rstrip('.')})"
+            failed = True
+            continue
+        if not np.isfinite(pooled.estimate):
+            found[code] = _UNDEFINED, "is not defined on these rows"
+            continue
+        try:
+            found[code] = (
+                pooled_interval(
+                    result, metric, part, pooled, units, correlation, confidence
+                ),
+                "",
+            )
+        except UndefinedError as reason:
+            interval = _UNDEFINED._replace(estimate=pooled.estimate)
+            found[code] = interval, f"has no interval ({reason})"
+    return found
 
 
-def _check_applies(result: NestedCVResult, metric: Metric, held: HeldOut) -> bool:
+def _check_applies(result: NestedCVResult, metric: Metric, held: HeldOut) -> None:
     """Raise if a metric fails on all rows too, and so not for want of rows."""
     try:
         with warnings.catch_warnings():
@@ -218,7 +176,6 @@ def _check_applies(result: NestedCVResult, metric: Metric, held: HeldOut) -> boo
         raise ValueError(
             f"{metric.name} cannot be computed from these predictions: {error}"
         ) from error
-    return True
 
 
 def _warn_of_gaps(

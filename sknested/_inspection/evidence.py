@@ -30,7 +30,7 @@ def correlation_within_groups(result: NestedCVResult) -> float:
     labels = result.y.ravel()[rows]
     indicators = labels[:, None] == result.classes
     correlations = [intraclass_correlation(indicators, groups) ** 2]
-    for method in stored_methods(result) - {"predict_log_proba"}:
+    for method in stored_methods(result):
         try:
             responses = _first_responses(result, method).reshape(len(rows), -1)
         except ValueError:  # they do not pair with the rows, or with the classes

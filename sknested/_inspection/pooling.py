@@ -5,26 +5,33 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from numbers import Real
+from typing import NamedTuple
 
 import numpy as np
 from sklearn import metrics
 from sklearn.exceptions import UndefinedMetricWarning
 
 from .._results.result import NestedCVResult
-from .._scoring.metric_info import NEED_ALL_CLASSES
 from .._statistics.jackknife import MAX_BLOCKS, assign_blocks
 from .._statistics.leave_out import BlockedRows, scores_by_formula
 from .._utils.indexing import copy_data, count_rows, take_rows
 from .._utils.typing import Params
 from .metrics import Metric
-from .predictions import held_out_predictions
+from .predictions import first_available, held_out_predictions
 
 # A metric without a formula is called once per block, so large data get fewer blocks.
 _MANY_ROWS, _BLOCKS_OF_MANY_ROWS = 5_000, 30
+# Errors at nearby times are alike, so a block has to span a long stretch of time.
+_BLOCKS_OF_TIME = 10
 # The jackknife of a median is erratic unless its blocks are large.
 _BLOCKS_OF_MEDIAN = 10
 # These infer the classes from the targets, of which a subset may lack some.
-_NEED_LABELS = (metrics.brier_score_loss, *NEED_ALL_CLASSES)
+_NEED_LABELS = (
+    metrics.brier_score_loss,
+    metrics.hinge_loss,
+    metrics.log_loss,
+    metrics.top_k_accuracy_score,
+)
 
 
 @dataclass(frozen=True)
@@ -62,10 +69,26 @@ class HeldOut:
             yield self.take(positions)
 
 
+class Units(NamedTuple):
+    """For each row of `X`, the code of the unit that it is left out with.
+
+    If `is_ordered`, the codes follow time.
+    """
+
+    codes: np.ndarray
+    is_ordered: bool
+
+
+class PooledScore(NamedTuple):
+    """A pooled score, and for each repeat the scores without each block."""
+
+    estimate: float
+    left_out: list[np.ndarray]
+
+
 def stored_methods(result: NestedCVResult) -> set[str]:
     """Return the response methods that the winner of every outer fold had."""
-    methods = set.intersection(*(set(fold.responses) for fold in result.folds))
-    return methods | ({"predict_log_proba"} if "predict_proba" in methods else set())
+    return set.intersection(*(set(fold.responses) for fold in result.folds))
 
 
 def held_out_for(
@@ -73,8 +96,9 @@ def held_out_for(
 ) -> HeldOut:
     """Return the responses of `method`, by default the one that the metric prefers."""
     if method is None:
-        stored, methods = stored_methods(result), metric.parts.methods
-        method = next((name for name in methods if name in stored), methods[0])
+        reads_logs = metric.parts.methods[0] == "predict_log_proba"
+        methods = metric.parts.methods
+        method = methods[0] if reads_logs else first_available(result, methods)
     found = held_out_predictions(result, method)
     if found.y_true is None:
         raise ValueError(f"{metric.name} needs targets, but the search had no y.")
@@ -143,48 +167,47 @@ def mean_over_repeats(result: NestedCVResult, metric: Metric) -> float:
     return float(np.mean([call_metric(metric, r, result.classes) for r in repeats]))
 
 
-def units_of(result: NestedCVResult, by_row: bool = False) -> np.ndarray:
-    """Return, for each row of `X`, the code of the unit that it is left out with.
-
-    The unit is the group, if there are groups and not `by_row`. Codes follow time, if
-    the splits are time-ordered.
-    """
-    if result.has_groups and not by_row:
-        if result.group_codes is not None:
-            return result.group_codes
+def units_of(result: NestedCVResult, by_row: bool = False) -> Units:
+    """Return the groups as units, or else the times, or else (or `by_row`) the rows."""
+    times, codes = result.time_order, np.arange(result.n_rows)
+    if by_row:
+        if times is not None:
+            codes = np.argsort(np.argsort(times, kind="stable"))
+    elif result.group_codes is not None:
+        codes = result.group_codes
+    elif result.has_groups:
         # An earlier release did not store the groups, but each lies within a fold.
-        folds = np.zeros(result.n_rows, dtype=np.intp)
         for fold_idx, split in reversed(list(enumerate(result.splits))):
-            folds[split.test.positions()] = fold_idx
-        return folds
-    if result.time_order is not None:
-        return np.unique(result.time_order, return_inverse=True)[1]
-    return np.arange(result.n_rows)
+            codes[split.test.positions()] = fold_idx
+    elif times is not None:
+        codes = times
+    return Units(codes, times is not None)
 
 
 def leave_blocks_out(
-    result: NestedCVResult, metric: Metric, held: HeldOut, units: np.ndarray
-) -> tuple[float, list[np.ndarray]]:
-    """Return the pooled score, and for each repeat the scores without each block.
+    result: NestedCVResult, metric: Metric, held: HeldOut, units: Units
+) -> PooledScore:
+    """Compute a metric on the pooled responses, with and without each block of units.
 
     A score is NaN where its rows do not define the metric. Any other failure on all
     rows of a repeat is raised.
     """
-    function = metric.parts.function
     max_blocks = MAX_BLOCKS
-    if function is metrics.median_absolute_error:
+    if units.is_ordered:
+        max_blocks = _BLOCKS_OF_TIME
+    elif metric.parts.function is metrics.median_absolute_error:
         max_blocks = _BLOCKS_OF_MEDIAN
     elif len(held.row) > _MANY_ROWS and not _formula_serves(result, metric, held):
         max_blocks = _BLOCKS_OF_MANY_ROWS
     scores = []
     for repeat in held.split_by(held.repeat):
-        is_ordered = result.time_order is not None
-        blocks = assign_blocks(units[repeat.row], max_blocks, is_ordered)
+        blocks = assign_blocks(units.codes[repeat.row], max_blocks, units.is_ordered)
         found = _by_formula(metric, repeat, blocks, result.classes)
         if found is None:
             found = _by_calls(metric, repeat, blocks, result.classes)
         scores.append(found)
-    return float(np.mean([s[-1] for s in scores])), [s[:-1] for s in scores]
+    estimate = float(np.mean([found[-1] for found in scores]))
+    return PooledScore(estimate, [found[:-1] for found in scores])
 
 
 def _formula_serves(result: NestedCVResult, metric: Metric, held: HeldOut) -> bool:
@@ -215,12 +238,15 @@ def _by_formula(
 def _by_calls(
     metric: Metric, held: HeldOut, blocks: np.ndarray, classes: np.ndarray | None
 ) -> np.ndarray:
+    """Return what `scores_by_formula` would, by calling the metric for each block."""
     scores = np.full(blocks.max() + 2, np.nan)
+    # scikit-learn warns where it returns 0 for a ratio that is not defined. One class's
+    # ratio does not leave an average over the classes undefined.
+    is_average = metric.parts.keywords.get("average") in ("macro", "weighted")
     with warnings.catch_warnings():
-        # scikit-learn warns where it returns 0 for a ratio that is not defined.
-        warnings.simplefilter("error", UndefinedMetricWarning)
-        if metric.parts.keywords.get("average") in ("macro", "weighted"):
-            warnings.simplefilter("ignore", UndefinedMetricWarning)
+        warnings.simplefilter("ignore")
+        if not is_average:
+            warnings.simplefilter("error", UndefinedMetricWarning)
         try:
             scores[-1] = call_metric(metric, held, classes)
         except (UndefinedMetricWarning, ZeroDivisionError):

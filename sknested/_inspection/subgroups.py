@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._model_selection.split_checks import encode
+from .._model_selection.labels import encode
 from .._results.result import NestedCVResult
 from .._utils.indexing import count_rows
 from .._utils.typing import VectorLike

@@ -1,5 +1,6 @@
 """The nested score with its interval and its optimism, or why they do not exist."""
 
+import warnings
 from numbers import Real
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from sklearn.exceptions import UndefinedMetricWarning
 
 from .._exceptions import warn
 from .._results.result import NestedCVResult
-from .._scoring.metric_info import MetricInfo, is_defined_by_any_fold
+from .._scoring.metric_info import MetricInfo
 from .._statistics.intervals import (
     Interval,
     StandardError,
@@ -24,6 +25,8 @@ from .evidence import correlation_within_groups, most_independent_rows
 from .metrics import Metric, find_metric
 from .pooling import (
     HeldOut,
+    PooledScore,
+    Units,
     call_metric,
     held_out_for,
     leave_blocks_out,
@@ -67,10 +70,7 @@ def outer_score(result: NestedCVResult, scoring: ScoringLike) -> OuterScore:
     metric = find_metric(result, scoring, {})
     held = held_out_for(result, metric)
     folds = list(held.split_by(held.fold))
-    n_small = 0
-    if not is_defined_by_any_fold(metric.parts):
-        has_classes = result.classes is not None
-        n_small = sum(len(np.unique(f.y) if has_classes else f.y) == 1 for f in folds)
+    n_small = 0 if result.pool is True else _count_small_folds(result, metric, folds)
     if result.pool is True or (result.pool == "auto" and n_small == len(folds)):
         estimate = mean_over_repeats(result, metric)
         return OuterScore(metric.name, metric.info, estimate, None)
@@ -83,6 +83,27 @@ def outer_score(result: NestedCVResult, scoring: ScoringLike) -> OuterScore:
         )
     scores = np.array([call_metric(metric, fold, result.classes) for fold in folds])
     return OuterScore(metric.name, metric.info, float(scores.mean()), scores)
+
+
+def _count_small_folds(
+    result: NestedCVResult, metric: Metric, folds: list[HeldOut]
+) -> int:
+    """Count the folds of one row or class, unless the metric is a mean over rows."""
+    has_classes = result.classes is not None
+    n_small = sum(len(np.unique(f.y) if has_classes else f.y) == 1 for f in folds)
+    if not n_small:
+        return 0
+    first = [folds[fold_idx] for fold_idx in result.layout.repeats[0]]
+    held = held_out_for(result, metric)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        together = call_metric(metric, next(held.split_by(held.repeat)), result.classes)
+        try:
+            apart = [call_metric(metric, fold, result.classes) for fold in first]
+        except (ValueError, ZeroDivisionError):
+            return n_small
+    mean = np.average(apart, weights=[weights_of(fold).sum() for fold in first])
+    return 0 if np.isclose(together, mean, rtol=1e-9, atol=0) else n_small
 
 
 def _store_pooled_scores(result: NestedCVResult) -> None:
@@ -115,17 +136,10 @@ def interval_of(
                 "use method='auto'"
             )
         units = units_of(result)
-        metric, held, left_out = jackknife_of(result, scoring, score, units)
+        metric, held, pooled = jackknife_of(result, scoring, score, units)
         correlation = correlation_within_groups(result)
         return pooled_interval(
-            result,
-            metric,
-            held,
-            score.estimate,
-            left_out,
-            units,
-            correlation,
-            confidence,
+            result, metric, held, pooled, units, correlation, confidence
         )
     layout = result.layout
     error = corrected_error(score.by_fold, layout.ratio)
@@ -138,7 +152,7 @@ def interval_of(
             score.info,
             np.ravel(result.y)[rows] if result.has_labels else None,
             np.ones(len(rows)),
-            units_of(result)[rows],
+            units_of(result).codes[rows],
             correlation_within_groups(result),
         )
     # Repeats reuse the same rows, so they add no degrees of freedom.
@@ -152,8 +166,8 @@ def interval_of(
 
 
 def jackknife_of(
-    result: NestedCVResult, scoring: ScoringLike, score: OuterScore, units: np.ndarray
-) -> tuple[Metric, HeldOut, list[np.ndarray]]:
+    result: NestedCVResult, scoring: ScoringLike, score: OuterScore, units: Units
+) -> tuple[Metric, HeldOut, PooledScore]:
     """Return a pooled score's metric, its responses, and its values without blocks."""
     if not np.isfinite(score.estimate):
         raise UndefinedError("the pooled score is not finite")
@@ -165,24 +179,25 @@ def jackknife_of(
             "report.evaluate"
         ) from None
     held = held_out_for(result, metric)
-    return metric, held, leave_blocks_out(result, metric, held, units)[1]
+    left_out = leave_blocks_out(result, metric, held, units).left_out
+    return metric, held, PooledScore(score.estimate, left_out)
 
 
 def pooled_interval(
     result: NestedCVResult,
     metric: Metric,
     held: HeldOut,
-    estimate: float,
-    left_out: list[np.ndarray],
-    units: np.ndarray,
+    pooled: PooledScore,
+    units: Units,
     correlation: float,
     confidence: float,
 ) -> Interval:
-    """Return the interval of a pooled score, given its values without each block."""
+    """Return the interval of a pooled score. `correlation` holds within units."""
+    estimate, left_out = pooled
     function, info = metric.parts.function, _with_known_range(metric.info, result)
     if function is metrics.max_error:
         raise UndefinedError("a maximum grows with the number of rows")
-    if function is metrics.r2_score and info.sign == 1 and estimate < 1:
+    if function is metrics.r2_score and info.label == "r2" and estimate < 1:
         with np.errstate(divide="ignore"):
             error = jackknife_error([np.log(1 - scores) for scores in left_out])
         _, below, above = t_interval(np.log(1 - estimate), error, confidence)
@@ -200,7 +215,7 @@ def pooled_interval(
                     info,
                     labels if result.has_labels else None,
                     weights_of(repeat),
-                    units[repeat.row],
+                    units.codes[repeat.row],
                     correlation,
                 )
             )
@@ -223,7 +238,9 @@ def describe_interval(result: NestedCVResult, key: str) -> str:
         return f"{limits} interval on the Nadeau-Bengio corrected standard error"
     limits = "log-scale t" if info.label == "r2" else limits
     units = "groups" if result.has_groups else "rows"
-    if result.has_groups and result.groups is None:
+    if result.time_order is not None:
+        units = "blocks of time"
+    elif result.has_groups and result.groups is None:
         units = "folds"
     return f"{limits} interval on twice the jackknife variance over {units}"
 

@@ -13,8 +13,8 @@ from typing import Any, Literal
 import numpy as np
 
 from .._model_selection.indices import Split
+from .._model_selection.labels import encode
 from .._model_selection.layout import FoldLayout
-from .._model_selection.split_checks import encode
 from .._scoring.metric_info import MetricInfo
 from .._utils.metadata_routing import ParamMapping
 from .._utils.typing import CVResults, Params, ScoringLike
@@ -260,10 +260,13 @@ class NestedCVResult:
         """Each row's group as an integer, in the order of time if there is one."""
         if self.groups is None:
             return None
+        codes = encode(self.groups)[1].reshape(self.n_rows, -1)
+        if codes.shape[1] > 1:  # a group is a combination of several columns
+            codes = np.unique(codes, axis=0, return_inverse=True)[1]
         if self.time_order is None:
-            return encode(self.groups)[1]
+            return codes.ravel()
         order = np.argsort(self.time_order, kind="stable")
-        return encode(self.groups[order])[1][np.argsort(order)]
+        return encode(codes[order])[1][np.argsort(order)]
 
     @property
     def is_tuned(self) -> bool:

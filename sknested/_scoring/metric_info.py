@@ -5,8 +5,8 @@ import zlib
 from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
-from sklearn import metrics
 from sklearn.base import BaseEstimator
+from sklearn.metrics import get_scorer_names
 
 from .._utils.estimators import last_step
 from .._utils.fixes.scoring import ScorerParts, scorer_parts
@@ -63,32 +63,6 @@ _LOWER_BOUNDS = {
     "matthews_corrcoef": -1.0,
     "r2_score": -math.inf,
 }
-# A fold's score is the mean of one value per row, so any fold defines it.
-_MEANS_OVER_ROWS = (
-    metrics.accuracy_score,
-    metrics.brier_score_loss,
-    metrics.hamming_loss,
-    metrics.mean_absolute_error,
-    metrics.mean_absolute_percentage_error,
-    metrics.mean_gamma_deviance,
-    metrics.mean_pinball_loss,
-    metrics.mean_poisson_deviance,
-    metrics.mean_squared_error,
-    metrics.mean_squared_log_error,
-    metrics.mean_tweedie_deviance,
-    metrics.zero_one_loss,
-)
-# Means over rows too, but without ``labels`` they need every class in the targets.
-NEED_ALL_CLASSES = (metrics.hinge_loss, metrics.log_loss, metrics.top_k_accuracy_score)
-
-
-def is_defined_by_any_fold(parts: ScorerParts) -> bool:
-    """Tell whether even a test set of one row or one class defines a metric."""
-    if parts.function in NEED_ALL_CLASSES:
-        return "labels" in parts.keywords
-    return (
-        parts.function in _MEANS_OVER_ROWS or parts.keywords.get("average") == "micro"
-    )
 
 
 def metric_info_of(metric: NamedScorer, estimator: BaseEstimator | None) -> MetricInfo:
@@ -138,7 +112,7 @@ def _origin(source: Callable | BaseEstimator) -> str:
 
 def built_in_name(parts: ScorerParts) -> str | None:
     """Return the name of scikit-learn's scorer with these parts, if there is one."""
-    for name in metrics.get_scorer_names():
+    for name in get_scorer_names():
         known = scorer_parts(built_in_scorer(name))
         if known and known[0] is parts[0] and repr(known[1:]) == repr(parts[1:]):
             return name

@@ -3,15 +3,15 @@
 import warnings
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Bunch, check_random_state
 from sklearn.utils.validation import check_scalar
 
 from .._exceptions import collect_leaks, warn, warn_of_leak
-from .._model_selection.split_checks import encode
+from .._model_selection.labels import encode
+from .._model_selection.split_checks import are_times
 from .._pipeline.fold_safe import FoldSafePipeline
 from .._search import NestedSearchCV
 from .._utils.data import Dataset
@@ -20,17 +20,21 @@ from .._utils.fixes.estimators import num_samples
 from .._utils.indexing import take_rows
 from .._utils.parallel import Workers
 from .._utils.progress import Progress
+from .._utils.typing import MatrixLike, RandomStateLike, VectorLike
 from .._utils.warning_log import WarningLog
+
+_MAX_PERMUTATIONS = 10**6
+_FEW_TIMES = 20
 
 
 def permutation_test(
-    search: Any,
-    X: Any,
-    y: Any,
+    search: BaseEstimator,
+    X: MatrixLike,
+    y: VectorLike,
     *,
-    groups: Any = None,
+    groups: VectorLike | None = None,
     n_permutations: int = 100,
-    random_state: Any = None,
+    random_state: RandomStateLike = None,
     n_jobs: int | None = None,
     verbose: int = 0,
 ) -> Bunch:
@@ -53,10 +57,13 @@ def permutation_test(
 
     groups : array-like of shape (n_samples,), default=None
         Groups for the splits. If each group has one target value, the values are
-        shuffled among whole groups, and otherwise within groups.
+        shuffled among whole groups, and otherwise within groups. If the groups are
+        the times of time-ordered splits, the targets are shifted to other times, in
+        a circle, and shuffled within each time.
 
     n_permutations : int, default=100
-        Number of shuffles. No p-value can be below ``1 / (n_permutations + 1)``.
+        Number of shuffles, at most 1,000,000. No p-value can be below
+        ``1 / (n_permutations + 1)``.
 
     random_state : int, RandomState instance or None, default=None
         Controls the shuffles.
@@ -70,7 +77,8 @@ def permutation_test(
     Returns
     -------
     result : Bunch
-        ``score`` (on the real targets), ``permutation_scores`` and ``pvalue``.
+        ``score`` (the ``nested_score_`` on the real targets), ``permutation_scores``
+        and ``pvalue``.
 
     Examples
     --------
@@ -83,20 +91,25 @@ def permutation_test(
     0.1
     """
     check_scalar(n_permutations, "n_permutations", Integral, min_val=1)
+    if n_permutations > _MAX_PERMUTATIONS:
+        raise ValueError(
+            f"n_permutations is {n_permutations:,}, and the limit is "
+            f"{_MAX_PERMUTATIONS:,}. Each reruns the whole nested search. Use fewer: "
+            "999 can give a p-value of 0.001."
+        )
     if y is None:
         raise ValueError("permutation_test shuffles y, so y cannot be None.")
     data = Dataset.checked(X, y, {} if groups is None else {"groups": groups})
-    if groups is not None:
-        _warn_if_few_targets_can_move(y, groups)
     _warn_if_fitted_otherwise(search, groups)
     search = clone(search)
     nested = search[-1] if isinstance(search, FoldSafePipeline) else search
     if not isinstance(nested, NestedSearchCV):
         search = nested = NestedSearchCV(search)
-    nested.set_params(verbose=0, checkpoint=None, return_estimator=False)
+    nested.set_params(verbose=0, checkpoint=None, return_estimator=False, families=None)
     if isinstance(nested.refit, bool):
         nested.set_params(refit=False)
-    seeds = check_random_state(random_state).randint(2**31 - 1, size=n_permutations)
+    rng = check_random_state(random_state)
+    seeds = rng.randint(2**31 - 1, size=n_permutations)
     scores, failures = np.empty(n_permutations), []
     with (
         Workers((search, data), WarningLog(), n_jobs) as workers,
@@ -104,14 +117,23 @@ def permutation_test(
     ):
         progress.start(n_permutations + 1)
         # First and alone, so that a fault in the setup shows at once.
-        score = _nested_score(search, data, data.y)
+        real = _fit(search, data, data.y)
+        score, times = real.nested_score_, real._record.time_order
         if not np.isfinite(score):
             raise ValueError(
                 f"The nested score is {score}, so there is nothing to test. Use outer "
                 "folds on which the metric is defined."
             )
         progress.advance()
-        for position, (value, failure) in workers.run([_Shuffle(s) for s in seeds]):
+        if groups is None or times is None or not are_times(groups, times):
+            times, tasks = None, [_Shuffle(seed) for seed in seeds]
+            _warn_if_few_targets_can_move(y, groups)
+        else:
+            # Every shift comes up once before any comes up again, and 0 comes last.
+            shifts = np.append(rng.permutation(times.max()) + 1, 0)
+            shifts = np.resize(shifts, n_permutations)
+            tasks = [_Shuffle(s, times, shift) for s, shift in zip(seeds, shifts)]
+        for position, (value, failure) in workers.run(tasks):
             scores[position] = value
             failures += [failure] if not np.isfinite(value) else []
             progress.advance()
@@ -124,29 +146,35 @@ def permutation_test(
     # Equal scores can differ by the order in which folds were summed.
     n_as_good = int(np.sum(~(scores < score - 1e-12 * abs(score))))
     pvalue = (1 + n_as_good) / (n_permutations + 1)
+    if times is not None and times.max() + 1 < _FEW_TIMES and pvalue > 0.05:
+        warn(
+            f"There are only {times.max() + 1} times. The test can find what tells the "
+            "rows of one time apart, but has too little power for what varies only "
+            "from time to time."
+        )
     return Bunch(score=score, permutation_scores=scores, pvalue=pvalue)
 
 
-def _warn_if_fitted_otherwise(search: Any, groups: Any) -> None:
-    record = getattr(last_step(search), "_record", None)
-    if record is not None and record.has_groups and groups is None:
+def _warn_if_fitted_otherwise(search: BaseEstimator, groups: VectorLike | None) -> None:
+    result = getattr(last_step(search), "_record", None)
+    if result is not None and result.has_groups and groups is None:
         warn_of_leak(
             "This search was fitted with groups, but permutation_test got none, so "
             "its p-value will be far too small if rows of a group are alike. Pass the "
             "same groups=."
         )
-    if record is not None and record.sample_weight is not None:
+    if result is not None and result.sample_weight is not None:
         warn(
             "This search was fitted with sample_weight, but permutation_test fits and "
             "scores without weights. Report its p-value with its own score."
         )
 
 
-def _nested_score(search: Any, data: Dataset, y: Any) -> float:
-    return last_step(clone(search).fit(data.X, y, **data.params)).nested_score_
+def _fit(search: BaseEstimator, data: Dataset, y: VectorLike) -> NestedSearchCV:
+    return last_step(clone(search).fit(data.X, y, **data.params))
 
 
-def _in_mixed_groups(y: Any, codes: np.ndarray) -> np.ndarray:
+def _in_mixed_groups(y: VectorLike, codes: np.ndarray) -> np.ndarray:
     """Mark the rows whose group holds more than one target value."""
     targets = np.asarray(y.toarray() if hasattr(y, "toarray") else y)
     first_rows = np.unique(codes, return_index=True)[1]
@@ -154,8 +182,8 @@ def _in_mixed_groups(y: Any, codes: np.ndarray) -> np.ndarray:
     return np.isin(codes, codes[differs.any(axis=1)])
 
 
-def _warn_if_few_targets_can_move(y: Any, groups: Any) -> None:
-    share = _in_mixed_groups(y, encode(groups)[1]).mean()
+def _warn_if_few_targets_can_move(y: VectorLike, groups: VectorLike | None) -> None:
+    share = 0 if groups is None else _in_mixed_groups(y, encode(groups)[1]).mean()
     if 0 < share < 0.5:
         warn(
             f"Targets are shuffled within groups, but only {share:.0%} of the rows "
@@ -164,7 +192,9 @@ def _warn_if_few_targets_can_move(y: Any, groups: Any) -> None:
         )
 
 
-def shuffled_rows(y: Any, groups: Any, rng: np.random.Generator) -> np.ndarray:
+def shuffled_rows(
+    y: VectorLike, groups: VectorLike | None, rng: np.random.Generator
+) -> np.ndarray:
     """Return, for each row, the row whose target it takes."""
     if groups is None:
         return rng.permutation(num_samples(y))
@@ -176,20 +206,46 @@ def shuffled_rows(y: Any, groups: Any, rng: np.random.Generator) -> np.ndarray:
     return rows
 
 
+def shifted_rows(
+    y: VectorLike, times: np.ndarray, shift: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Return, for each row, the row `shift` times later whose target it takes.
+
+    `times` are ranks from 0. A shift keeps the likeness of targets at nearby times,
+    which a shuffle would destroy, making the p-value too small.
+    """
+    if not _in_mixed_groups(y, times).any():
+        return np.roll(np.unique(times, return_index=True)[1], -shift)[times]
+    shifted = (times - shift) % (times.max() + 1)
+    rows = np.empty(len(times), dtype=int)
+    rows[np.argsort(times, kind="stable")] = np.lexsort(
+        (rng.random(len(times)), shifted)
+    )
+    return rows
+
+
 @dataclass(frozen=True)
 class _Shuffle:
-    seed: int
+    """One nested search on shuffled targets, or on targets shifted in time."""
 
-    def run(self, shared: tuple[Any, Dataset]) -> tuple[float, str]:
+    seed: int
+    times: np.ndarray | None = None
+    shift: int = 0
+
+    def run(self, shared: tuple[BaseEstimator, Dataset]) -> tuple[float, str]:
         search, data = shared
         rng = np.random.default_rng(self.seed)
-        y = take_rows(data.y, shuffled_rows(data.y, data.params.get("groups"), rng))
+        if self.times is None:
+            rows = shuffled_rows(data.y, data.params.get("groups"), rng)
+        else:
+            rows = shifted_rows(data.y, self.times, self.shift, rng)
+        y = take_rows(data.y, rows)
         if hasattr(y, "iloc"):
             y.index = data.y.index
         # The run on the real targets has given all the warnings that matter.
         with warnings.catch_warnings(), collect_leaks():
             warnings.simplefilter("ignore")
             try:
-                return _nested_score(search, data, y), ""
+                return _fit(search, data, y).nested_score_, ""
             except ValueError as error:
                 return np.nan, str(error)

@@ -43,7 +43,9 @@ def score(metric, y, output, weights):
         for column in output.T:
             order = np.argsort(column)
             ranked, below = column[order], np.append(0, np.cumsum(negative[order]))
-            credit = sum(below[ranked.searchsorted(ranked, s)] for s in ("left", "right"))
+            credit = sum(
+                below[ranked.searchsorted(ranked, s)] for s in ("left", "right")
+            )
             areas.append(positive[order] @ credit / 2)
         return np.array(areas) / (n_positive * n_negative)
     true_positive, true_negative = positive @ (output > 0), negative @ (output <= 0)
@@ -148,7 +150,9 @@ class Search(NamedTuple):
                 labels = (output[:, 0] > 0).astype(int)
                 responses = {"predict": labels, "decision_function": output[:, 0]}
             classes = None if is_regression else np.arange(2)
-            folds.append(OuterFoldResult({"m": 0}, classes=classes, responses=responses))
+            folds.append(
+                OuterFoldResult({"m": 0}, classes=classes, responses=responses)
+            )
         result = NestedCVResult(
             splits=[Split(*map(PackedIndices.of, pair)) for pair in outer],
             folds=folds,

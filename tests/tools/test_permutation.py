@@ -1,6 +1,6 @@
-"""permutation_test, one_standard_error and RepeatedStratifiedGroupKFold."""
+"""permutation_test."""
 
-import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,19 +9,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
-from sklearn.linear_model import RidgeClassifier
-from sklearn.model_selection import GridSearchCV, LeaveOneOut, cross_val_score
+from sklearn.linear_model import Ridge, RidgeClassifier
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import GridSearchCV, LeaveOneOut, cross_val_predict
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from sknested import (
     NestedSearchCV,
-    RepeatedStratifiedGroupKFold,
+    WalkForwardSplit,
     make_fold_safe_pipeline,
-    one_standard_error,
     permutation_test,
 )
-from sknested._tools.permutation import shuffled_rows
+from sknested._tools.permutation import shifted_rows, shuffled_rows
 
 X, y = classification()
 X[:, 0] += 3 * y
@@ -94,95 +94,12 @@ def test_permutation_test_errors():
         permutation_test(SEARCH, X, None)
     with pytest.raises(ValueError, match="nothing to test"):
         permutation_test(
-            NestedSearchCV(SVC(), scoring="roc_auc", outer_cv=LeaveOneOut()),
+            NestedSearchCV(
+                SVC(), scoring="roc_auc", outer_cv=LeaveOneOut(), pool=False
+            ),
             X[:12],
             y[:12],
         )
-
-
-def results_for(params, means, name="score"):
-    # Two splits 0.04 apart have a standard error of 0.02.
-    means = np.array(means)
-    return {
-        "params": params,
-        f"mean_test_{name}": means,
-        f"split0_test_{name}": means - 0.02,
-        f"split1_test_{name}": means + 0.02,
-    }
-
-
-@pytest.mark.parametrize(
-    "simpler, values, expected",
-    [
-        ({"p": "low"}, [1, 2, 3, 4, 0], 1),
-        ({"p": "high"}, [4, 3, 2, 1, 5], 1),
-        ({"p": "low"}, [1, None, 9, 5, 0], 3),
-    ],
-)
-def test_one_standard_error(simpler, values, expected):
-    rule = pickle.loads(pickle.dumps(one_standard_error(simpler)))
-    assert (
-        rule(results_for([{"p": v} for v in values], [0.87, 0.885, 0.9, 0.89, np.nan]))
-        == expected
-    )
-
-
-def test_one_standard_error_order_ties_and_metric():
-    params = [{"a": 1, "b": 2}, {"a": 2, "b": 1}, {"a": 1, "b": 2, "c": 0}, {"b": 0}]
-    results = results_for(params, [0, 0, 0, 1], "other") | results_for(
-        params, [0.89, 0.9, 0.895, 0.9], "f1"
-    )
-    assert one_standard_error({"a": "low", "b": "low"}, metric="f1")(results) == 2
-    assert one_standard_error({"a": "low"})(results) == 3
-    with pytest.raises(ValueError, match="one of the metrics"):
-        one_standard_error({"a": "low"}, metric="auc")(results)
-
-
-def test_rule_names_the_metric_to_report():
-    rule = one_standard_error({"C": "low"}, metric="f1")
-    search = NestedSearchCV(
-        SVC(), {"C": [1, 9]}, scoring=["accuracy", "f1"], refit=rule
-    ).fit(X, y)
-    assert search.nested_score_ == search.outer_results_["test_f1"].mean()
-
-
-@pytest.mark.parametrize(
-    "simpler, match",
-    [
-        ({"c": "low"}, "searched parameters are"),
-        ({"kernel": "low"}, "cannot tell"),
-        ({"C": "small"}, "'low' or 'high'"),
-    ],
-)
-def test_bad_rule_fails_before_any_fit(simpler, match):
-    with counting(SVC) as counts, pytest.raises(ValueError, match=match):
-        NestedSearchCV(
-            SVC(), {"C": [1], "kernel": ["rbf"]}, refit=one_standard_error(simpler)
-        ).fit(X, y)
-    assert not counts
-
-
-def test_repeated_stratified_group_folds(routing):
-    groups = np.arange(60) // 3
-    labels = groups < 4
-    cv = RepeatedStratifiedGroupKFold(4, 3, random_state=0)
-    splits = list(cv.split(X, labels, groups))
-    assert len(splits) == cv.get_n_splits() == 12
-    assert len({tuple(test) for _, test in splits}) > 8
-    for train, test in splits:
-        assert not set(groups[train]) & set(groups[test]) and labels[test].mean() == 0.2
-    assert sorted(np.concatenate([test for _, test in splits[4:8]])) == list(range(60))
-    assert_array_equal(splits[-1][1], list(cv.split(X, labels, groups))[-1][1])
-    passed = {"params": {"groups": groups}} if routing else {"groups": groups}
-    assert len(cross_val_score(SVC(), X, labels, cv=cv, **passed)) == 12
-
-
-def test_repeated_folds_errors():
-    with pytest.raises(ValueError, match="n_repeats"):
-        RepeatedStratifiedGroupKFold(n_repeats=0)
-    for groups, match in ((None, "groups"), (y, "5 folds of 2 groups")):
-        with pytest.raises(ValueError, match=match):
-            next(RepeatedStratifiedGroupKFold().split(X, y, groups))
 
 
 def test_permutation_test_warns_if_few_targets_can_move():
@@ -191,26 +108,6 @@ def test_permutation_test_warns_if_few_targets_can_move():
     labels[0] = 1
     with pytest.warns(UserWarning, match="only 5% of the rows"):
         permutation_test(SEARCH, X, labels, groups=groups, n_permutations=1)
-
-
-@given(st.lists(st.integers(1, 40), min_size=12, max_size=25, unique=True))
-def test_repeats_differ_for_groups_of_unequal_size(sizes):
-    groups = np.repeat(np.arange(len(sizes)), sizes)
-    labels = groups % 2
-    cv = RepeatedStratifiedGroupKFold(4, 3, random_state=0)
-    tests = [frozenset(test) for _, test in cv.split(groups, labels, groups)]
-    assert len({frozenset(tests[i : i + 4]) for i in (0, 4, 8)}) == 3
-    for label in (0, 1):
-        rows = [np.sum(labels[list(test)] == label) for test in tests]
-        assert min(rows) > 0 and np.ptp(np.reshape(rows, (3, 4)), 1).max() <= max(sizes)
-
-
-def test_repeats_that_cannot_differ_warn():
-    cv = RepeatedStratifiedGroupKFold(3, 4)
-    with pytest.warns(UserWarning, match="only 1 different.*n_repeats=1"):
-        list(cv.split(X, y, np.arange(60) % 3))
-    with pytest.raises(ValueError, match="class labels"):
-        next(cv.split(X, X[:, 0], np.arange(60)))
 
 
 @pytest.mark.parametrize(
@@ -225,10 +122,47 @@ def test_permutation_test_warns_if_it_tests_another_procedure(params, match):
         permutation_test(clone(SEARCH).fit(X, y, **params), X, y, n_permutations=1)
 
 
-@pytest.mark.parametrize("unlimited", [None, -1, 0])
-def test_a_lifted_limit_is_not_simple(unlimited):
-    results = {
-        "params": [{"tree__max_depth": depth} for depth in (unlimited, 2, 4)],
-        "mean_test_score": np.ones(3),
-    }
-    assert one_standard_error({"tree__max_depth": "low"})(results) == 1
+def test_too_many_permutations_are_refused_before_any_fit():
+    with (
+        counting(RidgeClassifier) as counts,
+        pytest.raises(ValueError, match="1,000,001.*limit is 1,000,000"),
+    ):
+        permutation_test(SEARCH, X, y, n_permutations=10**6 + 1)
+    assert not counts
+
+
+def test_a_pooled_score_is_tested():
+    search = NestedSearchCV(
+        RidgeClassifier(), scoring="roc_auc", outer_cv=LeaveOneOut()
+    )
+    result = permutation_test(search, X[:10], y[:10], n_permutations=1, random_state=0)
+    decisions = cross_val_predict(
+        RidgeClassifier(), X[:10], y[:10], cv=LeaveOneOut(), method="decision_function"
+    )
+    assert result.score == pytest.approx(roc_auc_score(y[:10], decisions))
+
+
+@given(st.integers(0, 11))
+def test_shifts_move_whole_times(shift):
+    rng = np.random.default_rng(shift)
+    times = rng.permutation(np.arange(48) % 12)
+    rows = shifted_rows(np.arange(48), times, shift, rng)
+    assert sorted(rows) == list(range(48))
+    assert_array_equal(times[rows], (times + shift) % 12)
+    unequal = np.append(times, [0, 0, 5])
+    rows = shifted_rows(unequal % 2, unequal, shift, rng)
+    assert_array_equal(unequal[rows], (unequal + shift) % 12)
+
+
+def test_a_signal_that_varies_only_between_times_is_found():
+    rng = np.random.default_rng(0)
+    days = rng.permutation(np.arange(120) // 4)
+    weather = rng.normal(size=(30, 1))[days]
+    sales = weather[:, 0] + 0.3 * rng.normal(size=120)
+    search = NestedSearchCV(Ridge(), outer_cv=WalkForwardSplit(2))
+    test = partial(permutation_test, search, n_permutations=19, random_state=0)
+    assert test(weather, sales, groups=days).pvalue == 0.05
+    with pytest.warns(UserWarning, match="only 6 times"):
+        few = days < 6
+        found = test(weather[few], rng.normal(size=24), groups=days[few])
+    assert found.pvalue > 0.05

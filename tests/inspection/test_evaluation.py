@@ -1,0 +1,453 @@
+"""Pooled scores and their intervals, against a plain loop and a plain jackknife."""
+
+import pickle
+from dataclasses import replace
+from functools import cache, partial
+
+import numpy as np
+import pytest
+from helpers import classification, counting, plain_loop, quiet, regression, shuffled
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+from sklearn import metrics
+from sklearn import model_selection as ms
+from sklearn.exceptions import UndefinedMetricWarning
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import Pipeline
+
+from sknested import NestedReport, NestedSearchCV, WalkForwardSplit, compare
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+N = 60
+X, y = classification(N)
+XR, YR = regression(N)
+TEXT = np.array(["healthy", "sick"])[y]
+GROUPS, WEIGHTS = np.arange(N) // 3, 1.0 + np.arange(N) % 4
+BAYES = ms.GridSearchCV(GaussianNB(), {"var_smoothing": [1e-3, 1]}, cv=2)
+RIDGE = ms.GridSearchCV(Ridge(), {"alpha": [1, 30]}, cv=2)
+
+
+def loop(search, X, y, cv, method="predict", **params):
+    """Return the test rows of all folds, and their responses."""
+    tests = [test for _, test in cv.split(X, y, params.get("groups"))]
+    folds = plain_loop(search, X, y, cv, **params)
+    responses = [getattr(f, method)(X[t]) for (f, _), t in zip(folds, tests)]
+    return np.concatenate(tests), np.concatenate(responses)
+
+
+def jackknife(statistics, units):
+    """Return the standard error and quantile. Each repeat's statistic takes a mask."""
+    a = b = 0
+    for statistic in statistics:
+        d = np.array([statistic(units != unit) for unit in np.unique(units)])
+        d, G = d - d.mean(), len(d)
+        a, b = a + (d**2).sum() / len(statistics), b + (d**4).sum() / len(statistics)
+    freedom = min(G - 1, 2 * a**2 / (b - a**2 / G))
+    return np.sqrt(2 * a * (G - 1) / G), stats.t.ppf(0.975, freedom)
+
+
+def wilson(m, error, q, cap):
+    n = min(m * (1 - m) / error**2, cap)
+    margin = q * np.sqrt(m * (1 - m) / n + q**2 / (4 * n**2))
+    return m, *((m + q**2 / (2 * n) + s * margin) / (1 + q**2 / n) for s in (-1, 1))
+
+
+def negative_loss(m, error, q):
+    return -m, -m * np.exp(q * error / m), -m * np.exp(-q * error / m)
+
+
+def limits(columns, idx=0):
+    return [columns[name][idx] for name in ("estimate", "low", "high")]
+
+
+@cache
+def binary():
+    """Return a report on text labels, and a plain loop's probabilities by row."""
+    rows, proba = loop(BAYES, X, TEXT, shuffled(), "predict_proba")
+    report = NestedSearchCV(BAYES, outer_cv=shuffled()).fit(X, TEXT).report()
+    return report, proba[np.argsort(rows), 1]
+
+
+@cache
+def grouped():
+    cv = ms.GroupKFold(3)
+    search = clone_with(RIDGE, cv=ms.GroupKFold(2))
+    rows, predicted = loop(search, XR, YR, cv, groups=GROUPS)
+    nested = NestedSearchCV(search, outer_cv=cv).fit(XR, YR, groups=GROUPS)
+    return nested.report(), predicted[np.argsort(rows)]
+
+
+def clone_with(search, **params):
+    return type(search)(**search.get_params(deep=False) | params)
+
+
+def test_the_last_text_label_is_positive():
+    report, p = binary()
+    expected = {
+        "f1": metrics.f1_score(y, p > 0.5),
+        "recall": metrics.recall_score(y, p > 0.5),
+        "jaccard": metrics.jaccard_score(y, p > 0.5),
+        "average_precision": metrics.average_precision_score(y, p),
+        "neg_brier_score": -metrics.brier_score_loss(y, p),
+        "neg_log_loss": -metrics.log_loss(y, p),
+    }
+    with counting(GaussianNB) as counts:
+        found = report.evaluate(list(expected))
+    assert not counts and list(found) == ["metric", "n", "estimate", "low", "high"]
+    assert list(found["metric"]) == list(expected) and set(found["n"]) == {N}
+    assert_allclose(found["estimate"], list(expected.values()))
+    assert_allclose([*map(report.pooled_score, expected)], list(expected.values()))
+    assert list(report.evaluate()["metric"]) == ["accuracy"]
+
+
+def test_interval_of_auc():
+    report, p = binary()
+    error, q = jackknife([lambda k: metrics.roc_auc_score(y[k], p[k])], np.arange(N))
+    cap = 4 * y.sum() * (N - y.sum()) / N
+    expected = wilson(metrics.roc_auc_score(y, p), error, q, cap)
+    assert_allclose(limits(report.evaluate("roc_auc")), expected)
+
+
+def test_rates_at_a_threshold_that_a_row_meets():
+    report, p = binary()
+    threshold = np.sort(report.predictions("predict_proba").y_pred[:, 1])[20]
+    called, sick = p >= np.sort(p)[20], y == 1
+    names = ["sensitivity", "specificity", "ppv", "npv"]
+    found = report.evaluate(names, threshold=threshold)
+    for idx, base in enumerate([sick, ~sick, called, ~called]):
+
+        def rate(kept, base=base):
+            return (called == sick)[base & kept].mean()
+
+        expected = wilson(rate(True), *jackknife([rate], np.arange(N)), base.sum())
+        assert_allclose(limits(found, idx), expected)
+
+
+def test_groups_are_left_out_whole_and_r2_is_on_a_log_scale():
+    report, predicted = grouped()
+
+    def unexplained(kept):
+        return np.log(1 - metrics.r2_score(YR[kept], predicted[kept]))
+
+    error, q = jackknife([unexplained], GROUPS)
+    expected = 1 - np.exp(unexplained(GROUPS >= 0) + q * error * np.array([0, 1, -1]))
+    assert_allclose(limits(report.evaluate()), expected)
+
+
+def test_within_one_group_the_units_are_rows():
+    report, predicted = grouped()
+    found = report.evaluate("neg_mean_absolute_error", by="groups")
+    errors = np.abs(YR - predicted)[GROUPS == 7]
+    error, q = jackknife([lambda kept: errors[kept].mean()], np.arange(3))
+    assert list(found["subgroup"]) == list(range(20)) and set(found["n"]) == {3}
+    assert_allclose(limits(found, 7), negative_loss(errors.mean(), error, q))
+
+
+def test_a_subgroup_of_one_group_among_others_gets_no_interval():
+    with pytest.warns(UndefinedMetricWarning, match="True, .* single row or group"):
+        found = grouped()[0].evaluate("neg_mean_absolute_error", by=GROUPS == 0)
+    assert np.isfinite(found["estimate"]).all()
+    assert list(np.isnan(found["low"])) == [False, True]
+
+
+def test_means_of_groups():
+    report, predicted = grouped()
+    errors = (YR - predicted).reshape(-1, 3).mean(axis=1) ** 2
+    error, q = jackknife([lambda kept: errors[kept].mean()], np.arange(20))
+    found = report.evaluate("neg_mean_squared_error", unit="group")
+    assert_allclose(limits(found), negative_loss(errors.mean(), error, q))
+    assert found["n"] == [20]
+
+
+@pytest.mark.parametrize("cut", [None, 0.8])
+def test_patients_are_scored_on_their_mean_probability(cut):
+    labels, cv, model = GROUPS % 2, ms.GroupKFold(3), GaussianNB()
+    rows = X + labels[:, None] / 2
+    if cut:
+        model = ms.FixedThresholdClassifier(model, threshold=cut)
+    report = (
+        NestedSearchCV(model, outer_cv=cv).fit(rows, labels, groups=GROUPS).report()
+    )
+    p = ms.cross_val_predict(
+        GaussianNB(), rows, labels, groups=GROUPS, cv=cv, method="predict_proba"
+    )[:, 1].reshape(-1, 3)
+    # A model with its own threshold has its rows vote.
+    called = (p >= cut).sum(axis=1) > 1 if cut else p.mean(axis=1) > 0.5
+    assert_allclose(
+        report.evaluate(["roc_auc", "accuracy"], unit="group")["estimate"],
+        [metrics.roc_auc_score(labels[::3], p.mean(1)), np.mean(called == labels[::3])],
+    )
+
+
+def test_groups_with_several_labels_cannot_be_averaged():
+    report = NestedSearchCV(GaussianNB(), cv=2).fit(X, y, groups=GROUPS).report()
+    with pytest.raises(ValueError, match="one value of y per group"):
+        report.evaluate(unit="group")
+
+
+def test_weights_repeats_and_subgroups():
+    cv = ms.RepeatedKFold(n_splits=2, n_repeats=2, random_state=0)
+    rows, predicted = loop(RIDGE, XR, YR, cv, sample_weight=WEIGHTS)
+    nested = NestedSearchCV(RIDGE, outer_cv=cv).fit(XR, YR, sample_weight=WEIGHTS)
+    is_high = XR[:, 0] > 0
+
+    def error_of(repeat, kept):
+        errors = np.abs(YR[rows] - predicted)[repeat][np.argsort(rows[repeat])]
+        return np.average(errors[is_high][kept], weights=WEIGHTS[is_high][kept])
+
+    repeats = [partial(error_of, slice(start, start + N)) for start in (0, N)]
+    mean = np.mean([repeat(slice(None)) for repeat in repeats])
+    found = nested.report().evaluate("neg_mean_absolute_error", by=is_high)
+    expected = negative_loss(mean, *jackknife(repeats, np.arange(is_high.sum())))
+    assert_allclose(limits(found, 1), expected)
+    assert list(found["n"]) == [N - is_high.sum(), is_high.sum()]
+
+
+def test_unsorted_times_are_left_out_in_ten_stretches():
+    days = np.random.default_rng(0).permutation(N) // 2
+    dates = np.datetime64("2020-01-01") + days
+    cv = WalkForwardSplit(2, test_size=10)
+    search = clone_with(RIDGE, cv=WalkForwardSplit(2))
+    rows, predicted = loop(search, XR, YR, cv, groups=dates)
+    report = NestedSearchCV(search, outer_cv=cv).fit(XR, YR, groups=dates).report()
+    errors = np.abs(YR[rows] - predicted)
+    error, q = jackknife([lambda kept: errors[kept].mean()], days[rows] // 2)
+    with pytest.warns(UndefinedMetricWarning, match="False, .* no held-out rows"):
+        found = report.evaluate("neg_mean_absolute_error", by=days >= 10)
+    assert list(found["n"]) == [0, 40] and np.isnan(found["estimate"][0])
+    assert_allclose(limits(found, 1), negative_loss(errors.mean(), error, q))
+    with pytest.warns(UndefinedMetricWarning, match="5 more, .* no held-out rows"):
+        by_day = report.evaluate("neg_mean_absolute_error", by="groups")
+    assert list(np.isfinite(by_day["low"])) == [False] * 10 + [True] * 20
+
+
+def test_several_classes():
+    rows, labels = classification(N, classes=3)
+    labels = np.array(["a", "b", "c"])[labels]
+    order, proba = loop(BAYES, rows, labels, shuffled(), "predict_proba")
+    report = NestedSearchCV(BAYES, outer_cv=shuffled()).fit(rows, labels).report()
+    predicted = np.array(["a", "b", "c"])[proba.argmax(axis=1)]
+    assert_allclose(
+        report.evaluate(["roc_auc_ovr", "f1_macro"])["estimate"],
+        [
+            metrics.roc_auc_score(labels[order], proba, multi_class="ovr"),
+            metrics.f1_score(labels[order], predicted, average="macro"),
+        ],
+    )
+    for options in ({"scoring": "ppv"}, {"threshold": 0.5}):
+        with pytest.raises(ValueError, match="two classes, but this search has 3"):
+            report.evaluate(**options)
+    with pytest.raises(ValueError, match="f1 cannot be computed.*multiclass"):
+        report.evaluate("f1", by=rows[:, 0] > 0)
+
+
+def test_a_subgroup_that_cannot_define_a_metric_gets_nan_and_one_warning():
+    report, p = binary()
+    with pytest.warns(UndefinedMetricWarning, match="'healthy', 'sick', roc") as caught:
+        found = report.evaluate(["roc_auc", "recall", "neg_log_loss"], by=TEXT)
+    assert len(caught) == 1
+    assert list(np.isnan(found["estimate"])) == [True] * 3 + [False] * 3
+    assert found["estimate"][5] == pytest.approx(np.log(p[y == 1]).mean())
+
+
+def profit(y_true, y_pred, amount):
+    return np.mean(np.where(y_true == y_pred, amount, -1))
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_columns_of_frames_with_missing_values(library):
+    Series, (report, p) = pytest.importorskip(library).Series, binary()
+    sites = ["b", None, "a"] * 20
+    by, amount = Series(sites), Series(WEIGHTS)
+    if library == "pandas":
+        by, amount.index = by.astype("string"), amount.index[::-1]
+    found = report.evaluate(metrics.make_scorer(profit), by=by, amount=amount)
+    assert list(found["subgroup"]) == ["a", "b", None]
+    assert_allclose(
+        found["estimate"],
+        [profit(y[i::3], p[i::3] > 0.5, WEIGHTS[i::3]) for i in (2, 0, 1)],
+    )
+
+
+def test_subgroups_keep_their_values_and_their_own_order():
+    pd, report = pytest.importorskip("pandas"), binary()[0]
+    levels = pd.Series(pd.Categorical(["high", "low"] * 30, ["low", "mid", "high"]))
+    dates = np.array(["2021", "NaT", "2020"] * 20, "datetime64[ns]")
+    for by, expected in (
+        (levels, ["low", "high"]),
+        (dates, [dates[2], dates[0], None]),
+        ([1, "1", np.nan] * 20, [1, "1", None]),
+    ):
+        assert list(report.evaluate(by=by)["subgroup"]) == expected
+
+
+@pytest.mark.parametrize(
+    "options, match",
+    [
+        ({"by": y[1:]}, "59 entries, but X had 60"),
+        ({"by": X}, "one column"),
+        ({"by": "sex"}, "pass the column itself"),
+        ({"by": "groups"}, "this report has none"),
+        ({"unit": "group"}, "this report has none"),
+        ({"unit": "patient"}, "unit must be"),
+        ({"threshold": 20}, "probability, from 0 to 1"),
+        ({"confidence": 95}, "between 0 and 1"),
+        ({"scoring": "sensitivty"}, "not among the outer metrics"),
+        ({"scoring": lambda model, X, y: 0}, "need the fold models"),
+        ({"scoring": "r2"}, "r2 cannot be computed"),
+        ({"scoring": metrics.make_scorer(profit)}, "needs amount"),
+        ({"scoring": metrics.make_scorer(profit), "amount": y[1:]}, "59 entries"),
+        ({"amount": y}, r"takes \['amount'\]"),
+        ({"sample_weight": -WEIGHTS}, "at least 0"),
+    ],
+)
+def test_refusals(options, match):
+    with pytest.raises((ValueError, TypeError), match=match):
+        binary()[0].evaluate(**options)
+
+
+def test_a_threshold_that_may_not_do_what_was_meant_warns():
+    with pytest.warns(UserWarning, match="no effect"):
+        binary()[0].evaluate("roc_auc", threshold=0.2)
+    report = NestedSearchCV(RidgeClassifier(), cv=2).fit(X, y).report()
+    with pytest.warns(UserWarning, match="applied to its decision_function"):
+        report.evaluate(threshold=0.2)
+    assert limits(report.evaluate(threshold=0)) == limits(report.evaluate())
+
+
+def test_the_searchs_own_metric_keeps_its_positive_class():
+    search = NestedSearchCV(GaussianNB(), scoring="recall", cv=3, pool=True).fit(
+        X, y + 1
+    )
+    with pytest.warns(UserWarning, match="recall takes 1 as the positive class"):
+        found = search.report().evaluate(["recall", "specificity", "precision", "ppv"])
+    assert_allclose(found["estimate"][:2], search.nested_score_)
+    assert found["estimate"][2] == found["estimate"][3]
+
+
+# What a report keeps of its scorers
+
+
+def group_error(y_true, y_pred, groups=None):
+    return 0 if groups is None else np.abs(np.bincount(groups, y_true - y_pred)).sum()
+
+
+def test_scorers_get_the_metadata_that_they_requested(routing_on):
+    scorer, cv = metrics.make_scorer(group_error), ms.GroupKFold(3)
+    expected = group_error(
+        YR,
+        ms.cross_val_predict(Ridge(), XR, YR, cv=cv, params={"groups": GROUPS}),
+        GROUPS,
+    )
+    for request, params in ((True, {}), ("wards", {"wards": GROUPS})):
+        scorer.set_score_request(groups=request)
+        search = NestedSearchCV(Ridge(), scoring=scorer, outer_cv=cv, pool=True)
+        search.fit(XR, YR, groups=GROUPS, **params)
+        report = pickle.loads(pickle.dumps(search.report()))
+        assert_allclose([search.nested_score_, report.pooled_score(scorer)], expected)
+        assert report.evaluate()["estimate"] == pytest.approx(expected)
+    with pytest.raises(ValueError, match="needs wards"):
+        grouped()[0].pooled_score(scorer)
+
+
+def test_a_report_with_a_lambda_pickles_and_keeps_its_pooled_score():
+    scorer = metrics.make_scorer(lambda a, b: -np.abs(a - b).mean())
+    search = NestedSearchCV(Ridge(), scoring=scorer, cv=3, pool=True).fit(XR, YR)
+    report = pickle.loads(pickle.dumps(search.report()))
+    with pytest.warns(UserWarning, match="not saved with the report"):
+        assert report.interval().estimate == search.nested_score_
+    assert_allclose(limits(report.evaluate(scorer)), search.report().interval())
+
+
+def test_a_function_with_a_built_in_name_is_not_taken_for_the_built_in():
+    def accuracy(model, X, y):
+        return 0.5
+
+    report = NestedSearchCV(GaussianNB(), scoring=accuracy, cv=2).fit(X, y).report()
+    with pytest.raises(ValueError, match="holds no scorer"):
+        report.evaluate()
+
+
+def test_a_pooled_score_that_fails_does_not_lose_the_fit():
+    def of_small_sets(y_true, y_pred):
+        return 1 / (len(y_true) < N)
+
+    scorer = metrics.make_scorer(of_small_sets)
+    with pytest.warns(UserWarning, match="is NaN.*ZeroDivisionError"):
+        search = NestedSearchCV(Ridge(), scoring=scorer, cv=2, pool=True).fit(XR, YR)
+    assert np.isnan(search.nested_score_) and "undefined" in str(search.report())
+
+
+def test_without_stored_groups_the_folds_are_left_out():
+    report, predicted = grouped()
+    old = NestedReport(replace(report._record, groups=None, routes={}))
+    found = report.predictions()
+    errors = np.abs(YR - predicted)[found.row]
+    error, q = jackknife([lambda kept: errors[kept].mean()], found.fold)
+    expected = negative_loss(errors.mean(), error, q)
+    assert_allclose(limits(old.evaluate("neg_mean_absolute_error")), expected)
+    with pytest.raises(ValueError, match="did not store them"):
+        old.evaluate(by="groups")
+
+
+# Metrics that are named after fit
+
+
+@pytest.mark.parametrize(
+    "options, n_rows",
+    [({"cv": 3}, N), ({"cv": 3, "pool": True}, N), ({"cv": ms.LeaveOneOut()}, 14)],
+)
+def test_a_metric_named_later_equals_one_named_before(options, n_rows):
+    names = ["accuracy", "roc_auc", "f1", "neg_brier_score"]
+
+    def searches(scoring):
+        with quiet():
+            return {
+                idx: NestedSearchCV(model, scoring=scoring, **options)
+                .fit(X[:n_rows], y[:n_rows])
+                .report()
+                for idx, model in enumerate([GaussianNB(), LogisticRegression()])
+            }
+
+    before, later = searches(names), searches("balanced_accuracy")
+    for name in names:
+        assert_allclose(later[0].interval(name), before[0].interval(name))
+        with quiet():
+            ours, theirs = (
+                compare(reports, metric=name) for reports in (later, before)
+            )
+        assert_allclose(ours["pvalue"], theirs["pvalue"])
+
+
+def test_compare_of_pooled_families():
+    models = {"model": [Ridge(1), Ridge(100)]}
+    search = NestedSearchCV(
+        Pipeline([("model", Ridge())]),
+        models,
+        scoring="neg_mean_absolute_error",
+        cv=3,
+        pool=True,
+        families="model",
+    ).fit(XR, YR)
+    first, second = (
+        np.abs(YR - ms.cross_val_predict(model, XR, YR, cv=3))
+        for model in models["model"]
+    )
+    gaps = second - first
+    error, q = jackknife([lambda kept: gaps[kept].mean()], np.arange(N))
+    reports = search.family_reports()
+    found = compare(reports)
+    assert_allclose(
+        [found[name][0] for name in ("difference", "low", "high")],
+        gaps.mean() + q * error * np.array([0, -1, 1]),
+    )
+    assert compare(reports, confidence=1 - found["pvalue"][0])["low"] == pytest.approx(
+        0, abs=1e-5
+    )
+    averaged = NestedSearchCV(Ridge(), scoring="neg_mean_absolute_error", cv=3)
+    with pytest.raises(ValueError, match="same pool"):
+        compare({"pooled": search, "averaged": averaged.fit(XR, YR)})
+    with pytest.warns(UserWarning, match="this score is pooled"):
+        assert_array_equal(search.report().interval(method="corrected_t")[1:], np.nan)
