@@ -5,15 +5,15 @@ from functools import partial
 from math import inf
 
 import numpy as np
-from sklearn import config_context, get_config
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 
 from .._utils.estimators import shallow_copy_with
-from .._utils.fixes.trees import (
-    IS_TESTED_RELEASE,
+from .._utils.fixes.iterations import (
     first_histogram_stages,
     histogram_tree_sizes,
+    quick_stages,
 )
+from .._utils.fixes.trees import IS_TESTED_RELEASE
 from .._utils.typing import MatrixLike, Params
 from .base import CandidateGroup, CannotShare, estimator_errors
 from .rounds import BoostingRun, ResponsesBySet, SharedRounds
@@ -25,6 +25,14 @@ class GradientBoostingStages(SharedRounds):
 
     parameters: tuple[str, ...] = ("n_estimators", "max_depth")
     needs_seed = True
+    min_candidates = 1
+
+    def fit(self, group: CandidateGroup, idx: int) -> BaseEstimator:
+        """Return a fitted clone of one of a group's estimators."""
+        model = clone(group.estimators[idx])
+        data = group.data.writable(group.may_overwrite)
+        with quick_stages(model), estimator_errors():
+            return model.fit(data.X, data.y, **data.fit_params)
 
     def tree_sizes(self, model: BaseEstimator, length: int) -> tuple[float, ...]:
         """Return the most that the trees of the first stages reached of each limit."""
@@ -36,14 +44,9 @@ class GradientBoostingStages(SharedRounds):
         methods = group.response_methods(
             "predict", "predict_proba", "decision_function"
         )
-        # The parameters are known to be valid, except those of an `init` estimator.
-        # They would be checked again for every tree.
-        is_valid = getattr(group.estimators[0], "init", None) is None
-        skip = is_valid or get_config()["skip_parameter_validation"]
 
         def train(idx: int, settings: Params) -> BoostingRun:
-            with config_context(skip_parameter_validation=skip):
-                model = group.fit(idx)
+            model = self.fit(group, idx)
             return BoostingRun(
                 getattr(model, "classes_", None),
                 partial(_staged_responses, model, methods, group.data.evaluate),
@@ -59,6 +62,10 @@ class HistGradientBoostingStages(GradientBoostingStages):
     parameters = ("max_iter", "max_depth", "max_leaf_nodes")
     length = "max_iter"
     limits = ("max_depth", "max_leaf_nodes")
+    min_candidates = 2
+
+    def fit(self, group: CandidateGroup, idx: int) -> BaseEstimator:
+        return group.fit(idx)
 
     def tree_sizes(self, model: BaseEstimator, length: int) -> tuple[float, ...]:
         return histogram_tree_sizes(model, length) if IS_TESTED_RELEASE else (inf, inf)

@@ -6,8 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
-from math import ceil, inf
-from numbers import Integral
+from math import inf
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -26,7 +25,6 @@ from .base import CandidateGroup, CannotShare, SharedFit, estimator_errors
 from .truncation import TruncatedModels
 
 T = TypeVar("T")
-_MAX_INT = np.iinfo(np.int32).max
 # The tree builders take a node for pure up to this impurity.
 _EPSILON = np.finfo(np.float64).eps
 
@@ -54,14 +52,14 @@ class SharedTrees(SharedFit):
         methods = group.response_methods("predict", "predict_proba")
         model = _fit_root_only(group)
         data = group.data.writable(may_overwrite=False)
+        first = group.estimators[0]
         with estimator_errors():
+            n_threads = effective_n_jobs(getattr(first, "n_jobs", 1))
             grower = TreeGrower(model, data.X, data.y, group.sample_weight)
             inputs = [grower.validated(X) for X in data.evaluate]
-        first = group.estimators[0]
-        n_threads = effective_n_jobs(getattr(first, "n_jobs", 1))
         sizes = [getattr(each, "n_estimators", 1) for each in group.estimators]
         kinds = [
-            _TreeKind(_settings(each, grower.n_rows, grower.n_features), each.ccp_alpha)
+            _TreeKind(grower.settings(each), each.ccp_alpha)
             for each in group.estimators
         ]
         trees = _TreePredictor(grower, inputs)
@@ -178,30 +176,6 @@ def _fit_root_only(group: CandidateGroup) -> BaseEstimator:
     return model
 
 
-def _settings(estimator: BaseEstimator, n_rows: int, n_features: int) -> TreeSettings:
-    """Return an estimator's tree parameters with fractions and names resolved."""
-    min_leaf, min_split = (
-        size if isinstance(size, Integral) else ceil(size * n_rows)
-        for size in (estimator.min_samples_leaf, estimator.min_samples_split)
-    )
-    max_features = estimator.max_features
-    if isinstance(max_features, str):
-        max_features = {"sqrt": np.sqrt, "log2": np.log2}[max_features](n_features)
-    elif max_features is None:
-        max_features = n_features
-    elif not isinstance(max_features, Integral):
-        max_features = max_features * n_features
-    return TreeSettings(
-        estimator.max_depth or _MAX_INT,
-        max(int(min_split), 2 * int(min_leaf)),
-        int(min_leaf),
-        estimator.min_weight_fraction_leaf,
-        max(1, int(max_features)),
-        estimator.max_leaf_nodes,
-        estimator.min_impurity_decrease,
-    )
-
-
 def _tree_seeds(
     estimator: BaseEstimator, n_trees: int
 ) -> list[int | np.random.RandomState]:
@@ -209,7 +183,7 @@ def _tree_seeds(
     if not hasattr(estimator, "n_estimators"):
         return [estimator.random_state]
     generator = check_random_state(copy.deepcopy(estimator.random_state))
-    return generator.randint(_MAX_INT, size=n_trees).tolist()
+    return generator.randint(2**31 - 1, size=n_trees).tolist()
 
 
 def _gives_same_tree(tree: Any, used: TreeSettings) -> Callable[[TreeSettings], bool]:

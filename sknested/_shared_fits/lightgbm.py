@@ -9,11 +9,11 @@ import numpy as np
 from sklearn.base import BaseEstimator, clone
 
 from .._scoring.predictions import predict_once
-from .._utils.estimators import SCALARS
-from .._utils.indexing import copy_data
+from .._utils.estimators import SCALARS, shallow_copy_with
 from .._utils.typing import MatrixLike, Params
 from .base import CandidateGroup, CannotShare, estimator_errors
 from .rounds import BoostingRun, ResponsesBySet, SharedRounds, is_integer
+from .truncation import TruncatedModels
 
 if TYPE_CHECKING:
     from lightgbm import Booster, Dataset
@@ -68,6 +68,8 @@ class LightGBMRounds(SharedRounds):
         is_served = (
             _has_independent_rounds(estimator)
             and is_integer(estimator.n_estimators, 1)
+            # LightGBM raises 0 to 1 if `min_child_weight` is 0, which affects the bins.
+            and 0 not in (estimator.min_child_samples, given.get("min_data_in_leaf"))
             and is_integer(estimator.num_leaves, 2, _MAX_LEAVES)
             and (estimator.max_depth is None or is_integer(estimator.max_depth, -1))
             and all(isinstance(value, SCALARS) for value in settings.values())
@@ -76,6 +78,30 @@ class LightGBMRounds(SharedRounds):
 
     def trainer(self, group: CandidateGroup) -> Callable[[int, Params], BoostingRun]:
         return _Trainer(group).train
+
+
+class TruncatedLightGBM(TruncatedModels):
+    """Serves every number of rounds with a fitted LightGBM estimator."""
+
+    needs_seed = False
+
+    def check(self, estimator: BaseEstimator) -> None:
+        is_counted = is_integer(estimator.n_estimators, 1)
+        if not (is_counted and _has_independent_rounds(estimator)):
+            raise CannotShare("a setting needs a plain fit")
+
+    def truncated(self, model: BaseEstimator, length: int) -> BaseEstimator:
+        from lightgbm import Booster
+
+        if model.booster_.current_iteration() < model.n_estimators:
+            raise CannotShare("some rounds added no tree")
+        booster = Booster(model_str=model.booster_.model_to_string(length))
+        truncated = shallow_copy_with(model, _Booster=booster)
+        if truncated.booster_ is not booster:
+            raise CannotShare("this release of LightGBM is not tested")
+        # `get_params` prefers this record of the calls of `set_params`.
+        truncated._other_params = model._other_params | {"n_estimators": length}
+        return truncated
 
 
 class _Trainer:
@@ -155,10 +181,13 @@ class _Trainer:
     def _predict(
         self, booster: "Booster", X: MatrixLike, n_iterations: int
     ) -> dict[str, np.ndarray]:
+        if isinstance(X, np.ndarray) and X.dtype == object:
+            X = X.astype(np.float64)  # The booster would choose single precision.
+
         def predict(raw_score: bool) -> np.ndarray:
             with estimator_errors():
                 return booster.predict(
-                    copy_data(X),
+                    X,
                     num_iteration=n_iterations,
                     raw_score=raw_score,
                     num_threads=self.params.get("num_threads", 0),

@@ -4,11 +4,13 @@ import warnings
 from collections.abc import Iterator
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import ConvergenceWarning
 
 from .._utils.estimators import shallow_copy_with
-from .._utils.fixes.trees import IS_TESTED_RELEASE, fit_with_epoch_hook
+from .._utils.fixes.iterations import epoch_hook
+from .._utils.fixes.trees import IS_TESTED_RELEASE
 from .._utils.typing import Params
 from .base import (
     CandidateGroup,
@@ -16,7 +18,6 @@ from .base import (
     FittedCandidate,
     SharedFit,
     estimator_errors,
-    require_memory,
 )
 
 # The parameters that only some solvers read, with their defaults.
@@ -67,7 +68,7 @@ class MLPEpochs(SharedFit):
                     _warn_of_convergence(length)
                 yield FittedCandidate([idx], earlier[length])
             else:
-                group.reasons.append("max_iter was reached")
+                group.reasons.append("the weights at max_iter are not known")
 
 
 def _fit_and_copy(
@@ -82,12 +83,14 @@ def _fit_and_copy(
     model = clone(group.estimators[idx])
     data = group.data.writable(group.may_overwrite)
     states: dict[int, Params] = {}
+    room = get_config()["working_memory"] * 2**20
 
     def keep(coefs: list[np.ndarray], intercepts: list[np.ndarray]) -> None:
-        # A fit that ends with weights that are not finite fails.
         weights = [*coefs, *intercepts]
-        if model.n_iter_ in lengths and all(np.isfinite(w).all() for w in weights):
-            require_memory(len(lengths) * sum(w.size for w in weights), "the weights")
+        has_room = (len(states) + 1) * sum(w.nbytes for w in weights) <= room
+        is_wanted = model.n_iter_ in lengths and has_room
+        # A fit that ends with weights that are not finite fails.
+        if is_wanted and all(np.isfinite(w).all() for w in weights):
             states[model.n_iter_] = {
                 name: list(value) if isinstance(value, list) else value
                 for name, value in vars(model).items()
@@ -97,10 +100,8 @@ def _fit_and_copy(
                 "intercepts_": [layer.copy() for layer in intercepts],
             }
 
-    with estimator_errors():
-        fit_with_epoch_hook(
-            model, lambda: model.fit(data.X, data.y, **data.fit_params), keep
-        )
+    with epoch_hook(model, keep), estimator_errors():
+        model.fit(data.X, data.y, **data.fit_params)
     for length, state in states.items():
         copies[length] = shallow_copy_with(model, max_iter=length, **state)
     return model

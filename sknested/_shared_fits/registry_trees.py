@@ -9,7 +9,7 @@ from .boosting import (
     TruncatedHistGradientBoosting,
 )
 from .forest import SharedTrees, TruncatedForests
-from .lightgbm import LightGBMRounds
+from .lightgbm import LightGBMRounds, TruncatedLightGBM
 from .mlp import MLPEpochs
 from .xgboost import TruncatedXGBoost, XGBoostRounds
 
@@ -17,7 +17,7 @@ _TREE = (SharedTrees(min_candidates=2),)
 # Even one forest is quicker without an estimator for each tree.
 _FOREST = SharedTrees(min_candidates=1), TruncatedForests()
 _BY_PREFIX: dict[str, tuple[SharedFit, ...]] = {
-    "lightgbm.LGBM": (LightGBMRounds(),),
+    "lightgbm.LGBM": (LightGBMRounds(), TruncatedLightGBM()),
     "sklearn.AdaBoost": (TruncatedAdaBoost(),),
     "sklearn.DecisionTree": _TREE,
     "sklearn.ExtraTree": _TREE,

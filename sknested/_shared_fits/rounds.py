@@ -74,7 +74,7 @@ class SharedRounds(SharedFit):
         }
         if len(settings) < len(group.estimators):
             group.reasons.append("a setting needs a plain fit")
-        if len(settings) < 2:
+        if len(settings) < self.min_candidates:
             return
         train = self.trainer(group)
 

@@ -3,18 +3,18 @@
 import re
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import partial
-from math import inf
+from math import inf, prod
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy import sparse
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, is_classifier
 
 from .._scoring.predictions import predict_once
 from .._utils.estimators import SCALARS, shallow_copy_with
-from .._utils.indexing import copy_data
-from .._utils.typing import Params
-from .base import CandidateGroup, CannotShare, estimator_errors
+from .._utils.typing import Params, VectorLike
+from .base import CandidateGroup, CannotShare, estimator_errors, require_memory
 from .rounds import BoostingRun, ResponsesBySet, SharedRounds, is_integer
 from .truncation import TruncatedModels
 
@@ -112,12 +112,17 @@ class _Trainer:
             "nthread": first.n_jobs,
             "enable_categorical": first.enable_categorical,
         }
+        # A `DMatrix` takes 8 bytes for each stored value.
+        sizes = [
+            X.nnz if sparse.issparse(X) else prod(np.shape(X))
+            for X in self.data.evaluate
+        ]
+        require_memory(sum(sizes), "the test sets")
         self.is_binned = first.tree_method in (None, "auto", "hist")
         with estimator_errors(), xgboost.config_context(verbosity=first.verbosity):
             self.matrix = self._training_matrix()
             self.inputs = [
-                xgboost.DMatrix(copy_data(X), **self.options)
-                for X in self.data.evaluate
+                xgboost.DMatrix(X, **self.options) for X in self.data.evaluate
             ]
         if len({repr(_columns(m)) for m in (self.matrix, *self.inputs)}) > 1:
             raise CannotShare("the columns differ from those of the training set")
@@ -240,7 +245,7 @@ def _has_independent_rounds(estimator: BaseEstimator) -> bool:
     )
 
 
-def _classes(y: object) -> np.ndarray:
+def _classes(y: VectorLike | None) -> np.ndarray:
     """Return ``classes_`` for the targets that ``XGBClassifier`` accepts."""
     with estimator_errors():
         labels = np.unique(np.asarray(y))

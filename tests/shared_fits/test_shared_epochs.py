@@ -5,7 +5,6 @@ import warnings
 import numpy as np
 import pytest
 from helpers import counting, regression
-from hypothesis import given
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from tree_helpers import (
@@ -14,8 +13,8 @@ from tree_helpers import (
     draw_data,
     draw_grid,
     fit_one_split,
+    given_seeds,
     pick,
-    seeds,
 )
 
 from sknested import NestedSearchCV
@@ -43,7 +42,7 @@ def network(kind=MLPRegressor, **params):
     return kind(hidden_layer_sizes=3, random_state=0, **params)
 
 
-@given(seeds)
+@given_seeds
 def test_epochs_predict_as_plain_fits(seed):
     rng = np.random.default_rng(seed)
     model = network(
@@ -77,7 +76,7 @@ def test_one_fit_serves_all_epochs_and_unused_parameters():
 def test_lbfgs_serves_the_limits_that_it_did_not_reach():
     X, y = regression()
     model, grid = network(solver="lbfgs", tol=0.05), {"max_iter": [1, 300, 400]}
-    check_shared(model, grid, X, y / 100, reason="max_iter was reached")
+    check_shared(model, grid, X, y / 100, reason="not known")
     with counting(MLPRegressor) as fits:
         fit_one_split(model, grid, X, y / 100)
     assert fits[MLPRegressor] == 2 + 2

@@ -4,8 +4,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from helpers import classification, counting, own_score, regression
-from hypothesis import given
+from helpers import classification, counting, regression
 from sklearn import config_context
 from sklearn.base import is_classifier
 from sklearn.ensemble import (
@@ -22,8 +21,8 @@ from tree_helpers import (
     draw_data,
     draw_grid,
     fit_one_split,
+    given_seeds,
     pick,
-    seeds,
 )
 
 from sknested._shared_fits import xgboost as shared_xgboost
@@ -47,7 +46,7 @@ def depths(rng):
     return [depth, depth + 1]
 
 
-@given(seeds)
+@given_seeds
 def test_gradient_boosting_predicts_as_plain_fits(seed):
     rng = np.random.default_rng(seed)
     model = pick(rng, GradientBoostingClassifier, GradientBoostingRegressor)()
@@ -60,12 +59,13 @@ def test_gradient_boosting_predicts_as_plain_fits(seed):
     }
     if not is_classifier(model):
         options["loss"] = ["huber", "quantile"]
+    options["max_leaf_nodes"] = [4]
     model.set_params(min_samples_leaf=8, random_state=seed, **draw(rng, options))
     grid = {"n_estimators": [4, 1], "max_depth": depths(rng)}
     check_shared(model, grid, *draw_data(rng, model, ("array", "sparse", "frame")))
 
 
-@given(seeds)
+@given_seeds
 def test_histogram_boosting_predicts_as_plain_fits(seed):
     rng = np.random.default_rng(seed)
     model = pick(rng, HistGradientBoostingClassifier, HistGradientBoostingRegressor)(
@@ -77,7 +77,7 @@ def test_histogram_boosting_predicts_as_plain_fits(seed):
     check_shared(model, grid, *draw_data(rng, model, ("array", "nan", "categories")))
 
 
-@given(seeds)
+@given_seeds
 def test_adaboost_predicts_as_plain_fits(seed):
     rng = np.random.default_rng(seed)
     model = pick(rng, AdaBoostClassifier, AdaBoostRegressor)(random_state=seed)
@@ -151,7 +151,7 @@ XGBOOST_SETTINGS = {
 }
 
 
-@given(seeds)
+@given_seeds
 def test_xgboost_predicts_as_plain_fits(xgboost, seed):
     rng = np.random.default_rng(seed)
     model = pick(rng, xgboost.XGBClassifier, xgboost.XGBRegressor)(n_jobs=1)
@@ -279,7 +279,7 @@ def small_lightgbm(kind, **params):
     )
 
 
-@given(seeds)
+@given_seeds
 def test_lightgbm_predicts_as_plain_fits(lightgbm, seed):
     rng = np.random.default_rng(seed)
     model = small_lightgbm(pick(rng, lightgbm.LGBMClassifier, lightgbm.LGBMRegressor))
@@ -342,5 +342,15 @@ def test_lightgbm_traps(lightgbm, grid, reason):
 
 
 def test_lightgbm_with_a_callable_scorer(lightgbm):
+    def scorer(model, X, y):
+        own = model.get_params()["n_estimators"], model.n_estimators_
+        return model.score(X, y) + sum(own) + model.feature_importances_[0]
+
     model, grid = small_lightgbm(lightgbm.LGBMRegressor), {"n_estimators": [1, 3]}
-    check_shared(model, grid, *regression(), scoring=own_score, reason="fitted model")
+    check_shared(model, grid, *regression(), scoring=scorer, reason="fitted model")
+    with counting(lightgbm.LGBMRegressor) as fits:
+        fit_one_split(model, grid, *regression(), scoring=scorer)
+    assert fits[lightgbm.LGBMRegressor] == 3  # With the winner and the final model.
+    model.set_params(colsample_bytree=0.2, min_split_gain=5e4)
+    grid = {"n_estimators": [4, 12]}
+    check_shared(model, grid, *regression(), scoring=scorer, reason="added no tree")

@@ -6,7 +6,6 @@ from unittest import mock
 import numpy as np
 import pytest
 from helpers import check_grid, classification, counting, regression
-from hypothesis import given
 from sklearn import config_context
 from sklearn.base import is_classifier
 from sklearn.ensemble import (
@@ -27,8 +26,8 @@ from tree_helpers import (
     draw_data,
     draw_grid,
     fit_one_split,
+    given_seeds,
     pick,
-    seeds,
 )
 
 from sknested._utils.fixes.trees import TreeGrower
@@ -78,14 +77,14 @@ def draw_limits(rng, n_values):
     }
 
 
-@given(seeds)
+@given_seeds
 def test_trees_predict_as_plain_fits(seed):
     rng = np.random.default_rng(seed)
     model, *data = draw_case(rng, TREES)
     check_shared(model, draw_limits(rng, 2) | draw_grid(rng, SETTINGS), *data)
 
 
-@given(seeds)
+@given_seeds
 def test_forests_predict_as_plain_fits(seed):
     rng = np.random.default_rng(seed)
     model, *data = draw_case(rng, FORESTS)

@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy import sparse
@@ -12,7 +13,11 @@ from sklearn.metrics import make_scorer
 
 from sknested import NestedSearchCV
 
-seeds = st.integers(0, 2**31 - 1)
+
+def given_seeds(test):
+    """Run a test for half as many seeds as usual, since each fits two searches."""
+    fewer = settings(max_examples=settings.default.max_examples // 2)
+    return fewer(given(st.integers(0, 2**31 - 1))(test))
 
 
 def checksum(y_true, response):
@@ -61,7 +66,7 @@ def draw_data(rng, model, forms=("array",), n_rows=70, text_labels=True):
     return X, y, {} if weights is None else {"sample_weight": weights}
 
 
-def fit_one_split(model, grid, X, y, params=None, **settings):
+def fit_one_split(model, grid, X, y, params=None, **options):
     """Return a search whose only inner split tests on 15 rows."""
     rows = np.arange(len(y))
     methods = ("predict", "predict_proba", "decision_function")
@@ -70,23 +75,23 @@ def fit_one_split(model, grid, X, y, params=None, **settings):
         for method in methods
         if hasattr(model, method)
     }
-    settings = {
+    options = {
         "scoring": scoring,
         "cv": [(rows[15:-5], rows[:15])],
         "outer_cv": [(rows[:-5], rows[-5:])],
-        "refit": "predict" if "scoring" not in settings else True,
-        **settings,
+        "refit": "predict" if "scoring" not in options else True,
+        **options,
     }
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         warnings.filterwarnings("error", message="The shared fit")
-        return NestedSearchCV(model, grid, **settings).fit(X, y, **(params or {}))
+        return NestedSearchCV(model, grid, **options).fit(X, y, **(params or {}))
 
 
-def check_shared(model, grid, X, y, params=None, *, reason=None, **settings):
+def check_shared(model, grid, X, y, params=None, *, reason=None, **options):
     """Assert that sharing changes no bit of a score, and is declined for `reason`."""
     shared, plain = (
-        fit_one_split(model, grid, X, y, params, share_work=share, **settings)
+        fit_one_split(model, grid, X, y, params, share_work=share, **options)
         for share in (True, False)
     )
     for key, expected in plain.cv_results_.items():

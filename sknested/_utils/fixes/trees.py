@@ -1,6 +1,7 @@
-"""Private names of scikit-learn's trees, ensembles and neural networks."""
+"""Private names of scikit-learn's trees and forests."""
 
-from collections.abc import Callable
+from math import ceil
+from numbers import Integral
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -13,9 +14,9 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 from ..typing import MatrixLike, VectorLike
 
-_RELEASE = tuple(int(part) for part in sklearn.__version__.split(".")[:2])
-# Nothing else in this module may be used with another release.
-IS_TESTED_RELEASE = (1, 7) <= _RELEASE <= (1, 10)
+RELEASE = tuple(int(part) for part in sklearn.__version__.split(".")[:2])
+# Nothing here or in `iterations` may be used with another release.
+IS_TESTED_RELEASE = (1, 7) <= RELEASE <= (1, 10)
 
 
 class TreeSettings(NamedTuple):
@@ -87,6 +88,27 @@ class TreeGrower:
             self._criterion = _classes.CRITERIA_REG[tree.criterion], self.n_rows
         self._y = np.ascontiguousarray(targets, dtype=np.float64)
 
+    def settings(self, estimator: BaseEstimator) -> TreeSettings:
+        """Return an estimator's tree parameters with fractions and names resolved."""
+        min_leaf, min_split = (
+            int(size) if isinstance(size, Integral) else ceil(size * self.n_rows)
+            for size in (estimator.min_samples_leaf, estimator.min_samples_split)
+        )
+        n_searched = estimator.max_features or self.n_features
+        if isinstance(n_searched, str):
+            n_searched = {"sqrt": np.sqrt, "log2": np.log2}[n_searched](self.n_features)
+        elif not isinstance(n_searched, Integral):
+            n_searched *= self.n_features
+        return TreeSettings(
+            estimator.max_depth or 2**31 - 1,
+            max(min_split, 2 * min_leaf),
+            min_leaf,
+            estimator.min_weight_fraction_leaf,
+            max(1, int(n_searched)),
+            estimator.max_leaf_nodes,
+            estimator.min_impurity_decrease,
+        )
+
     def validated(self, X: MatrixLike) -> np.ndarray | sparse.csr_matrix:
         """Return an input as ``Tree.predict`` takes it, or raise as `model` would."""
         if self._is_forest:
@@ -124,8 +146,10 @@ class TreeGrower:
         settings: TreeSettings,
         weights: np.ndarray | None,
         random_state: np.random.RandomState,
+        y: np.ndarray | None = None,
     ) -> Any:
-        """Return an unpruned ``Tree``."""
+        """Return an unpruned ``Tree``, for other targets if `y` is given."""
+        targets = self._y if y is None else np.ascontiguousarray(y[:, None])
         total_weight = self.n_rows if weights is None else weights.sum()
         min_weight_leaf = settings.min_weight_fraction_leaf * total_weight
         criterion, size = self._criterion
@@ -149,7 +173,7 @@ class TreeGrower:
             limits.append(settings.max_leaf_nodes)
         tree = self._empty_tree()
         builder(splitter, *limits, settings.min_impurity_decrease).build(
-            tree, self._X, self._y, weights, self._has_missing
+            tree, self._X, targets, weights, self._has_missing
         )
         return tree
 
@@ -163,46 +187,6 @@ class TreeGrower:
 
     def _empty_tree(self) -> Any:
         shape = [self.n_features, self._n_classes, self._y.shape[1]]
-        if _RELEASE >= (1, 10):
+        if RELEASE >= (1, 10):
             shape.append(np.full(self.n_features, -1, dtype=np.intp))  # No categories.
         return self._library.Tree(*shape)
-
-
-def histogram_tree_sizes(model: BaseEstimator, n_stages: int) -> tuple[int, int]:
-    """Return the greatest depth and number of leaves in ``HistGradientBoosting*``."""
-    trees = [tree for stage in model._predictors[:n_stages] for tree in stage]
-    return (
-        max(tree.get_max_depth() for tree in trees),
-        max(tree.get_n_leaf_nodes() for tree in trees),
-    )
-
-
-def first_histogram_stages(model: BaseEstimator, n_stages: int) -> dict[str, list]:
-    """Return the attribute that holds the trees of ``HistGradientBoosting*``, cut."""
-    return {"_predictors": model._predictors[:n_stages]}
-
-
-def fit_with_epoch_hook(
-    network: BaseEstimator,
-    fit: Callable[[], None],
-    hook: Callable[[list[np.ndarray], list[np.ndarray]], None],
-) -> None:
-    """Call `fit`, and `hook` after each epoch of an ``MLP*``.
-
-    The hook gets the coefficients and intercepts that the network would keep if this
-    epoch were its last. Later epochs overwrite them.
-    """
-    end_epoch = network._update_no_improvement_count
-
-    def end_epoch_and_call_hook(*arguments: Any) -> None:
-        end_epoch(*arguments)
-        if network.early_stopping:
-            hook(network._best_coefs, network._best_intercepts)
-        else:
-            hook(network.coefs_, network.intercepts_)
-
-    network._update_no_improvement_count = end_epoch_and_call_hook
-    try:
-        fit()
-    finally:
-        del network._update_no_improvement_count

@@ -1,0 +1,145 @@
+"""Private names of scikit-learn's boosting models and neural networks."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator
+
+from ..estimators import shallow_copy_with
+from .trees import IS_TESTED_RELEASE, RELEASE, TreeGrower
+
+
+def histogram_tree_sizes(model: BaseEstimator, n_stages: int) -> tuple[int, int]:
+    """Return the greatest depth and number of leaves in ``HistGradientBoosting*``."""
+    trees = [tree for stage in model._predictors[:n_stages] for tree in stage]
+    return (
+        max(tree.get_max_depth() for tree in trees),
+        max(tree.get_n_leaf_nodes() for tree in trees),
+    )
+
+
+def first_histogram_stages(model: BaseEstimator, n_stages: int) -> dict[str, list]:
+    """Return the attribute that holds the trees of ``HistGradientBoosting*``, cut."""
+    return {"_predictors": model._predictors[:n_stages]}
+
+
+@contextmanager
+def _replaced(model: BaseEstimator, name: str, method: Callable) -> Iterator[None]:
+    """Replace a method of one instance."""
+    setattr(model, name, method)
+    try:
+        yield
+    finally:
+        delattr(model, name)
+
+
+def epoch_hook(
+    network: BaseEstimator, hook: Callable[[list[np.ndarray], list[np.ndarray]], None]
+) -> AbstractContextManager[None]:
+    """Return a context in which an ``MLP*`` calls `hook` after each epoch.
+
+    The hook gets the coefficients and intercepts that the network would keep if this
+    epoch were its last. Later epochs overwrite them.
+    """
+    end_epoch = network._update_no_improvement_count
+
+    def end_epoch_and_call_hook(*arguments: Any) -> None:
+        end_epoch(*arguments)
+        if network.early_stopping:
+            hook(network._best_coefs, network._best_intercepts)
+        else:
+            hook(network.coefs_, network.intercepts_)
+
+    return _replaced(network, "_update_no_improvement_count", end_epoch_and_call_hook)
+
+
+def quick_stages(model: BaseEstimator) -> AbstractContextManager[None]:
+    """Return a context in which ``GradientBoosting*`` validates its first stage only.
+
+    The trees are the same. On small data, validation takes longer than growing them.
+    """
+    if not IS_TESTED_RELEASE or model.loss not in ("squared_error", "log_loss"):
+        return nullcontext()
+    return _replaced(model, "_fit_stage", _StageFitter(model))
+
+
+class _StageFitter:
+    """Stands for ``_fit_stage``, whose arguments it takes."""
+
+    def __init__(self, model: BaseEstimator) -> None:
+        self.model = model
+        self.grower: TreeGrower | None = None
+
+    def __call__(
+        self,
+        stage: int,
+        X: np.ndarray,
+        y: np.ndarray,
+        raw: np.ndarray,
+        weights: np.ndarray,
+        in_bag: np.ndarray,
+        random_state: np.random.RandomState,
+        **sparse_X: sparse.spmatrix | None,
+    ) -> np.ndarray:
+        from sklearn.ensemble._gb import _update_terminal_regions
+
+        model, grower = self.model, self.grower
+        if grower is None:
+            arguments = stage, X, y, raw, weights, in_bag, random_state
+            raw = type(model)._fit_stage(model, *arguments, **sparse_X)
+            is_double = weights.dtype == y.dtype == raw.dtype == np.float64
+            if stage == 0 and is_double and (weights > 0).all():
+                self.grower = TreeGrower(model.estimators_[0, 0], X, y, None)
+            return raw
+        first, weights = model.estimators_[0, 0], weights * in_bag
+        rows = sparse_X["X_csr"] if sparse.issparse(X) else X
+        gradients = -model._loss.gradient(y, raw).reshape(len(y), -1)
+        for k, gradient in enumerate(gradients.T):
+            tree = grower.grow(grower.settings(first), weights, random_state, gradient)
+            tree = grower.pruned(tree, model.ccp_alpha)
+            target = (y == k).astype(np.float64) if gradients.shape[1] > 1 else y
+            if model.loss == "log_loss" and RELEASE < (1, 10):
+                leaves = tree.apply(rows)
+                columns = (a[in_bag] for a in (leaves, target, gradient, weights))
+                _set_newton_steps(tree.value[:, 0, 0], model.n_classes_, *columns)
+                raw[:, k] += model.learning_rate * tree.value[leaves, 0, 0]
+            else:
+                _update_terminal_regions(
+                    *(model._loss, tree, rows, target, gradient, raw, weights, in_bag),
+                    learning_rate=model.learning_rate,
+                    k=k,
+                )
+            model.estimators_[stage, k] = shallow_copy_with(first, tree_=tree)
+        return raw
+
+
+def _set_newton_steps(
+    values: np.ndarray,
+    n_classes: int,
+    leaves: np.ndarray,
+    target: np.ndarray,
+    gradient: np.ndarray,
+    weights: np.ndarray,
+) -> None:
+    """Write each leaf's Newton step for the log loss into a tree's `values`.
+
+    This rounds as scikit-learn did before 1.10, which took many calls for each leaf.
+    """
+    order = np.argsort(leaves, kind="stable")
+    probability = target - gradient
+    terms = gradient * weights, probability * (1 - probability) * weights, weights
+    slopes, curvatures, weights = (term[order] for term in terms)
+    factor = (n_classes - 1) / n_classes if n_classes > 2 else 1.0
+    start = 0
+    for leaf, size in enumerate(np.bincount(leaves).tolist()):
+        if size:
+            rows, start = slice(start, start + size), start + size
+            total = weights[rows].sum()
+            slope, curvature = (
+                slopes[rows].sum() / total,
+                curvatures[rows].sum() / total,
+            )
+            values[leaf] = 0 if abs(curvature) < 1e-150 else slope * factor / curvature
