@@ -1,10 +1,11 @@
 """The targets of one test set, checked and encoded once for all candidates."""
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import sparse
+
+from .._utils.typing import Params, VectorLike
 
 
 def label_kind(labels: np.ndarray) -> str | None:
@@ -23,7 +24,7 @@ def label_kind(labels: np.ndarray) -> str | None:
 class EvaluationSet:
     """Targets and metadata. Properties are None where `y` is not of that kind."""
 
-    def __init__(self, y: Any, params: dict[str, Any]) -> None:
+    def __init__(self, y: VectorLike | None, params: Params) -> None:
         self.y = y
         self.params = params
 
@@ -54,11 +55,11 @@ class EvaluationSet:
 
     @cached_property
     def encoded(self) -> tuple[np.ndarray, np.ndarray]:
-        """The sorted classes and each row's place among them. Needs a `kind`."""
+        """The sorted classes and each row's index among them. Needs a `kind`."""
         return np.unique(np.asarray(self.y), return_inverse=True)
 
-    def codes_among(self, classes: Any) -> np.ndarray | None:
-        """Return each row's place in `classes`, if exactly those classes occur."""
+    def codes_among(self, classes: np.ndarray | None) -> np.ndarray | None:
+        """Return each row's index in `classes`, if exactly those classes occur."""
         if self.kind is None or not isinstance(classes, np.ndarray):
             return None
         present, codes = self.encoded

@@ -6,11 +6,13 @@ must be a tie here too. A result that is not finite means "ask scikit-learn",
 which also issues the warning that is due.
 """
 
+from typing import NamedTuple, TypeAlias
+
 import numpy as np
 
-from .._utils.fixes.scoring import logarithm
+from .._utils.fixes.scoring import descending_order, logarithm
 
-Weights = np.ndarray | None
+Weights: TypeAlias = np.ndarray | None
 
 
 def _mean(values: np.ndarray, weights: Weights) -> np.ndarray:
@@ -41,11 +43,16 @@ def absolute_error(
     return _mean(np.abs(predicted - y), weights)
 
 
+def median_error(y: np.ndarray, predicted: np.ndarray, weights: None) -> np.ndarray:
+    """Return the median absolute error."""
+    return np.median(np.abs(predicted - y), axis=-1)
+
+
 def relative_error(
     y: np.ndarray, predicted: np.ndarray, weights: Weights
 ) -> np.ndarray:
     """Return the mean absolute percentage error, as a fraction."""
-    size = np.maximum(np.abs(y), np.finfo(np.float64).eps)
+    size = np.maximum(np.abs(y), y.dtype.type(np.finfo(np.float64).eps))
     return _mean(np.abs(predicted - y) / size, weights)
 
 
@@ -57,6 +64,17 @@ def r2(y: np.ndarray, predicted: np.ndarray, weights: Weights) -> np.ndarray:
     return 1 - residual.sum(axis=-1) / total.sum()
 
 
+def explained_variance(
+    y: np.ndarray, predicted: np.ndarray, weights: Weights
+) -> np.ndarray:
+    """Return the share of variance that is explained, whatever the mean residual."""
+    residual, total = (
+        _mean((values - _mean(values, weights)[..., None]) ** 2, weights)
+        for values in (y - predicted, y)
+    )
+    return 1 - residual / total
+
+
 # Predicted labels, as codes from 0
 
 
@@ -65,38 +83,91 @@ def accuracy(y: np.ndarray, predicted: np.ndarray, weights: Weights) -> np.ndarr
     return _mean(predicted == y, weights)
 
 
-def _tally(y: np.ndarray, predicted: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Count right, actual and predicted rows per candidate and class."""
-    shape = len(predicted), y.max() + 1
-    cells = predicted + shape[1] * np.arange(shape[0])[:, None]
-    right, called = (
-        np.bincount(counted, minlength=shape[0] * shape[1]).reshape(shape)
-        for counted in (cells[predicted == y], cells.ravel())
-    )
-    return right, np.broadcast_to(np.bincount(y), shape), called
+def _count(codes: np.ndarray, n_codes: int, weights: Weights) -> np.ndarray:
+    """Add up the rows' weights by candidate and code."""
+    bins = codes + n_codes * np.arange(len(codes))[:, None]
+    if weights is not None:
+        weights = np.broadcast_to(weights, codes.shape).ravel()
+    return np.bincount(bins.ravel(), weights, len(codes) * n_codes).reshape(-1, n_codes)
+
+
+def _tally(
+    y: np.ndarray, predicted: np.ndarray, weights: Weights
+) -> tuple[np.ndarray, ...]:
+    """Count right, actual and predicted rows by candidate and class."""
+    n_classes = max(y.max(), predicted.max()) + 1
+    right = _count(np.where(predicted == y, y, n_classes), n_classes + 1, weights)[
+        :, :-1
+    ]
+    actual = np.repeat(_count(y[None], n_classes, weights), len(predicted), axis=0)
+    return right, actual, _count(predicted, n_classes, weights)
+
+
+class Rate(NamedTuple):
+    """Precision, recall or an F-score, and the value for a zero denominator."""
+
+    name: str
+    average: str
+    beta: float
+    undefined: float
 
 
 def class_rate(
-    y: np.ndarray, predicted: np.ndarray, weights: None, rate: str, average: str | int
+    y: np.ndarray, predicted: np.ndarray, weights: Weights, rate: Rate
 ) -> np.ndarray:
-    """Return precision, recall or F1, averaged or for the class with one code."""
-    right, actual, called = _tally(y, predicted)
-    if average == "micro":
+    """Return a rate, averaged over the classes or for the class 1."""
+    right, actual, called = _tally(y, predicted, weights)
+    # A class counts for a candidate only if it is true or predicted for some row.
+    occurs = (actual if weights is None else _count(y[None], actual.shape[1], None)) > 0
+    if not occurs.all():
+        occurs = occurs | (_count(predicted, actual.shape[1], None) > 0)
+    if occurs.all():
+        return _average_rate(right, actual, called, rate)
+    return np.concatenate(
+        [
+            _average_rate(*(count[None, own] for count in counts), rate)
+            for own, *counts in zip(occurs, right, actual, called)
+        ]
+    )
+
+
+def _average_rate(
+    right: np.ndarray, actual: np.ndarray, called: np.ndarray, rate: Rate
+) -> np.ndarray:
+    # scikit-learn splits these into right and wrong rows, and adds them up again.
+    actual, called = right + (actual - right), right + (called - right)
+    if rate.average == "micro":
         right, actual, called = (
             c.sum(1, keepdims=True) for c in (right, actual, called)
         )
-    rates = (
-        right
-        / {"precision": called, "recall": actual, "f1": (actual + called) / 2}[rate]
-    )
-    if isinstance(average, str):
-        return _mean(rates, actual if average == "weighted" else None)
-    return rates[:, average]
+    if rate.name == "f":
+        right, total = (1 + rate.beta**2) * right, rate.beta**2 * actual + called
+    else:
+        total = called if rate.name == "precision" else actual
+    rates = np.where(total == 0, rate.undefined, right / total)
+    if rate.average == "binary":
+        return rates[:, 1]
+    return _mean(rates, actual if rate.average == "weighted" else None)
+
+
+def balanced_accuracy(
+    y: np.ndarray, predicted: np.ndarray, weights: Weights
+) -> np.ndarray:
+    """Return the mean of the classes' recalls."""
+    n_classes = max(y.max(), predicted.max()) + 1
+    recalls = np.empty((len(predicted), n_classes))
+    for candidate, codes in enumerate(predicted):
+        confusion = np.bincount(y * n_classes + codes, weights, n_classes**2)
+        confusion = confusion.reshape(n_classes, n_classes)
+        recalls[candidate] = confusion.diagonal() / confusion.sum(axis=1)
+    return _mean(recalls, None)
 
 
 def matthews(y: np.ndarray, predicted: np.ndarray, weights: None) -> np.ndarray:
     """Return Matthews' correlation coefficient."""
-    right, actual, called = (count.astype(float) for count in _tally(y, predicted))
+    right, actual, called = (
+        count.astype(float) for count in _tally(y, predicted, None)
+    )
     n = float(len(y))
     covariance = right.sum(1) * n - (actual * called).sum(1)
     return covariance / np.sqrt(
@@ -107,21 +178,30 @@ def matthews(y: np.ndarray, predicted: np.ndarray, weights: None) -> np.ndarray:
 # Confidence in class 1 of two
 
 
-def _passing(y: np.ndarray, confidence: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _passing(
+    y: np.ndarray, confidence: np.ndarray, weights: Weights
+) -> tuple[np.ndarray, np.ndarray]:
     """Count the positives and negatives at or above each distinct threshold."""
-    order = np.argsort(-confidence)
-    ranked = confidence[order]
+    if weights is None:
+        order = np.argsort(-confidence)
+    else:
+        order = descending_order(confidence)
+        order = order[weights[order] != 0]
+    ranked, y = confidence[order], y[order]
     is_last = np.ones(len(y), dtype=bool)
     is_last[:-1] = ranked[:-1] != ranked[1:]
-    positives = np.cumsum(y[order])[is_last]
-    return positives, np.flatnonzero(is_last) + 1 - positives
+    if weights is None:
+        positives = np.cumsum(y)[is_last]
+        return positives, np.flatnonzero(is_last) + 1 - positives
+    weights = weights[order]
+    return np.cumsum(y * weights)[is_last], np.cumsum((1 - y) * weights)[is_last]
 
 
-def roc_auc(y: np.ndarray, confidences: np.ndarray, weights: None) -> np.ndarray:
+def roc_auc(y: np.ndarray, confidences: np.ndarray, weights: Weights) -> np.ndarray:
     """Return the area under the ROC curve."""
     areas = np.empty(len(confidences))
     for candidate, confidence in enumerate(confidences):
-        counts = np.array(_passing(y, confidence))
+        counts = np.array(_passing(y, confidence, weights))
         strides = counts[:, 1:] - counts[:, :-1]
         is_corner = np.ones(counts.shape[1], dtype=bool)
         is_corner[1:-1] = (strides[:, 1:] != strides[:, :-1]).any(axis=0)
@@ -135,12 +215,12 @@ def roc_auc(y: np.ndarray, confidences: np.ndarray, weights: None) -> np.ndarray
 
 
 def average_precision(
-    y: np.ndarray, confidences: np.ndarray, weights: None
+    y: np.ndarray, confidences: np.ndarray, weights: Weights
 ) -> np.ndarray:
     """Return the area under the stepped precision-recall curve."""
     areas = np.empty(len(confidences))
     for candidate, confidence in enumerate(confidences):
-        positives, negatives = _passing(y, confidence)
+        positives, negatives = _passing(y, confidence, weights)
         gain = np.diff(positives / positives[-1], prepend=0)
         areas[candidate] = (
             gain[::-1] * (positives / (positives + negatives))[::-1]
@@ -153,7 +233,7 @@ def average_precision(
 
 def log_loss(y: np.ndarray, probabilities: np.ndarray, weights: Weights) -> np.ndarray:
     """Return the mean negative log-likelihood."""
-    eps = np.finfo(np.float64).eps
+    eps = np.finfo(probabilities.dtype).eps
     of_truth = np.ascontiguousarray(probabilities[:, np.arange(len(y)), y])
     return _mean(-logarithm(np.clip(of_truth, eps, 1 - eps)), weights)
 
@@ -161,14 +241,18 @@ def log_loss(y: np.ndarray, probabilities: np.ndarray, weights: Weights) -> np.n
 def brier(y: np.ndarray, probabilities: np.ndarray, weights: Weights) -> np.ndarray:
     """Return the Brier score, which is halved for two classes."""
     n_classes = probabilities.shape[-1]
-    distances = ((np.eye(n_classes)[y] - probabilities) ** 2).sum(axis=-1)
+    distances = (
+        (np.eye(n_classes, dtype=probabilities.dtype)[y] - probabilities) ** 2
+    ).sum(axis=-1)
     return _mean(distances, weights) * (0.5 if n_classes == 2 else 1.0)
 
 
 def one_against_rest_auc(
-    y: np.ndarray, probabilities: np.ndarray, weights: None
+    y: np.ndarray, probabilities: np.ndarray, weights: Weights
 ) -> np.ndarray:
     """Return the mean over classes of each one's AUC against all others."""
+    if probabilities.ndim == 2:
+        return roc_auc(y, probabilities, weights)
     columns = range(probabilities.shape[-1])
-    areas = [roc_auc(y == c, probabilities[:, :, c], None) for c in columns]
+    areas = [roc_auc(y == c, probabilities[:, :, c], weights) for c in columns]
     return _mean(np.column_stack(areas), None)

@@ -1,199 +1,233 @@
-"""Support vector machines: one product matrix, then one kernel per ``gamma``."""
+"""Support vector machines: one matrix of products, then one kernel per ``gamma``."""
 
-from collections import defaultdict
 from collections.abc import Iterator
-from functools import cache
-from typing import Any
+from functools import cache, cached_property
 
 import numpy as np
-from sklearn.base import is_classifier
+from scipy import sparse
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.svm import SVC, SVR
-from sklearn.utils import compute_class_weight
+from sklearn.utils import check_array, check_X_y
+from sklearn.utils.extmath import safe_sparse_dot
 
-from .._scoring.evaluation_set import label_kind
 from .._scoring.predictions import Predictions
-from .._scoring.rounding import EPS
-from .._utils.fixes.models import solve_libsvm
-from .base import CandidateGroup, CannotShare, SharedFit, require_memory
-from .kernels import Kernel, Products
+from .._utils.grouping import group_by
+from .._utils.typing import Params
+from .base import (
+    CandidateGroup,
+    CannotShare,
+    FittedCandidate,
+    FoldData,
+    SharedFit,
+    estimator_errors,
+    require_memory,
+)
+from .batches import may_decline, predictions_of, with_arrays
+from .kernels import Kernel, Products, Rows
+from .libsvm import Targets
+from .linear import LARGEST_C_INT
 
-_SOLVER_SETTINGS = ("C", "cache_size", "epsilon", "shrinking", "tol")
-
-
-def _kernel_of(model: Any, X: np.ndarray) -> Kernel:
-    if model.kernel == "linear":
-        return Kernel("linear")
-    gamma = model.gamma
-    if gamma == "auto":
-        gamma = 1.0 / X.shape[1]
-    elif gamma == "scale":
-        variance = X.var()
-        gamma = 1.0 / (X.shape[1] * variance) if variance else 1.0
-    if model.kernel == "rbf":
-        return Kernel("rbf", float(gamma))
-    return Kernel(model.kernel, float(gamma), float(model.coef0), int(model.degree))
-
-
-class _Problem:
-    """Targets and weights, in the form that libsvm takes."""
-
-    def __init__(self, model: Any, y: np.ndarray, weights: np.ndarray | None) -> None:
-        self.classes, class_weight = None, np.empty(0)
-        if y.ndim != 1 or (label_kind(y) is None and is_classifier(model)):
-            raise CannotShare("y is not one column of targets")
-        if is_classifier(model):
-            classes, codes = np.unique(y, return_inverse=True)
-            if not 2 <= len(classes) <= max(len(y) // 2, 2):
-                raise CannotShare("there are too few or too many classes")
-            class_weight = np.ones(len(classes))
-            if model.class_weight is not None:
-                class_weight = compute_class_weight(
-                    model.class_weight, classes=classes, y=y
-                )
-            if not (class_weight > 0).all():
-                raise CannotShare("some weights are not positive")
-            self.classes, y = classes, codes
-        self.y = np.array(y, dtype=np.float64)
-        self.weights = {
-            "class_weight": class_weight,
-            "sample_weight": np.empty(0) if weights is None else weights.copy(),
-        }
-
-    def solve(self, model: Any, gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return each training row's weight in each decision, and the intercepts."""
-        support, n_support, dual, intercepts = solve_libsvm(
-            gram,
-            self.y,
-            is_classifier=self.classes is not None,
-            **{name: getattr(model, name) for name in _SOLVER_SETTINGS},
-            **self.weights,
-        )
-        if not (np.isfinite(dual).all() and np.isfinite(intercepts).all()):
-            raise CannotShare("the solution is not finite")
-        coefficients = np.zeros((len(gram), len(intercepts)))
-        if len(intercepts) == 1:
-            # For two classes, libsvm's decision speaks for the first.
-            sign = 1 if self.classes is None else -1
-            coefficients[support, 0] = sign * dual[0]
-            return coefficients, sign * intercepts
-        # `dual` has one row per opposing class, the vector's own left out.
-        own = np.repeat(np.arange(len(n_support)), n_support)
-        opposing = np.arange(len(n_support) - 1)[:, None]
-        opposing = opposing + (opposing >= own)
-        coefficients[support, _pairs(len(n_support))[2][own, opposing]] = dual
-        return coefficients, intercepts
-
-
-@cache
-def _pairs(n_classes: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return each pair's two classes, one-hot, and a table of the pairs' numbers."""
-    first, second = np.triu_indices(n_classes, 1)
-    numbers = np.zeros((n_classes, n_classes), dtype=int)
-    numbers[first, second] = numbers[second, first] = np.arange(len(first))
-    return np.eye(n_classes)[first], np.eye(n_classes)[second], numbers
-
-
-@cache
-def _reproduces_libsvm(name: str) -> bool:
-    """Check, once per process, that this build of libsvm rounds as assumed."""
-    rng = np.random.default_rng(0)
-    X, y = rng.normal(size=(24, 37)), rng.integers(2, size=24)
-    for kind in (SVC, SVR):
-        model = kind(kernel=name, gamma=0.013, coef0=0.3, C=0.5).fit(X, y)
-        gram = Products(X).for_training(_kernel_of(model, X))
-        coefficients = _Problem(model, y, None).solve(model, gram)[0]
-        if not np.array_equal(coefficients[model.support_].T, model.dual_coef_):
-            return False
-    return True
-
-
-def _classify(
-    decisions: np.ndarray, error: np.ndarray, classes: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Turn pairwise decisions into labels, one score per class, and its error."""
-    if len(classes) == 2:
-        return classes[(decisions[:, 0] > 0).astype(int)], decisions[:, 0], error[:, 0]
-    first, second = _pairs(len(classes))[:2]
-    votes = (decisions > 0) @ first + (decisions < 0) @ second
-    confidence = decisions @ (first - second)
-    scores = votes + confidence / (3 * (np.abs(confidence) + 1))
-    score_error = error @ (first + second) + 4 * EPS * len(classes)
-    return classes[votes.argmax(axis=1)], scores, score_error
-
-
-def _respond(
-    member: int,
-    classes: Any,
-    coefficients: np.ndarray,
-    intercepts: np.ndarray,
-    matrices: list,
-) -> Predictions | None:
-    values, errors = [], []
-    for matrix, row_error in matrices:
-        decisions = matrix @ coefficients + intercepts
-        error = row_error * np.abs(coefficients).sum(0) + 2 * EPS * np.abs(intercepts)
-        if classes is None:
-            values.append({"predict": decisions.T})
-            errors.append({"predict": error.T})
-            continue
-        if not (np.abs(decisions) > error).all():
-            return None
-        labels, scores, score_error = _classify(decisions, error, classes)
-        values.append({"predict": labels[None], "decision_function": scores[None]})
-        errors.append({"decision_function": score_error[None]})
-    return Predictions([member], classes, values, errors)
-
-
-def _share(group: CandidateGroup) -> Iterator[Predictions]:
-    methods = group.response_methods("predict", "decision_function")
-    first = group.estimators[0]
-    if is_classifier(first):
-        if hasattr(first, "predict_proba") or first.break_ties:
-            raise CannotShare("probability or break_ties is set")
-        if "decision_function" in methods and first.decision_function_shape != "ovr":
-            raise CannotShare("the decisions are one against one")
-    if first.max_iter != -1 or first.verbose:
-        raise CannotShare("max_iter or verbose is set")
-    members = group.eligible(
-        "the kernel is precomputed or a function",
-        lambda model: (
-            model.kernel in ("linear", "poly", "rbf", "sigmoid")
-            and _reproduces_libsvm(model.kernel)
-        ),
-    )
-    X, y, queries = group.dense_arrays(dtype=np.float64, order="C")
-    problem = _Problem(first, y, group.positive_weights())
-    require_memory(len(X) * (7 * len(X) + 6 * sum(map(len, queries))), "the kernel")
-    by_kernel = defaultdict(list)
-    for member in members:
-        by_kernel[_kernel_of(group.estimators[member], X)].append(member)
-    training = Products(X)
-    tests = [Products(query, training) for query in queries]
-    for kernel, alike in by_kernel.items():
-        try:
-            gram = training.for_training(kernel)
-        except CannotShare as declined:
-            group.reasons.append(str(declined))
-            continue
-        matrices = []
-        for test in tests:
-            matrix, error = test.evaluate(kernel, np.sqrt(X.shape[1]) + 4)
-            worst = error.max(axis=1) + 4 * EPS * np.abs(matrix).max(axis=1)
-            matrices.append((matrix, worst[:, None]))
-        for member in alike:
-            solution = problem.solve(group.estimators[member], gram)
-            responses = _respond(member, problem.classes, *solution, matrices)
-            if responses is None:
-                group.reasons.append("a row lies on the decision boundary")
-            else:
-                yield responses
+_KERNEL_PARAMETERS = {
+    "linear": (),
+    "poly": ("gamma", "coef0", "degree"),
+    "rbf": ("gamma",),
+    "sigmoid": ("gamma", "coef0"),
+}
+# Rough costs in nanoseconds. They decide only how a result is computed.
+_ESTIMATOR_OVERHEAD = 1e6
+_MATRIX_ENTRY = 10
+_LIBSVM_ENTRY = 15
+# The number of rows from which the number of support vectors is estimated.
+_SAMPLE_SIZE = 150
 
 
 class SVMKernel(SharedFit):
     """Serves every kernel and penalty from one matrix of products."""
 
-    parameters = ("C", "epsilon", "gamma", "kernel", "degree", "coef0")
+    parameters = ("C", "epsilon", "gamma", "kernel", "degree", "coef0", "tol")
+    min_candidates = 1
     fits_each = True
 
     def run(self, group: CandidateGroup) -> Iterator[Predictions]:
-        return _share(group)
+        methods = group.response_methods("predict", "decision_function")
+        first = group.estimators[0]
+        if is_classifier(first) and first.break_ties:
+            raise CannotShare("break_ties is set")
+        if "decision_function" in methods and first.decision_function_shape != "ovr":
+            raise CannotShare("the decisions are one against one")
+        if first.max_iter != -1 or first.verbose:
+            raise CannotShare("max_iter or verbose is set")
+        indices = group.eligible(
+            "the kernel is precomputed or a function",
+            lambda svm: (
+                svm.kernel in tuple(_KERNEL_PARAMETERS) and svm.degree <= LARGEST_C_INT
+            ),
+            at_least=1,
+        )
+        fold = _Fold(group)
+        kernels = {idx: fold.kernel_of(group.estimators[idx]) for idx in indices}
+        for alike in group_by(indices, kernels.__getitem__):
+            kernel, svms = kernels[alike[0]], [group.estimators[idx] for idx in alike]
+            with may_decline(group):
+                if not fold.matrix_pays(kernel, svms):
+                    raise CannotShare(
+                        "too few support vectors for a kernel matrix to pay"
+                    )
+                if not _reproduces_libsvm(kernel.name, sparse.issparse(fold.X)):
+                    raise CannotShare("this build of libsvm rounds differently")
+                gram = fold.products.gram(kernel)
+                solutions = [fold.targets.solve(svm, gram) for svm in svms]
+                rows = np.unique(np.concatenate([s.support for s in solutions]))
+                matrices = fold.products.evaluate(kernel, rows)
+                for idx, solution in zip(alike, solutions):
+                    with may_decline(group):
+                        predictions = fold.targets.predict(solution, rows, matrices)
+                        yield predictions.renumbered([[idx]])
+
+
+class SVMSettings(SharedFit):
+    """Leaves out what has no effect: a kernel's other settings, and probabilities."""
+
+    min_candidates = 1
+    fits_each = True
+
+    def equivalent_params(self, estimator: BaseEstimator) -> Params:
+        if estimator.degree > LARGEST_C_INT:
+            return {}
+        is_named = isinstance(estimator.kernel, str)
+        used = _KERNEL_PARAMETERS.get(estimator.kernel, ()) if is_named else ()
+        fixed = {"gamma": "auto", "coef0": 0.0, "degree": 3}
+        return {name: value for name, value in fixed.items() if name not in used}
+
+    def run(self, group: CandidateGroup) -> Iterator[Predictions]:
+        if not hasattr(group.estimators[0], "predict_proba"):
+            return
+        # Probabilities take five more fits, which change nothing else in the model.
+        group.response_methods("predict", "decision_function")
+        if not callable(group.estimators[0].kernel):
+            group = with_arrays(group)
+        model = group.fit(0, probability=SVC().probability)
+        yield predictions_of(group, FittedCandidate([0], model))
+
+
+class _Fold:
+    """One training set and its evaluation sets, as libsvm would receive them."""
+
+    def __init__(self, group: CandidateGroup) -> None:
+        data = group.data
+        checks: Params = {
+            "dtype": np.float64,
+            "order": "C",
+            "accept_large_sparse": False,
+        }
+        checks["copy"] = is_sparse = sparse.issparse(data.X)
+        checks["accept_sparse"] = is_sparse and "csr"
+        if not is_sparse:
+            self.X, y, self.evaluate = group.dense_arrays(**checks)
+        else:
+            with estimator_errors():
+                self.X, y = check_X_y(data.X, data.y, **checks)
+                self.evaluate = [check_array(X, **checks) for X in data.evaluate]
+        self.targets = Targets.of(group.estimators[0], y, group.positive_weights())
+        self.n_rows, self.n_features = self.X.shape
+        self.n_evaluated = sum(X.shape[0] for X in self.evaluate)
+        n_entries = self.n_rows * (self.n_rows + self.n_evaluated)
+        require_memory((3 if is_sparse else 2) * n_entries, "the kernel")
+        if not is_sparse:
+            self.variance = self.X.var()
+            return
+        # The order of the entries, before they are sorted, decides the rounding.
+        self.variance = self.X.multiply(self.X).mean() - self.X.mean() ** 2
+        for X in (self.X, *self.evaluate):
+            if not sparse.issparse(X) or X.shape[1] != self.n_features:
+                raise CannotShare("the evaluation rows are unlike the training rows")
+            X.sort_indices()
+            if not X.has_canonical_format:
+                raise CannotShare("the sparse input has duplicate entries")
+
+    @cached_property
+    def products(self) -> Products:
+        return Products(self.X, self.evaluate)
+
+    def kernel_of(self, svm: BaseEstimator) -> Kernel:
+        gamma = svm.gamma
+        if gamma == "auto":
+            gamma = 1.0 / self.n_features
+        elif gamma == "scale":
+            gamma = 1.0 / (self.n_features * self.variance) if self.variance else 1.0
+        settings: Params = {"gamma": float(gamma), "coef0": float(svm.coef0)}
+        settings["degree"] = int(svm.degree)
+        return Kernel(
+            svm.kernel, **{n: settings[n] for n in _KERNEL_PARAMETERS[svm.kernel]}
+        )
+
+    def matrix_pays(self, kernel: Kernel, svms: list[BaseEstimator]) -> bool:
+        """Tell whether a whole kernel matrix is likely to cost less than plain fits.
+
+        libsvm computes only the columns of those rows that become support vectors.
+        """
+        n_entries = self.n_rows + self.n_evaluated
+        per_product = (
+            5 * self.X.nnz / self.n_rows
+            if sparse.issparse(self.X)
+            else self.n_features / 4
+        )
+        per_entry = _MATRIX_ENTRY
+        if "products" not in vars(self):
+            per_entry += 2 + per_product / 6
+        to_save = per_entry * self.n_rows * n_entries - len(svms) * _ESTIMATOR_OVERHEAD
+        per_vector = n_entries * (_LIBSVM_ENTRY + per_product)
+        # A small `C` gives the most support vectors.
+        estimates = self._estimate_support(kernel, sorted(svms, key=lambda svm: svm.C))
+        while to_save > 0 and (n_vectors := next(estimates, None)) is not None:
+            to_save -= n_vectors * per_vector
+        return to_save <= 0
+
+    def _estimate_support(
+        self, kernel: Kernel, svms: list[BaseEstimator]
+    ) -> Iterator[float]:
+        """Yield each model's likely number of support vectors, from a sample."""
+        targets = self.targets
+        rows = np.argsort(targets.y, kind="stable")[
+            :: max(self.n_rows // _SAMPLE_SIZE, 2)
+        ]
+        if targets.classes is not None:
+            rows = np.union1d(rows, np.unique(targets.y, return_index=True)[1])
+        growth = self.n_rows / len(rows)
+        sample = targets._replace(
+            y=targets.y[rows], sample_weight=growth * targets.sample_weight[rows]
+        )
+        X: Rows = self.X[rows]
+        with np.errstate(all="ignore"):
+            products = safe_sparse_dot(X, X.T, dense_output=True)
+            norms = products.diagonal()
+            gram = np.ascontiguousarray(kernel.of(products, norms + norms[:, None], np))
+        for svm in svms:
+            solution = sample.solve(svm, gram, max_iter=5 * len(rows))
+            n_bounded = sample.count_bounded(svm, solution)
+            n_free = len(solution.support) - n_bounded
+            # Errors grow with the rows. Rows on the margin grow more slowly, unless
+            # nearly all rows are on it.
+            yield n_bounded * growth + n_free * growth ** (
+                0.5 + 0.5 * n_free / len(rows)
+            )
+
+
+@cache
+def _reproduces_libsvm(kernel: str, is_sparse: bool) -> bool:
+    """Check, once per process, that this build of libsvm rounds as assumed."""
+    # Only the diagonal shows the last bits of the products, and that of "rbf" is 1.
+    if kernel == "rbf" and not _reproduces_libsvm("linear", is_sparse):
+        return False
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(24, 37)), rng.integers(2, size=24)
+    rows = sparse.csr_matrix(X * (X > -0.5)) if is_sparse else X
+    for kind in (SVC, SVR):
+        svm = kind(kernel=kernel, coef0=0.3, C=0.5).fit(rows, y)
+        fold = _Fold(CandidateGroup([svm], FoldData(rows, y, {}, [])))
+        solution = fold.targets.solve(svm, fold.products.gram(fold.kernel_of(svm)))
+        ours = fold.targets.coefficients(solution, np.arange(len(y)))[0][svm.support_]
+        theirs = svm.dual_coef_.toarray() if is_sparse else svm.dual_coef_
+        if not np.array_equal(ours.T, theirs):
+            return False
+    return True

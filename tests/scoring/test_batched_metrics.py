@@ -1,15 +1,20 @@
-"""The lean metrics equal scikit-learn's to the last bit."""
+"""The batched metrics equal scikit-learn's to the last bit, and keep its warnings."""
+
+import warnings
+from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
-from helpers import quiet
+from helpers import SKLEARN_VERSION
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn import metrics
 from sklearn.dummy import DummyClassifier, DummyRegressor
-from sklearn.metrics import get_scorer, get_scorer_names
+from sklearn.metrics import get_scorer, get_scorer_names, make_scorer
 from sklearn.utils import get_tags
 
-from sknested._scoring import batched_metrics as direct
+from sknested._scoring.batched_metrics import find_batched_metric
 from sknested._scoring.evaluation_set import EvaluationSet
 from sknested._scoring.metric_info import metric_info_of
 from sknested._scoring.predictions import Predictions
@@ -17,52 +22,74 @@ from sknested._scoring.score import StoredResponse, score_predictions
 from sknested._scoring.scorers import NamedScorer
 
 SCORERS = {name: NamedScorer("score", get_scorer(name)) for name in get_scorer_names()}
-LEAN = [
-    n for n, m in SCORERS.items() if direct.find_batched_metric(m.parts[0], m.parts[2])
-]
+CUSTOM = {
+    "macro": make_scorer(metrics.f1_score, average="macro"),
+    "zero": make_scorer(metrics.precision_score, average="weighted", zero_division=0),
+    "one": make_scorer(metrics.recall_score, average="macro", zero_division=1),
+    "first": make_scorer(metrics.recall_score, pos_label=0),
+    "text": make_scorer(metrics.f1_score, pos_label="a"),
+    "beta": make_scorer(metrics.fbeta_score, beta=0.7),
+}
 
 
-def result_of(function, *args):
-    with quiet():
-        try:
-            return repr(np.ravel(function(*args)).astype(float).tolist())
-        except ValueError:
-            return "fails"
+def formula_of(scorer):
+    return find_batched_metric(scorer.parts.function, scorer.parts.keywords)
 
 
-@pytest.mark.parametrize("name", LEAN)
-@given(
-    seed=st.integers(0, 10**6),
-    n=st.sampled_from([1, 2, 7, 40, 300]),
-    classes=st.sampled_from(
-        [[0, 1], [-1, 1], [1, 2], [False, True], ["a", "b"], [0, 1, 2], list(range(10))]
-    ),
-    weighted=st.booleans(),
-    coarse=st.booleans(),
-)
-def test_same_bits(name, seed, n, classes, weighted, coarse):
-    rng, classes = np.random.default_rng(seed), np.array(classes)
-    route = {"sample_weight": "w"} if weighted else {}
-    metric, params = NamedScorer("score", get_scorer(name), route), {"w": rng.random(n)}
-    method, model = metric.methods[-1], DummyClassifier()
+BATCHED = {name: scorer for name, scorer in SCORERS.items() if formula_of(scorer)} | {
+    name: NamedScorer("score", scorer) for name, scorer in CUSTOM.items()
+}
+
+
+def is_regression(name):
+    return name in ("r2", "explained_variance") or name.endswith("error")
+
+
+def draw_responses(name, rng, n, classes, dtype, is_coarse=False):
+    """Return targets, and the responses of three candidates."""
+    if is_regression(name):
+        y = (5 * rng.normal(size=n)).astype(rng.choice(["f", "d", "l"]))
+        return y, rng.normal(size=(3, n)).astype(dtype)
     y = rng.choice(classes, n)
-    if name == "r2" or name.endswith("error"):
-        model, y, stack = DummyRegressor(), rng.normal(size=n), rng.normal(size=(3, n))
-    elif method == "predict":
-        stack = rng.choice(classes, (3, n))
-    else:
-        stack = rng.integers(1, 4 if coarse else 10**6, (3, n, len(classes)))
-        stack = stack / stack.sum(axis=-1, keepdims=True)
+    if BATCHED[name].methods[-1] == "predict":
+        return y, np.array([rng.choice(classes[:k], n) for k in (1, 2, None)])
+    stack = rng.integers(1, 4 if is_coarse else 10**6, (3, n, len(classes)))
+    return y, (stack / stack.sum(axis=-1, keepdims=True)).astype(dtype)
+
+
+def result_of(function):
+    """Return the scores as text, and the messages of the warnings."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            scores = repr(np.ravel(function()).astype(float).tolist())
+        except (ValueError, IndexError, ZeroDivisionError):
+            return "fails"
+    return scores, {str(warning.message) for warning in caught}
+
+
+@pytest.mark.parametrize("name", BATCHED)
+@given(seed=st.integers(0, 10**6))
+def test_same_bits_and_warnings(name, seed):
+    rng = np.random.default_rng(seed)
+    options = [[0, 1], [-1, 1], [1, 2], [False, True], ["a", "b"], [0, 1, 2], range(10)]
+    n = rng.choice([1, 2, 7, 20, 40, 300])
+    classes = np.array(options[rng.choice([0, 0, *range(7)])])
+    y, stack = draw_responses(name, rng, n, classes, rng.choice(["f", "d"]), seed % 2)
+    weights = [None, None, rng.random(n), rng.integers(3, size=n)][rng.integers(4)]
+    params = {} if weights is None else {"sample_weight": weights}
+    scorer = replace(BATCHED[name], route={key: key for key in params})
+    method = scorer.methods[-1]
+    model = DummyRegressor() if is_regression(name) else DummyClassifier()
 
     def plain():
         stored = [StoredResponse(get_tags(model), classes, method, r) for r in stack]
-        weights = {"sample_weight": params["w"]} if weighted else {}
-        return [metric.scorer(response, None, y, **weights) for response in stored]
+        return [scorer.scorer(response, None, y, **params) for response in stored]
 
     def batched():
         predictions = Predictions(range(3), classes, [{method: stack}])
         scores = score_predictions(
-            metric, predictions, 0, EvaluationSet(y, params), model
+            scorer, predictions, 0, EvaluationSet(y, params), model
         )
         for error in scores.errors.values():
             raise error
@@ -71,19 +98,33 @@ def test_same_bits(name, seed, n, classes, weighted, coarse):
     assert result_of(batched) == result_of(plain)
 
 
-def test_formulas_pass_their_own_check():
-    for metric in direct.BATCHED_METRICS:
-        assert direct._matches_sklearn(metric, metric.weighted), metric.function
-        assert direct._matches_sklearn(metric, False), metric.function
+@pytest.mark.parametrize("name", BATCHED)
+def test_formula_is_used(name):
+    rng, formula = np.random.default_rng(0), formula_of(BATCHED[name])
+    classes = np.array(["a", "b"] if name == "text" else [0, 1])
+    # Before 1.9, some metrics computed in double precision whatever they were given.
+    dtypes = "fd" if SKLEARN_VERSION >= (1, 9) or "auc" in name else "d"
+    for dtype, weights in product(dtypes, [None, rng.random(30)]):
+        if weights is None or (formula.takes_weights and dtype == "d"):
+            y, stack = draw_responses(name, rng, 30, classes, dtype)
+            method = BATCHED[name].methods[-1]
+            scores = formula(EvaluationSet(y, {}), method, stack, classes, weights)
+            assert scores is not None, (dtype, y.dtype, weights is None)
+            assert np.isfinite(scores[1:]).all()
+
+
+def test_classes_missing_from_either_side_need_no_call_to_scikit_learn():
+    y, stack = np.array([0, 0, 1, 3]), np.array([[0, 0, 0, 0], [0, 2, 1, 3]])
+    formula = formula_of(BATCHED["f1_macro"])
+    scores = formula(EvaluationSet(y, {}), "predict", stack, np.arange(4), None)
+    assert scores.tolist() == [metrics.f1_score(y, p, average="macro") for p in stack]
 
 
 def test_formula_that_rounds_differently_is_not_used():
-    stock = direct.BATCHED_METRICS[1]
-    off = direct.BatchedMetric(
-        stock.function, stock.prepare, lambda *a: stock.formula(*a) * (1 + 1e-15)
-    )
+    right = formula_of(BATCHED["r2"])
+    off = replace(right, formula=lambda *args: right.formula(*args) * (1 + 1e-15))
     y = np.arange(5.0)
-    assert stock(EvaluationSet(y, {}), "predict", y[None], None, None) == [1]
+    assert right(EvaluationSet(y, {}), "predict", y[None], None, None) == [1]
     assert off(EvaluationSet(y, {}), "predict", y[None], None, None) is None
 
 

@@ -2,15 +2,22 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import xlogy
+from sklearn import metrics
 from sklearn.metrics import _classification
 from sklearn.metrics._scorer import _PassthroughScorer, _Scorer
 
+from ..typing import Params, Scorer
+from .models import SKLEARN_RELEASE
 
-def is_default_scorer(scorer: Any) -> bool:
+# Whether regression metrics compute in the precision of the predictions alone.
+ERRORS_HAVE_TYPE_OF_PREDICTIONS = SKLEARN_RELEASE >= (1, 10)
+
+
+def is_default_scorer(scorer: Scorer) -> bool:
     """Tell whether a scorer merely calls the estimator's ``score``."""
     return type(scorer) is _PassthroughScorer
 
@@ -20,11 +27,11 @@ class ScorerParts(NamedTuple):
 
     function: Callable[..., float]
     sign: int
-    keywords: dict[str, Any]
+    keywords: Params
     methods: tuple[str, ...]
 
 
-def scorer_parts(scorer: Any) -> ScorerParts | None:
+def scorer_parts(scorer: Scorer) -> ScorerParts | None:
     """Return the function, sign, keywords and methods given to ``make_scorer``."""
     if type(scorer) is not _Scorer:
         return None
@@ -33,7 +40,7 @@ def scorer_parts(scorer: Any) -> ScorerParts | None:
     return ScorerParts(scorer._score_func, scorer._sign, scorer._kwargs, methods)
 
 
-def accepts_sample_weight(scorer: Any) -> bool:
+def accepts_sample_weight(scorer: Scorer) -> bool:
     """Tell whether a search would weight this scorer when routing is off."""
     if hasattr(scorer, "_accept_sample_weight"):
         return scorer._accept_sample_weight()
@@ -43,3 +50,10 @@ def accepts_sample_weight(scorer: Any) -> bool:
 def logarithm(values: np.ndarray) -> np.ndarray:
     """Return the logarithm that ``log_loss`` uses; the two differ in the last bit."""
     return np.log(values) if hasattr(_classification, "_xlogy") else xlogy(1.0, values)
+
+
+def descending_order(scores: np.ndarray) -> np.ndarray:
+    """Sort as ``roc_curve`` does; the order of ties decides how weights are added."""
+    if hasattr(metrics, "confusion_matrix_at_thresholds"):
+        return np.argsort(-scores, kind="stable")
+    return np.argsort(scores, kind="stable")[::-1]

@@ -1,0 +1,144 @@
+"""Ridge models share one decomposition, and only where rounding allows it."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+from helpers import check_grid, counting, own_score, regression, shuffled
+from model_helpers import as_frame, compare, data_for, hunt, small_search, spearman
+from sklearn import config_context
+from sklearn.base import is_classifier
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.linear_model import Ridge, RidgeClassifier
+from sklearn.metrics import make_scorer
+from sklearn.model_selection import LeaveOneGroupOut
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+GRID = {"alpha": [1e-3, 1, 30]}
+TRAPS = {"alpha": [0, -1, 1e-14, 1e-13, 1e12, 1, np.array([2.0])]}
+LINEAR = {"fit_intercept": [False], "solver": ["svd", "lsqr"], "copy_X": [False]}
+SETTINGS = {
+    Ridge: LINEAR,
+    RidgeClassifier: LINEAR | {"class_weight": ["balanced", {0: 0}]},
+    KernelRidge: {"kernel": ["rbf", "poly", "sigmoid", "chi2"], "gamma": [0.1]},
+}
+
+
+@pytest.mark.parametrize("kind", SETTINGS)
+def test_equals_plain_fits(kind):
+    # With a large offset, a plain kernel model's training score depends on whether
+    # its input is a copy.
+    hunt(kind, GRID, TRAPS, SETTINGS[kind], 6, skip=["offset"] * (kind is KernelRidge))
+
+
+@pytest.mark.parametrize("kind", SETTINGS)
+def test_only_the_winner_is_fitted(kind):
+    X, y = data_for(kind())
+    with counting(kind) as fits:
+        small_search(kind(), GRID, len(y)).fit(as_frame(X), y)
+    assert fits[kind] == 1
+
+
+@pytest.mark.parametrize("n_targets", [1, 3])
+@pytest.mark.parametrize(
+    "model, shape",
+    [(Ridge(), (200, 40)), (Ridge(), (90, 300)), (KernelRidge(kernel="rbf"), (90, 9))],
+    ids=["tall", "wide", "kernel"],
+)
+def test_weights_and_several_outputs(model, shape, n_targets):
+    X, y = regression(*shape, n_targets=n_targets)
+    weights = {"sample_weight": np.linspace(0.5, 2, len(X))}
+    assert compare(model, {"alpha": [20, 50, 1000]}, X + 1, y, weights) == ""
+
+
+def test_callable_scorer_gets_fitted_models():
+    reasons = compare(Ridge(), GRID, *regression(), scoring=own_score)
+    assert "a fitted model is needed" in reasons
+
+
+def test_kernel_ignores_the_settings_of_other_kernels():
+    grid = {"kernel": ["linear", "rbf", "sigmoid"], "gamma": [0.1, 1], "degree": [2, 3]}
+    X, y = regression()
+    with counting(KernelRidge) as fits:
+        small_search(KernelRidge(alpha=50), grid, len(y)).fit(X, y)
+    assert fits[KernelRidge] == 4 * (1 + 2 + 2) + 1
+    assert compare(KernelRidge(alpha=50), grid, X, y) == ""
+
+
+def nearly_collinear(seed, gap):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(60, 4))
+    X[:, 1] = X[:, 0] + gap * rng.normal(size=60)
+    return X, X[:, 0] + rng.normal(size=60)
+
+
+def test_ill_conditioned_system_is_refitted_for_the_tolerance():
+    # The losers' scores are off by about 1e-7, and no near tie would refit them.
+    X, y = nearly_collinear(0, 3e-5)
+    reasons = compare(Ridge(), {"alpha": [0, 1e-8, 5]}, X, y)
+    assert "more than 1e-9" in reasons
+
+
+def pearson(y, predicted):
+    return np.corrcoef(y, predicted)[0, 1]
+
+
+@pytest.mark.parametrize("scoring", ["explained_variance", make_scorer(pearson)])
+def test_metric_that_ignores_a_shift_of_all_predictions(scoring):
+    X, y = nearly_collinear(1, 1e-5)
+    site = np.arange(60) // 20
+    check_grid(
+        Ridge(),
+        {"alpha": [0, 1e-14, 1e-13]},
+        X,
+        y + np.array([0, 60, 180])[site],
+        cv=LeaveOneGroupOut(),
+        outer_cv=LeaveOneGroupOut(),
+        params={"groups": site},
+        scoring=scoring,
+    )
+
+
+@pytest.mark.parametrize("seed", [2, 6])
+def test_feature_without_covariance_leaves_the_class_to_rounding(seed):
+    X = (np.random.default_rng(seed).random((54, 1)) < 0.4) * 1.0
+    model = make_pipeline(StandardScaler(), RidgeClassifier())
+    grid = {"ridgeclassifier__alpha": [0.1, 10]}
+    reasons = compare(model, grid, X, np.arange(54) % 2, cv=3, outer_cv=3)
+    assert "decision boundary" in reasons
+
+
+@pytest.mark.parametrize(
+    "model, scoring",
+    [(RidgeClassifier(), "average_precision"), (Ridge(), make_scorer(spearman))],
+)
+def test_equal_rows_tie_in_rank_metrics(model, scoring):
+    rng = np.random.default_rng(1)
+    X, rows = rng.normal(size=(40, 21)), rng.integers(40, size=130)
+    y = X[:, 0] + rng.normal(size=40)
+    y = (y > 0).astype(int) if is_classifier(model) else y
+    assert compare(model, GRID, X[rows], y[rows], scoring=scoring) is not None
+
+
+def test_near_ties_for_the_best_are_settled_by_plain_fits():
+    X, y = regression()
+    search = partial(small_search, Ridge(), {"alpha": [1e-15, 2e-15, 3e-15, 1e3]}, 60)
+    with counting(Ridge) as fits:
+        shared = search().fit(X, y).cv_results_["mean_test_score"]
+    assert fits[Ridge] == 4 * 3 + 1
+    plain = search(share_work=False).fit(X, y).cv_results_["mean_test_score"]
+    assert shared[:3].tolist() == plain[:3].tolist()
+
+
+def test_where_scikit_learn_rounds_coarsely():
+    X, y = regression()
+    weights = {"sample_weight": np.linspace(0.2, 3, len(y), dtype=np.float32)}
+    assert "double precision" in compare(KernelRidge(), GRID, X, y, weights)
+    grid = {"alpha": [1e-40, 1e-33]}
+    assert "tiny" in compare(Ridge(solver="svd"), grid, X * 1e-17, y, cv=shuffled(2))
+
+
+def test_declines_beyond_working_memory():
+    with config_context(working_memory=0.004):
+        assert "working_memory" in compare(KernelRidge(), GRID, *regression())
