@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import UndefinedMetricWarning
 
 from .._model_selection.indices import Split
-from .._model_selection.split import has_class_labels
+from .._model_selection.labels import has_class_labels
 from .._scoring.evaluation_set import EvaluationSet
 from .._scoring.predictions import Predictions
 from .._scoring.score import score_predictions
