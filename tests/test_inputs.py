@@ -9,19 +9,15 @@ import numpy as np
 import pytest
 from helpers import (
     SKLEARN_VERSION,
-    Recorder,
     assert_same_search,
     check_grid,
     classification,
     counting,
-    numbered,
     quiet,
     regression,
-    shuffled,
 )
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn import config_context
 from sklearn import model_selection as ms
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.compose import make_column_transformer
@@ -30,14 +26,13 @@ from sklearn.exceptions import FitFailedWarning
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import Lasso, LogisticRegression, Ridge
 from sklearn.naive_bayes import MultinomialNB
-from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler, TargetEncoder
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
+from split_helpers import fails_before_any_fit, one_warning
 
 from sknested import (
-    LeakageError,
     LeakageWarning,
     NestedSearchCV,
     make_fold_safe_pipeline,
@@ -56,78 +51,7 @@ class OwnSearch(ms.GridSearchCV):
     pass
 
 
-def one_warning(category, match, search, *args, **params):
-    with pytest.warns(category, match=match) as raised:
-        search.fit(*args, **params)
-    assert len(raised) == 1, [str(w.message) for w in raised]
-    return search
-
-
-def fails_before_any_fit(error, match, search, *args, **params):
-    with counting(SVC, Ridge) as counts, pytest.raises(error, match=match) as raised:
-        search.fit(*args, **params)
-    assert not counts and len(str(raised.value)) < 700
-
-
-# Groups
-
-
-@pytest.mark.parametrize("kind", [ms.GridSearchCV, OwnSearch])
-def test_groups_reach_both_levels(kind, routing):
-    ours = NestedSearchCV(
-        kind(SVC(), C, cv=ms.GroupKFold(2)), outer_cv=ms.GroupKFold(3)
-    )
-    ours.fit(X, y, groups=GROUPS)
-    with config_context(enable_metadata_routing=False):
-        theirs = check_grid(
-            SVC(),
-            C,
-            X,
-            y,
-            cv=ms.GroupKFold(2),
-            outer_cv=ms.GroupKFold(3),
-            params={"groups": GROUPS},
-        )
-    assert_same_search(ours, theirs)
-
-
-@pytest.mark.parametrize("kind", [ms.GridSearchCV, OwnSearch])
-def test_groups_make_integer_folds_grouped(kind, routing):
-    rng, groups = np.random.default_rng(0), np.arange(240) % 40
-    rows = rng.normal(size=(40, 5))[groups] + rng.normal(0, 0.01, (240, 5))
-    inner = kind(KNeighborsClassifier(), {"n_neighbors": [1, 3]}, cv=3)
-    assert inner.fit(rows, groups % 2).best_score_ == 1
-    search = NestedSearchCV(inner).fit(rows, groups % 2, groups=groups)
-    assert (
-        max(
-            search.nested_score_,
-            search.best_score_,
-            *search.outer_results_["inner_score"],
-        )
-        < 0.75
-    )
-    assert type(search.search_.cv) is ms.StratifiedGroupKFold
-
-
-def test_grouped_regression_uses_group_k_fold():
-    ours = NestedSearchCV(Ridge(), ALPHA, cv=3).fit(XR, YR, groups=GROUPS.astype(str))
-    assert type(ours.search_.cv) is ms.GroupKFold
-
-
-def test_groups_with_plain_folds_warn_once(routing):
-    search = NestedSearchCV(SVC(), C, cv=shuffled())
-    one_warning(
-        LeakageWarning,
-        "outer and the inner splits put rows of one group",
-        search,
-        X,
-        y,
-        groups=GROUPS,
-    )
-    assert_same_search(search, NestedSearchCV(SVC(), C, cv=shuffled()).fit(X, y))
-
-
-# Indexes and fixed splits
+# Indexes
 
 
 @pytest.mark.parametrize("index", [np.arange(60)[::-1], np.arange(60) % 3])
@@ -156,50 +80,6 @@ def test_reordered_index_warns():
         NestedSearchCV(SVC(), C),
         pd.DataFrame(X),
         labels,
-    )
-
-
-@pytest.mark.parametrize("kind", [ms.GridSearchCV, OwnSearch])
-@pytest.mark.parametrize(
-    "make_cv",
-    [
-        lambda folds: ms.PredefinedSplit(folds),
-        lambda folds: ms.PredefinedSplit(folds).split(),
-        lambda folds: list(ms.PredefinedSplit(folds).split()),
-        lambda folds: [(folds != k, folds == k) for k in range(4)],
-        lambda folds: [
-            (list(np.flatnonzero(folds != k) - 60), np.flatnonzero(folds == k))
-            for k in range(4)
-        ],
-    ],
-)
-def test_indices_mean_rows_of_the_full_data(make_cv, kind):
-    folds = np.random.default_rng(0).permutation(60) % 4
-    ours = NestedSearchCV(kind(SVC(), C, cv=make_cv(folds))).fit(X, y)
-    assert_same_search(
-        ours, NestedSearchCV(SVC(), C, cv=ms.LeaveOneGroupOut()).fit(X, y, groups=folds)
-    )
-
-
-def test_single_fixed_split_asks_for_outer_cv():
-    cv = [(np.arange(40), np.arange(40, 60))]
-    fails_before_any_fit(
-        ValueError, "Pass an outer_cv", NestedSearchCV(SVC(), C, cv=cv), X, y
-    )
-    assert NestedSearchCV(SVC(), C, cv=cv, outer_cv=shuffled()).fit(X, y).n_splits_ == 1
-
-
-def test_overlapping_splits():
-    overlapping = [(np.arange(40), np.arange(30, 60))]
-    fails_before_any_fit(
-        LeakageError, "10 row", NestedSearchCV(SVC(), C, outer_cv=overlapping), X, y
-    )
-    one_warning(
-        LeakageWarning,
-        "An inner split has rows in both",
-        NestedSearchCV(SVC(), C, cv=overlapping, outer_cv=shuffled()),
-        X,
-        y,
     )
 
 
@@ -454,28 +334,6 @@ def test_imbalanced_learn():
         make_fold_safe_pipeline(smote, SVC()).fit(X, labels, svc__sample_weight=WEIGHTS)
 
 
-def test_time_order_holds_at_both_levels():
-    search = NestedSearchCV(
-        make_pipeline(Recorder(), Ridge()),
-        {},
-        cv=ms.TimeSeriesSplit(3),
-        return_indices=True,
-    )
-    indices = search.fit(numbered(XR), YR).outer_results_["indices"]
-    assert all(
-        train.max() < test.min()
-        for train, test in zip(indices["train"], indices["test"])
-    )
-    assert all(rows == tuple(range(len(rows))) for _, rows in Recorder.fits)
-    one_warning(
-        LeakageWarning, "trains on the future", search.set_params(outer_cv=3), XR, YR
-    )
-    backwards = [(np.arange(40)[::-1], np.arange(40, 60))]
-    one_warning(
-        LeakageWarning, "reorders", search.set_params(outer_cv=backwards), XR, YR
-    )
-
-
 def test_final_step_that_the_grid_fills():
     order, models = np.argsort(y), [SVC(), DecisionTreeClassifier(random_state=0)]
     model = Pipeline([("scale", StandardScaler()), ("model", "passthrough")])
@@ -550,31 +408,6 @@ def test_all_fits_failing_is_one_short_error():
 @pytest.mark.parametrize(
     "search, data, params, match",
     [
-        (
-            NestedSearchCV(Ridge(), ALPHA),
-            (XR[:4], YR[:4]),
-            {},
-            "outer splits.*n_samples=4.*fewer folds",
-        ),
-        (
-            NestedSearchCV(Ridge(), ALPHA),
-            (XR[:5], YR[:5]),
-            {},
-            "inner splits.*n_samples=4.*outer_cv",
-        ),
-        (
-            NestedSearchCV(Ridge(), ALPHA),
-            (XR, YR),
-            {"groups": GROUPS % 5},
-            "inner splits.*4 groups",
-        ),
-        (
-            NestedSearchCV(SVC(), C),
-            (X[:10], np.arange(10) % 2),
-            {},
-            "inner splits.*4 to 4 rows per class",
-        ),
-        (NestedSearchCV(SVC(), C, cv=ms.GroupKFold()), (X, y), {}, "Pass groups="),
         (NestedSearchCV(SVC(), C), (X, y[1:]), {}, "X has 60 rows, but y has 59"),
         (NestedSearchCV(SVC(), C), (X, y), {"groups": GROUPS[1:]}, "groups has 59"),
         (
@@ -593,31 +426,6 @@ def test_all_fits_failing_is_one_short_error():
             (X, y),
             {},
             "refit must name one of",
-        ),
-        (
-            NestedSearchCV(SVC(), C, cv=iter([])),
-            (X, y),
-            {},
-            "generator can be read only once",
-        ),
-        (
-            NestedSearchCV(SVC(), C, cv=[([0, 1], [60])]),
-            (X, y),
-            {},
-            "there are 60 rows",
-        ),
-        (
-            NestedSearchCV(SVC(), C, cv=[([0.5], [1])]),
-            (X, y),
-            {},
-            "integer row positions",
-        ),
-        (NestedSearchCV(SVC(), C, cv=[([0, 1], [])]), (X, y), {}, "0 test rows"),
-        (
-            NestedSearchCV(SVC(), C, cv=ms.PredefinedSplit([0, 1])),
-            (X, y),
-            {},
-            "one fold number per row",
         ),
         (
             NestedSearchCV(make_pipeline(SVC()), {}),
@@ -691,12 +499,3 @@ def test_other_backends(backend, n_jobs):
     assert_same_search(
         search, NestedSearchCV(search.estimator, search.param_grid, cv=2).fit(XR, YR)
     )
-
-
-@pytest.mark.parametrize("make", [make_pipeline, make_fold_safe_pipeline])
-def test_time_order_of_a_search_that_ends_a_pipeline(make):
-    inner = ms.GridSearchCV(Ridge(), ALPHA, cv=ms.TimeSeriesSplit(3))
-    search = NestedSearchCV(make(StandardScaler(), inner)).fit(XR, YR)
-    assert_array_equal(search.outer_results_["n_train"], [15, 30, 45])
-    search.set_params(outer_cv=3)
-    one_warning(LeakageWarning, "trains on the future", search, XR, YR)

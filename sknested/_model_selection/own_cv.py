@@ -6,6 +6,7 @@ from contextlib import suppress
 from numbers import Integral
 from typing import NamedTuple
 
+from sklearn import config_context
 from sklearn.base import BaseEstimator
 from sklearn.ensemble import StackingClassifier, StackingRegressor
 from sklearn.frozen import FrozenEstimator
@@ -172,7 +173,10 @@ def _is_passed_groups(own: OwnCV, data: Dataset) -> bool:
 def _can_route_groups(own: OwnCV, cv: CVLike) -> bool:
     """Tell whether metadata routing would take groups to the owner if it had `cv`."""
     # Some meta-estimators refuse to route, and some requests are invalid.
-    with suppress(NotImplementedError, TypeError, ValueError):
+    with (
+        suppress(NotImplementedError, TypeError, ValueError),
+        config_context(enable_metadata_routing=True),
+    ):
         candidate = clone_with_params(own.owners[0], {own.name: cv})
         owner = clone_with_params(own.owners[-1], {"cv": cv})
         return all(

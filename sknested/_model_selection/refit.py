@@ -21,7 +21,6 @@ _COUNT_OR_FRACTION = (
     "min_samples_split",
     "n_components",
     "n_features_to_select",
-    "step",
 )
 
 
@@ -108,7 +107,7 @@ class OneStandardError:
     metric: str | None
 
     def check_candidates(self, candidates: Sequence[Params]) -> None:
-        """Raise if these candidates cannot be ordered, which is known before any fit."""
+        """Raise if these candidates cannot be ordered. It needs no scores."""
         searched = sorted({name for params in candidates for name in params})
         for name, _ in self.simpler:
             if name not in searched:
@@ -132,7 +131,7 @@ class OneStandardError:
                     f"one_standard_error cannot tell whether {name}={value!r} is low "
                     "or high. Order by parameters whose values are numbers."
                 )
-            # A candidate that lacks the parameter sorts last, whichever side is simple.
+            # A candidate that lacks the parameter sorts last on either side.
             is_reversed = side == "high" and name in params
             complexity.append(-float(value) if is_reversed else float(value))
         return complexity

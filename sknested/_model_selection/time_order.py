@@ -5,6 +5,7 @@ from contextlib import suppress
 from itertools import pairwise
 
 import numpy as np
+from scipy.stats import hypergeom
 from sklearn.model_selection import BaseCrossValidator, TimeSeriesSplit
 
 from .._utils.data import Dataset
@@ -15,6 +16,8 @@ from .times import as_times, rank_times
 from .walk_forward import WalkForwardSplit
 
 TIME_SPLITTERS = (TimeSeriesSplit, WalkForwardSplit)
+# A rolling window is told from random draws if those would overlap so much this rarely.
+_CHANCE = 1e-3
 
 
 def may_follow_time(splitter: BaseCrossValidator | None) -> bool:
@@ -121,7 +124,7 @@ def _advances(splits: list[Split], ranks: np.ndarray) -> bool:
 
 
 def _is_next_step(earlier: Split, later: Split, n_rows: int) -> bool:
-    """Tell whether `later` extends the training set of `earlier`, and tests anew.
+    """Tell whether `later` trains on the rows that `earlier` used, and tests anew.
 
     Splits that were drawn at random from a few of the rows can be sorted by chance,
     but do not build on each other.
@@ -129,11 +132,10 @@ def _is_next_step(earlier: Split, later: Split, n_rows: int) -> bool:
     (train, test), (next_train, next_test) = (
         [side.mask(n_rows) for side in split] for split in (earlier, later)
     )
-    added = next_train & ~train
-    if not (added.any() and (next_test & ~test).any()):
+    if not ((next_train & ~train).any() and (next_test & ~test).any()):
         return False
-    # An expanding window, or a rolling one that takes in the last test rows.
-    return any(
-        not (a & ~b).any()
-        for a, b in ((train, next_train), (test, added), (added, test))
-    )
+    if next_train[train].all():  # an expanding window
+        return True
+    used = train | test
+    n_reused = next_train[used].sum()
+    return hypergeom.sf(n_reused - 1, n_rows, used.sum(), next_train.sum()) < _CHANCE
