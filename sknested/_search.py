@@ -19,7 +19,7 @@ from ._engine.results import build_result, outer_results
 from ._inspection.report import NestedReport
 from ._inspection.uncertainty import nested_score
 from ._leakage.caller import warn_if_late_pipeline_step
-from ._leakage.standardised import warn_if_standardised
+from ._leakage.data_checks import warn_if_standardised
 from ._pipeline.export import export_model
 from ._results.result import NestedCVResult
 from ._utils.data import Dataset

@@ -149,8 +149,10 @@ def prepare_fit(
             share_folds=options.share_folds,
             remember=checkpoint.same_splits if checkpoint else None,
         )
-        check_search(search, data, log)
     inner_scorers, outer_scorers = _resolve_scorers(search, data, options, is_driven)
+    with log.collecting_leaks():
+        levels = [scorers for scorers in (inner_scorers, outer_scorers) if scorers]
+        check_search(search, data, log, splits, levels)
     _warn_of_unweighted_scores(data, log)
     fit_route = _fit_route(search, data)
     if splits.time_order is not None:

@@ -1,6 +1,6 @@
 """Fitting a tree of steps on one training set, with each distinct step fitted once."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from time import perf_counter
@@ -47,7 +47,7 @@ class StepTreeRunner:
     fit_seconds, predict_seconds : dict of float
         The time spent on each node, without its children.
 
-    not_shared : Counter
+    not_shared : set of str
         The reasons why work was not shared.
     """
 
@@ -61,7 +61,7 @@ class StepTreeRunner:
     predict_seconds: dict[StepNode, float] = field(
         default_factory=lambda: defaultdict(float)
     )
-    not_shared: Counter[str] = field(default_factory=Counter)
+    not_shared: set[str] = field(default_factory=set)
 
     def fit(self, nodes: Sequence[StepNode], data: FoldData) -> Iterator[Outcome]:
         """Yield one outcome for each node, as `FitChildren` describes."""
@@ -138,7 +138,7 @@ class StepTreeRunner:
                 self._note(nodes[0], reason)
 
     def _note(self, node: StepNode, reason: str) -> None:
-        self.not_shared[f"{type(node.estimator).__name__}: {reason}"] = 1
+        self.not_shared.add(f"{type(node.estimator).__name__}: {reason}")
 
     def _fit_alone(self, node: StepNode, data: FoldData) -> Outcome:
         """Fit one estimator as scikit-learn would."""

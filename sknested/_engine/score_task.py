@@ -30,7 +30,7 @@ class TaskScores(NamedTuple):
     """A table with one split per test set, and why work was not shared."""
 
     table: ScoreTable
-    not_shared: Counter[str]
+    not_shared: set[str]
 
 
 @dataclass(frozen=True)
@@ -108,29 +108,27 @@ class _CandidateScorer:
 
     def run(self, runner: StepTreeRunner) -> None:
         """Score predictions where they suffice, and fitted models otherwise."""
-        remaining = self.indices
+        need_models = self.indices
         if self.data.methods:
-            remaining = self._fit_and_score(runner, remaining, self.data)
+            inexact, need_models = self._fit_and_score(runner, self.indices, self.data)
             runner = replace(runner, use_shared_fits=False)
-        if remaining:
-            self._fit_and_score(
-                runner, remaining, replace(self.data, evaluate=(), methods=())
-            )
+            need_models += self._fit_and_score(runner, inexact, self.data)[1]
+        self._fit_and_score(
+            runner, need_models, replace(self.data, evaluate=(), methods=())
+        )
 
     def _fit_and_score(
         self, runner: StepTreeRunner, indices: list[int], data: FoldData
-    ) -> list[int]:
-        """Return the candidates that have to be fitted again to be scored exactly."""
+    ) -> tuple[list[int], list[int]]:
+        """Return the candidates with inexact scores, and those that need a model."""
         nodes = [self.task.candidates[idx].node for idx in indices]
-        numbers, remaining = [[idx] for idx in indices], []
-        for outcome in runner.fit(nodes, data):
+        numbers = [[idx] for idx in indices]
+        inexact: list[int] = []
+        need_models: list[int] = []
+        for outcome in runner.fit(nodes, data) if nodes else ():
             outcome = outcome.renumbered(numbers)
             if isinstance(outcome, Predictions):
-                if inexact := self._score_predictions(outcome):
-                    remaining += inexact
-                    runner.not_shared[
-                        "Rounding could move a score by more than 1e-9"
-                    ] = 1
+                inexact += self._score_predictions(outcome)
             elif isinstance(outcome, FittedCandidate):
                 for idx in outcome.candidates:
                     self._score_model(idx, outcome.model)
@@ -138,8 +136,10 @@ class _CandidateScorer:
                 self._record_failed_fit(outcome)
             else:
                 # The error may concern only some of the test sets or metrics.
-                remaining += outcome.candidates
-        return remaining
+                need_models += outcome.candidates
+        if inexact:
+            runner.not_shared.add("Rounding could move a score by more than 1e-9")
+        return inexact, need_models
 
     def _record_failed_fit(self, failed: FailedCandidates) -> None:
         failure = Failure.of(failed.error, self.scorers.error_score)

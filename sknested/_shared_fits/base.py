@@ -40,7 +40,8 @@ class FoldData:
         The keyword arguments for each of the step's methods.
 
     evaluate : sequence of array-like
-        The inputs to predict or to transform.
+        The inputs to predict or to transform. If the scorers need fitted models, there
+        are none but the validation rows of a pipeline.
 
     methods : tuple of tuple of str
         The response methods that the scorers read. If it is empty, fitted models
