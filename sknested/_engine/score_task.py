@@ -104,6 +104,7 @@ class _CandidateScorer:
             {"fit": select_params(first.fit_route, train.params)},
             [subset.X for subset in scored],
             self.scorers.methods,
+            scorer_gets_model=not self.scorers.methods,
         )
 
     def run(self, runner: StepTreeRunner) -> None:

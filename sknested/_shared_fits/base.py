@@ -40,8 +40,7 @@ class FoldData:
         The keyword arguments for each of the step's methods.
 
     evaluate : sequence of array-like
-        The inputs to predict or to transform. If the scorers need fitted models, there
-        are none but the validation rows of a pipeline.
+        The inputs to predict or to transform.
 
     methods : tuple of tuple of str
         The response methods that the scorers read. If it is empty, fitted models
@@ -49,6 +48,10 @@ class FoldData:
 
     transforms : bool
         Whether the step's output is the input of a later step.
+
+    scorer_gets_model : bool
+        Whether a scorer will see the fitted steps. Each must then have its own
+        candidate's parameters, even if another would give the same output.
 
     cache : dict
         For work on exactly this data that several shared fits can use, such as
@@ -61,6 +64,7 @@ class FoldData:
     evaluate: Sequence[MatrixLike]
     methods: MethodChoices = ()
     transforms: bool = False
+    scorer_gets_model: bool = False
     cache: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     @property
