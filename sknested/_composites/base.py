@@ -153,10 +153,12 @@ class CompositeAdapter:
         raise NotImplementedError
 
     def overwrites_input(self, estimator: BaseEstimator) -> bool:
-        """Tell whether the composite, apart from its children, could alter `X` or `y`."""
+        """Tell whether the composite's own code could alter `X` or `y`."""
         return True
 
-    def keyword_for_child(self, child_name: str, keyword: str) -> str | None:
+    def keyword_for_child(
+        self, estimator: BaseEstimator, child_name: str, keyword: str
+    ) -> str | None:
         """Return the keyword that ``fit`` passes to a child as `keyword`, if any.
 
         This is asked only while metadata routing is off.

@@ -1,23 +1,35 @@
 """What an estimator expects of its input, and whether it may write into it."""
 
 from types import FunctionType
-from typing import Any
 
 import numpy as np
-from sklearn.base import clone
-from sklearn.compose import ColumnTransformer, make_column_selector
-from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.base import BaseEstimator, clone
 from sklearn.preprocessing import FunctionTransformer
 
-from .._utils.estimators import SCALARS, first_active_step, tags_of
+from .._utils.estimators import SCALARS, tags_of
 from .._utils.fixes.callbacks import has_callbacks
-from .._utils.introspection import is_from_sklearn
+from .._utils.introspection import is_from_sklearn, qualified_name
+from .registry import adapter_for, inherited_adapter
+
+# These read their input into structures of their own, and leave it as it is.
+_READ_ONLY_MODELS = frozenset(
+    {
+        "lightgbm.LGBMClassifier",
+        "lightgbm.LGBMRanker",
+        "lightgbm.LGBMRegressor",
+        "xgboost.XGBClassifier",
+        "xgboost.XGBRanker",
+        "xgboost.XGBRegressor",
+        "xgboost.XGBRFClassifier",
+        "xgboost.XGBRFRegressor",
+    }
+)
 
 
-def is_self_contained(step: Any) -> bool:
+def is_self_contained(step: BaseEstimator) -> bool:
     """Tell whether a step runs scikit-learn's code alone, on immutable settings."""
 
-    def is_immutable(value: Any) -> bool:
+    def is_immutable(value: object) -> bool:
         if isinstance(value, tuple):
             return all(map(is_immutable, value))
         if isinstance(value, type):
@@ -33,7 +45,7 @@ def is_self_contained(step: Any) -> bool:
     )
 
 
-def _applies_a_ufunc(step: Any) -> bool:
+def _applies_a_ufunc(step: BaseEstimator) -> bool:
     """Tell whether a step only calls NumPy ufuncs, which return new arrays."""
     return (
         type(step) is FunctionTransformer
@@ -43,23 +55,17 @@ def _applies_a_ufunc(step: Any) -> bool:
     )
 
 
-def may_overwrite_input(step: Any) -> bool:
+def may_overwrite_input(step: BaseEstimator | str | None) -> bool:
     """Tell whether a step could write into the data it is given."""
-    if type(step) is Pipeline:
-        return any(may_overwrite_input(inner) for _, inner in step.steps)
-    if type(step) is FeatureUnion:
-        return any(may_overwrite_input(part) for _, part in step.transformer_list)
-    if type(step) is ColumnTransformer:
-        # A function that chooses columns is given the data too. A slice may return
-        # a polars frame itself, whose columns are then renamed.
-        return may_overwrite_input(step.remainder) or any(
-            may_overwrite_input(part)
-            or isinstance(columns, slice)
-            or (callable(columns) and type(columns) is not make_column_selector)
-            for _, part, columns in step.transformers
-        )
     if isinstance(step, str | None) or _applies_a_ufunc(step):
         return False
+    if adapter := adapter_for(step):
+        return adapter.overwrites_input(step) or any(
+            may_overwrite_input(child) for _, child in adapter.children(step)
+        )
+    if qualified_name(type(step)) in _READ_ONLY_MODELS:
+        # The user's own objective is given the targets and the weights.
+        return callable(step.objective)
     if not is_from_sklearn(type(step)):
         return True
     is_bare = is_self_contained(step)
@@ -72,6 +78,13 @@ def may_overwrite_input(step: Any) -> bool:
     return not (is_bare or is_self_contained(clone(step)))
 
 
-def is_pairwise(estimator: Any) -> bool:
+def is_pairwise(estimator: BaseEstimator) -> bool:
     """Tell whether an estimator takes a precomputed kernel or distances."""
-    return tags_of(first_active_step(estimator)).input_tags.pairwise
+    adapter = inherited_adapter(estimator)
+    children = adapter.children(estimator) if adapter else []
+    if adapter and adapter.layout == "sequence" and children:
+        return is_pairwise(children[0].estimator)
+    # Many wrappers do not pass this tag on.
+    return tags_of(estimator).input_tags.pairwise or any(
+        is_pairwise(child) for _, child in children
+    )

@@ -1,10 +1,12 @@
-"""Following the adapters down to the step that predicts or scores."""
+"""Following the adapters down to the step that predicts, scores or splits rows."""
 
 from sklearn.base import BaseEstimator
+from sklearn.utils.metadata_routing import get_routing_for_object
 
-from .._utils.metadata_routing import ParamMapping
+from .._utils.estimators import is_sampler
+from .._utils.metadata_routing import ParamMapping, routing_is_on
 from .._utils.typing import MatrixLike
-from .registry import adapter_for
+from .registry import adapter_for, inherited_adapter
 
 
 def scored_step(
@@ -30,5 +32,23 @@ def predicting_step(
 
 def split_metadata(estimator: BaseEstimator) -> ParamMapping:
     """Return the keywords under which ``fit`` takes groups and the time order."""
-    adapter = adapter_for(estimator)
-    return adapter.split_metadata(estimator) if adapter else {}
+    adapter = inherited_adapter(estimator)
+    if adapter is None:
+        return {}
+    route = {}
+    for name, child in adapter.children(estimator):
+        if is_sampler(child):
+            # The steps after it get other rows.
+            break
+        for keyword, wanted in split_metadata(child).items():
+            if routing_is_on():
+                own = keyword if _is_requested(estimator, keyword) else None
+            else:
+                own = adapter.keyword_for_child(estimator, name, keyword)
+            if own is not None:
+                route[own] = wanted
+    return route | adapter.split_metadata(estimator)
+
+
+def _is_requested(estimator: BaseEstimator, keyword: str) -> bool:
+    return bool(get_routing_for_object(estimator).consumes("fit", [keyword]))

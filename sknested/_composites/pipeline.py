@@ -1,6 +1,6 @@
 """The adapter for pipelines, whose candidates share their first steps."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
@@ -18,7 +18,16 @@ from .._utils.fixes.estimators import (
 from .._utils.grouping import group_by
 from .._utils.metadata_routing import ParamMapping, routes_to_steps, routing_is_on
 from .._utils.typing import MatrixLike, Params
-from .base import Child, CompositeAdapter, FitChildren, Outcome, StepCheck, StepNode
+from .base import (
+    Child,
+    CompositeAdapter,
+    FitChildren,
+    FittedChild,
+    Outcome,
+    StepCheck,
+    StepNode,
+)
+from .sharing import params_key
 
 T = TypeVar("T")
 
@@ -33,6 +42,22 @@ class PipelineAdapter(CompositeAdapter):
         return [
             Child(n, step) for n, step in estimator.steps if not is_passthrough(step)
         ]
+
+    def fitted_children(self, model: Pipeline) -> list[FittedChild]:
+        return [
+            FittedChild(name, step)
+            for name, step in model.named_steps.items()
+            if not (is_passthrough(step) or is_sampler(step))
+        ]
+
+    def overwrites_input(self, estimator: Pipeline) -> bool:
+        return False
+
+    def keyword_for_child(
+        self, estimator: Pipeline, child_name: str, keyword: str
+    ) -> str | None:
+        full_name = f"{child_name}__{keyword}"
+        return keyword if self.full_name(estimator, keyword) == full_name else full_name
 
     def can_share(self, estimator: Pipeline) -> bool:
         try:
@@ -79,6 +104,14 @@ class PipelineAdapter(CompositeAdapter):
     def fit(
         self, nodes: Sequence[StepNode], data: FoldData, fit_children: FitChildren
     ) -> Iterator[Outcome]:
+        # What a pipeline with a sampler passes on to a later step varies by library.
+        opened = [
+            idx
+            for idx, node in enumerate(nodes)
+            if not (
+                data.transforms and any(is_sampler(c.estimator) for c in node.children)
+            )
+        ]
         params = {
             node.structure: self._params_by_child(node.estimator, data)
             for node in {node.structure: node for node in nodes}.values()
@@ -90,9 +123,15 @@ class PipelineAdapter(CompositeAdapter):
             """Fit the next step of the pipelines that begin with the `fitted` steps."""
             depth = len(fitted)
 
-            def kind_of_step(idx: int) -> tuple[int, bool]:
-                children = nodes[idx].children
-                return children[depth].structure, depth == len(children) - 1
+            def kind_of_step(idx: int) -> Hashable:
+                node = nodes[idx]
+                is_last = depth == len(node.children) - 1
+                kind = (
+                    node.children[depth].structure
+                    if is_last and not data.transforms
+                    else None
+                )
+                return is_last, kind, params_key(params[node.structure][depth])
 
             for group in group_by(indices, kind_of_step):
                 first = nodes[group[0]]
@@ -104,23 +143,21 @@ class PipelineAdapter(CompositeAdapter):
                     step_data = replace(step_data, methods=(), transforms=True)
                 steps = [nodes[idx].children[depth] for idx in group]
                 numbers = [[idx] for idx in group]
-                for outcome in fit_children(steps, step_data):
-                    outcome = outcome.renumbered(numbers)
+                for result in fit_children(steps, step_data):
+                    outcome = result.renumbered(numbers)
                     if not isinstance(outcome, FittedCandidate):
                         yield outcome
                         continue
                     if not is_last:
-                        after, done = (
-                            _data_after(outcome, given),
-                            [*fitted, outcome.model],
-                        )
+                        after = _data_after(outcome, given)
+                        done = [*fitted, outcome.model]
                         yield from descend(list(outcome.candidates), after, done)
                         continue
                     for idx in outcome.candidates:
                         model = self._assemble(nodes[idx], [*fitted, outcome.model])
                         yield replace(outcome, candidates=[idx], model=model)
 
-        return descend(list(range(len(nodes))), data, [])
+        return descend(opened, data, [])
 
     def data_for_last_step(self, pipeline: Pipeline, data: FoldData) -> FoldData:
         """Return what the last step gets, given the output of the steps before it."""
@@ -175,7 +212,27 @@ class PipelineAdapter(CompositeAdapter):
         return last, X
 
 
+class ImbalancedPipelineAdapter(PipelineAdapter):
+    """The pipeline of imbalanced-learn, which allows samplers."""
+
+    def validate(self, pipeline: Pipeline) -> None:
+        validate_parameters(pipeline)
+        validate_steps(pipeline)
+
+    def can_share(self, estimator: Pipeline) -> bool:
+        # It would call `fit_transform` on a sampler that has one.
+        return (
+            super().can_share(estimator)
+            and estimator.transform_input is None
+            and not any(
+                is_sampler(step) and hasattr(step, "fit_transform")
+                for _, step in estimator.steps
+            )
+        )
+
+
 def _data_after(step: FittedCandidate, data: FoldData) -> FoldData:
     """Return the data as a fitted transformer or sampler passes it on."""
+    assert step.output is not None and step.evaluate is not None
     y = data.y if step.resampled_y is None else step.resampled_y
     return replace(data, X=step.output, y=y, evaluate=step.evaluate)

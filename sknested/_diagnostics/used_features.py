@@ -6,25 +6,26 @@ another library names an output after its source column.
 
 import copy
 import re
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
 from sklearn import linear_model
-from sklearn.base import OneToOneFeatureMixin
-from sklearn.calibration import CalibratedClassifierCV
-from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
-from sklearn.ensemble import VotingClassifier, VotingRegressor
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin
 from sklearn.feature_selection import SelectorMixin
-from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
-from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier
-from sklearn.multioutput import MultiOutputClassifier, MultiOutputRegressor
-from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import FunctionTransformer, PolynomialFeatures, TargetEncoder
 
-from .._utils.estimators import first_active_step, is_passthrough, is_sampler
-from .._utils.introspection import is_from_sklearn, is_library_module, module_of
+from .._composites.base import FittedChild
+from .._composites.registry import inherited_adapter, is_sequence
+from .._utils.estimators import is_passthrough
+from .._utils.indexing import ColumnKey
+from .._utils.introspection import (
+    is_from_sklearn,
+    is_library_module,
+    module_of,
+    qualified_name,
+)
 
 _ALWAYS_SPARSE = (
     linear_model.ElasticNet,
@@ -39,17 +40,15 @@ _ALWAYS_SPARSE = (
     linear_model.ARDRegression,
 )
 
-_PLAIN_ENSEMBLES = (
-    MultiOutputClassifier,
-    MultiOutputRegressor,
-    OneVsOneClassifier,
-    OneVsRestClassifier,
-    VotingClassifier,
-    VotingRegressor,
-)
+# Where ``coef_`` holds more than the coefficients that ``predict`` uses.
+_PREDICTING_COEFFICIENTS = {
+    "sksurv.ComponentwiseGradientBoostingSurvivalAnalysis": np.s_[1:],
+    "sksurv.CoxnetSurvivalAnalysis": np.s_[:, -1],
+}
 
 # A boolean mask over a step's columns; None means all, however many there are.
-Mask = np.ndarray | None
+Mask: TypeAlias = np.ndarray | None
+Names: TypeAlias = Sequence[str] | None
 
 
 class Selection(NamedTuple):
@@ -62,12 +61,12 @@ class Selection(NamedTuple):
     terms: list[str] | None = None
 
 
-def selected_features(model: Any) -> Selection:
+def selected_features(model: BaseEstimator) -> Selection:
     """Return the input columns, or the terms of a text, that a model depends on.
 
     Raises if they cannot be told.
     """
-    first = first_active_step(_fitted_only(model))
+    first = _first_step(model)
     if not hasattr(first, "vocabulary_"):
         return Selection(_inputs_behind(model, None, is_last=True))
     terms = first.get_feature_names_out().tolist()
@@ -75,50 +74,47 @@ def selected_features(model: Any) -> Selection:
     return Selection(used, None if used is None else terms)
 
 
-def _fitted_only(model: Any) -> Any:
-    if not isinstance(model, Pipeline):
-        return model
-    steps = model.named_steps.items()
-    return Pipeline([(n, _fitted_only(s)) for n, s in steps if not is_sampler(s)])
-
-
-def _is_sparse_linear(model: Any) -> bool:
-    penalty = getattr(model, "penalty", None)
-    if isinstance(penalty, str) and penalty == "deprecated":
-        ratio = getattr(model, "l1_ratio", 0) or getattr(model, "l1_ratio_", 0)
-        return bool(np.any(ratio))
-    return isinstance(model, _ALWAYS_SPARSE) or penalty in ("l1", "elasticnet")
+def _first_step(model: BaseEstimator) -> BaseEstimator:
+    """Return the innermost fitted step of a pipeline that gets the raw input."""
+    adapter = inherited_adapter(model)
+    steps = adapter.fitted_children(model) if adapter and is_sequence(model) else []
+    return _first_step(steps[0].estimator) if steps else model
 
 
 def _inputs_behind(
-    step: Any,
+    step: BaseEstimator,
     wanted: Mask,
-    stop_at: Any = None,
-    outputs: Any = None,
+    stop_at: BaseEstimator | None = None,
+    outputs: Names = None,
     *,
     is_last: bool = False,
 ) -> Mask:
     """Return the inputs of a step that its `wanted` outputs depend on.
 
-    `outputs` are the names under which the next step received them, if any.
-    `is_last` marks the step that predicts.
+    The step `stop_at` is not traced. `outputs` are the names under which the next step
+    received the outputs, if any. `is_last` marks the step that predicts.
     """
-    if is_passthrough(step) or is_sampler(step) or step is stop_at:
+    if is_passthrough(step) or step is stop_at:
         return wanted
-    if isinstance(step, Pipeline):
-        for inner in reversed(step.named_steps.values()):
-            wanted = _inputs_behind(inner, wanted, stop_at, outputs, is_last=is_last)
-            is_last = False
-            if not (is_passthrough(inner) or is_sampler(inner)):
-                outputs = getattr(inner, "feature_names_in_", None)
-        return wanted
-    if models := _wrapped_models(step):
-        return _union(
-            [
-                _inputs_behind(m, wanted, stop_at, outputs, is_last=is_last)
-                for m in models
-            ]
-        )
+    if adapter := inherited_adapter(step):
+        children = adapter.fitted_children(step)
+        if adapter.layout == "branches":
+            return _behind_branches(step, children, wanted)
+        if adapter.layout == "sequence":
+            is_last = is_last and hasattr(step, "predict")
+            for _, child, *_ in reversed(children):
+                wanted = _inputs_behind(
+                    child, wanted, stop_at, outputs, is_last=is_last
+                )
+                outputs, is_last = getattr(child, "feature_names_in_", None), False
+            return wanted
+        if children:
+            return _union(
+                [
+                    _inputs_behind(child, wanted, stop_at, outputs, is_last=is_last)
+                    for _, child, *_ in children
+                ]
+            )
     if isinstance(step, SelectorMixin):
         used = step.get_support().copy()
         if is_last and hasattr(step, "predict"):  # RFE, which is its own model
@@ -126,32 +122,13 @@ def _inputs_behind(
         if wanted is not None:
             used[used] = wanted
         return used
-    if isinstance(step, ColumnTransformer):
-        return _behind_columns(step, wanted)
-    if isinstance(step, FeatureUnion):
-        return _behind_union(step, wanted)
     if _keeps_columns(step):
         return wanted
     if wanted is None and (hasattr(step, "predict") or not hasattr(step, "transform")):
         return _used_by_model(step)
     if is_from_sklearn(type(step)) and not isinstance(step, FunctionTransformer):
-        return None if wanted is None else _behind_stock_transformer(step, wanted)
+        return None if wanted is None else _behind_built_in_transformer(step, wanted)
     return _behind_names(step, wanted, outputs)
-
-
-def _wrapped_models(step: Any) -> list[Any]:
-    """Return the fitted models to which a wrapper hands its input unchanged."""
-    if isinstance(step, FrozenEstimator):
-        return [step.estimator]
-    if isinstance(step, TransformedTargetRegressor):
-        return [step.regressor_]
-    if isinstance(step, FixedThresholdClassifier | TunedThresholdClassifierCV):
-        return [step.estimator_]
-    if isinstance(step, CalibratedClassifierCV):
-        return [holder.estimator for holder in step.calibrated_classifiers_]
-    if isinstance(step, _PLAIN_ENSEMBLES):
-        return list(step.estimators_)
-    return [step.best_estimator_] if hasattr(step, "best_estimator_") else []
 
 
 def _union(masks: list[Mask]) -> Mask:
@@ -159,7 +136,8 @@ def _union(masks: list[Mask]) -> Mask:
     return np.any(known, axis=0) if len(known) == len(masks) else None
 
 
-def _keeps_columns(step: Any) -> bool:
+def _keeps_columns(step: BaseEstimator) -> bool:
+    """Tell whether each output of a step comes from the input at its index alone."""
     if isinstance(step, TargetEncoder):
         return step.target_type_ != "multiclass"
     if not isinstance(step, FunctionTransformer):
@@ -168,64 +146,88 @@ def _keeps_columns(step: Any) -> bool:
     return is_elementwise or step.feature_names_out == "one-to-one"
 
 
-def _used_by_model(model: Any) -> Mask:
-    if _is_sparse_linear(model) and hasattr(model, "coef_"):
-        coef = model.coef_.toarray() if sparse.issparse(model.coef_) else model.coef_
-        return (np.atleast_2d(coef) != 0).any(axis=0)
+def _is_sparse_linear(model: BaseEstimator) -> bool:
+    """Tell whether a model's type or penalty sets coefficients to zero."""
+    penalty = getattr(model, "penalty", "deprecated")
+    if isinstance(model, _ALWAYS_SPARSE):
+        return True
+    if isinstance(penalty, str) and penalty == "deprecated":
+        return any(np.any(getattr(model, n, 0)) for n in ("l1_ratio", "l1_ratio_"))
+    return penalty in ("l1", "elasticnet")
+
+
+def _used_by_model(model: BaseEstimator) -> Mask:
+    """Return the features with a coefficient other than zero, in a sparse model."""
+    is_sparse = _is_sparse_linear(model)
+    # Other libraries name their penalties in many ways, so their zeros have to tell.
+    if (is_sparse or not is_from_sklearn(type(model))) and hasattr(model, "coef_"):
+        is_used = _nonzero_coefficients(model)
+        n_features = getattr(model, "n_features_in_", is_used.shape[-1])
+        if is_used.shape[1:] == (n_features,) and (is_sparse or not is_used.all()):
+            return is_used.any(axis=0)
+        if not is_used.all():
+            raise LookupError(
+                f"The coef_ of {type(model).__name__} has no column per feature."
+            )
     for held in model.get_params().values():
-        if isinstance(held, Pipeline | SelectorMixin) or _is_sparse_linear(held):
+        if (
+            is_sequence(held)
+            or isinstance(held, SelectorMixin)
+            or _is_sparse_linear(held)
+        ):
             raise LookupError(f"{type(model).__name__} hides a selection.")
     return None
 
 
-def _behind_columns(step: ColumnTransformer, wanted: Mask) -> Mask:
-    used = np.zeros(step.n_features_in_, dtype=bool)
+def _nonzero_coefficients(model: BaseEstimator) -> np.ndarray:
+    """Return a mask with a row for each output, if ``coef_`` has the usual layout."""
+    coef = model.coef_.toarray() if sparse.issparse(model.coef_) else model.coef_
+    names = map(qualified_name, type(model).__mro__)
+    part = next(filter(None, map(_PREDICTING_COEFFICIENTS.get, names)), ...)
+    return np.atleast_2d(np.asarray(coef)[part]) != 0
+
+
+def _behind_branches(
+    step: BaseEstimator, branches: list[FittedChild], wanted: Mask
+) -> Mask:
+    """Return the inputs behind the `wanted` outputs of transformers side by side."""
+    used, start = np.zeros(step.n_features_in_, dtype=bool), 0
     names = list(getattr(step, "feature_names_in_", ()))
-    for name, part, columns in step.transformers_:
-        outputs = step.output_indices_[name]
-        share = None if wanted is None else wanted[outputs]
-        if outputs.start == outputs.stop or (share is not None and not share.any()):
+    for _, branch, columns, outputs in branches:
+        if outputs is None and wanted is not None:
+            is_whole = is_passthrough(branch)
+            width = len(used if is_whole else branch.get_feature_names_out())
+            outputs, start = slice(start, start + width), start + width
+        own = None if wanted is None else wanted[outputs]
+        is_empty = outputs is not None and outputs.start == outputs.stop
+        if is_empty or (own is not None and not own.any()):
             continue
-        positions = _positions(columns, names, len(used))
-        behind = _inputs_behind(part, share) if len(positions) > 1 else None
-        used[positions if behind is None else positions[behind]] = True
+        if columns is None:
+            if (behind := _inputs_behind(branch, own)) is None:
+                return None
+            used |= behind
+        else:
+            indices = _column_indices(columns, names, len(used))
+            behind = _inputs_behind(branch, own) if len(indices) > 1 else None
+            used[indices if behind is None else indices[behind]] = True
     return used
 
 
-def _positions(columns: Any, names: list[str], n_columns: int) -> np.ndarray:
+def _column_indices(columns: ColumnKey, names: list[str], n_columns: int) -> np.ndarray:
+    """Return the indices of the columns that a ``ColumnTransformer`` selects."""
     if isinstance(columns, slice):
         start, stop = columns.start, columns.stop
         start = names.index(start) if isinstance(start, str) else start
         stop = names.index(stop) + 1 if isinstance(stop, str) else stop
         return np.arange(n_columns)[start : stop : columns.step]
-    columns = np.atleast_1d(columns)
-    if columns.dtype.kind in "OU" and all(isinstance(c, str) for c in columns):
-        place = {name: i for i, name in enumerate(names)}
-        return np.array([place[name] for name in columns], dtype=int)
-    return np.arange(n_columns)[columns]
+    keys = np.atleast_1d(columns)
+    if keys.dtype.kind in "OU" and all(isinstance(key, str) for key in keys):
+        index_of = {name: idx for idx, name in enumerate(names)}
+        return np.array([index_of[name] for name in keys], dtype=int)
+    return np.arange(n_columns)[keys]
 
 
-def _behind_union(step: FeatureUnion, wanted: Mask) -> Mask:
-    used, start = np.zeros(step.n_features_in_, dtype=bool), 0
-    for _, part in step.transformer_list:
-        if isinstance(part, str) and part == "drop":
-            continue
-        share = None
-        if wanted is not None:
-            width = (
-                len(used) if is_passthrough(part) else len(part.get_feature_names_out())
-            )
-            share, start = wanted[start : start + width], start + width
-            if not share.any():
-                continue
-        behind = _inputs_behind(part, share)
-        if behind is None:
-            return None
-        used |= behind
-    return used
-
-
-def _behind_stock_transformer(step: Any, wanted: np.ndarray) -> Mask:
+def _behind_built_in_transformer(step: BaseEstimator, wanted: np.ndarray) -> Mask:
     """Trace outputs by name, under input names that cannot be confused."""
     if isinstance(step, PolynomialFeatures):
         return step.powers_[wanted].any(axis=0)
@@ -241,7 +243,7 @@ def _behind_stock_transformer(step: Any, wanted: np.ndarray) -> Mask:
     return used
 
 
-def _behind_names(step: Any, wanted: Mask, outputs: Any) -> Mask:
+def _behind_names(step: BaseEstimator, wanted: Mask, outputs: Names) -> Mask:
     """Match outputs to inputs by name, and a library's "colour_red" to "colour"."""
     if hasattr(step, "get_feature_names_out"):
         outputs = step.get_feature_names_out()
@@ -250,17 +252,17 @@ def _behind_names(step: Any, wanted: Mask, outputs: Any) -> Mask:
     inputs = getattr(step, "feature_names_in_", None)
     if inputs is None:
         inputs = [f"x{column}" for column in range(step.n_features_in_)]
-    place = {name: column for column, name in enumerate(inputs)}
-    used = np.zeros(len(place), dtype=bool)
+    index_of = {name: column for column, name in enumerate(inputs)}
+    used = np.zeros(len(index_of), dtype=bool)
     # A user's "debt_ratio" need not come from "debt" alone.
     is_library = is_library_module(module_of(type(step))) and not isinstance(
         step, FunctionTransformer
     )
     for output in outputs if wanted is None else np.asarray(outputs)[wanted]:
         cuts = [at for at, sign in enumerate(output) if sign == "_" and is_library]
-        starts = [output[:at] for at in cuts if output[:at] in place]
-        ends = [output[at + 1 :] for at in cuts if output[at + 1 :] in place]
-        if output not in place and (len(starts) != 1 or set(ends) - set(starts)):
+        starts = [output[:at] for at in cuts if output[:at] in index_of]
+        ends = [output[at + 1 :] for at in cuts if output[at + 1 :] in index_of]
+        if output not in index_of and (len(starts) != 1 or set(ends) - set(starts)):
             raise LookupError(f"The source of {output!r} cannot be told.")
-        used[place[output if output in place else starts[0]]] = True
+        used[index_of[output if output in index_of else starts[0]]] = True
     return used

@@ -1,17 +1,16 @@
-"""Noticing a search that is fitted after other steps of a stock ``Pipeline``."""
+"""Noticing a search that is fitted after other steps of a ``Pipeline``."""
 
 import sys
-from typing import Any
 
-from sklearn.pipeline import Pipeline
+from sklearn.base import BaseEstimator
 
+from .._composites.registry import inherited_adapter
 from .._exceptions import warn_of_leak
-from .._utils.estimators import is_passthrough
 
 _FRAMES_SEARCHED = 40
 
 
-def warn_if_late_pipeline_step(search: Any) -> bool:
+def warn_if_late_pipeline_step(search: BaseEstimator) -> bool:
     """Warn, and return True, if the call stack shows earlier steps. Best effort."""
     frame, step = sys._getframe(), search
     for _ in range(_FRAMES_SEARCHED):
@@ -21,17 +20,16 @@ def warn_if_late_pipeline_step(search: Any) -> bool:
         if frame.f_code.co_name not in ("fit", "_fit", "fit_transform", "fit_predict"):
             continue
         pipeline = frame.f_locals.get("self")
-        if not isinstance(pipeline, Pipeline):
+        adapter = inherited_adapter(pipeline)
+        if adapter is None or adapter.layout != "sequence":
             continue
-        place = [i for i, (_, held) in enumerate(pipeline.steps) if held is step]
-        if not place:
-            # A FoldSafePipeline fits clones, and may itself be a later step.
-            step = pipeline if hasattr(pipeline, "on_leak") else step
+        steps = adapter.children(pipeline)
+        idx = next((i for i, (_, held) in enumerate(steps) if held is step), None)
+        if idx is None:
+            # A pipeline that fits clones of its steps may itself be a later step.
+            step = pipeline if adapter.fits_clones else step
             continue
-        earlier = [
-            n for n, held in pipeline.steps[: place[0]] if not is_passthrough(held)
-        ]
-        if earlier:
+        if earlier := [name for name, _ in steps[:idx]]:
             warn_of_leak(
                 f"{type(search).__name__} is being fitted after the steps {earlier} "
                 "of a Pipeline. They have seen its test rows, so nested_score_ may be "

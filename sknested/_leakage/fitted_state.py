@@ -1,20 +1,19 @@
 """Finding fitted state that survives ``clone``."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from sklearn.base import BaseEstimator, clone
-from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
 
+from .._composites.registry import adapter_for, inherited_adapter, is_sequence
 from .._utils.estimators import SCALARS, is_estimator
 from .._utils.introspection import own_methods, reachable, referents, users_classes
-from .parts import named_parts, trusted_within
+from .parts import trusted_within
 
 _SHAPE_ONLY = ("n_features_in_", "feature_names_in_")
 
 
-def _has_learnt(value: Any) -> bool:
+def _has_learnt(value: object) -> bool:
+    """Tell whether a value is an estimator that knows more than its input's shape."""
     if not is_estimator(value):
         return False
     learnt = {
@@ -27,12 +26,12 @@ def _has_learnt(value: Any) -> bool:
     return bool(learnt) or _says_it_is_fitted(value)
 
 
-def _is_blank(value: Any) -> bool:
+def _is_blank(value: object) -> bool:
     return value is None or (isinstance(value, list | dict | set) and not value)
 
 
-def _says_it_is_fitted(value: Any) -> bool:
-    """Ask a model that hides its state; one that needs no fit always says yes."""
+def _says_it_is_fitted(value: BaseEstimator) -> bool:
+    """Tell whether a model reports that it is fitted, and its clone does not."""
     try:
         return (
             value.__sklearn_is_fitted__() and not clone(value).__sklearn_is_fitted__()
@@ -41,7 +40,8 @@ def _says_it_is_fitted(value: Any) -> bool:
         return False
 
 
-def _is_rebuilt_by_clone(value: Any) -> bool:
+def _is_rebuilt_by_clone(value: BaseEstimator) -> bool:
+    """Tell whether ``clone`` makes a new estimator from this one's parameters."""
     hook = getattr(type(value), "__sklearn_clone__", BaseEstimator.__sklearn_clone__)
     return (
         is_estimator(value)
@@ -50,17 +50,19 @@ def _is_rebuilt_by_clone(value: Any) -> bool:
     )
 
 
-def _describe(value: Any) -> str | None:
-    """Say what fitted state a cloned step, or one of its settings, carries."""
+def _describe(value: BaseEstimator) -> str | None:
+    """Describe the fitted state in a cloned step or parameter value, if any."""
     if isinstance(value, SCALARS):
         return None
-    if isinstance(value, FrozenEstimator):
-        return f"a frozen {type(value.estimator).__name__}"
+    adapter = inherited_adapter(value)
+    if adapter and adapter.keeps_fitted_children:
+        kinds = [type(child).__name__ for _, child in adapter.children(value)]
+        return f"a frozen {' and '.join(kinds)}"
     if _is_rebuilt_by_clone(value):
         settings = value.get_params(deep=False)
         if settings.get("prefit") is True:
             return f"the prefit estimator of {type(value).__name__}"
-        if isinstance(value, Pipeline):
+        if is_sequence(value):
             leaks = find_fitted_state("", value, set())
             return next((state for _, state in leaks), None)
         return _describe(settings) or _describe_code(type(value))
@@ -73,7 +75,7 @@ def _describe(value: Any) -> str | None:
 
 
 def _describe_code(kind: type) -> str | None:
-    """Say what fitted state a user's class holds, or names in its methods."""
+    """Describe the fitted state that a user's class holds or its methods name."""
     owners = users_classes(kind)
     if not owners:
         return None
@@ -83,16 +85,19 @@ def _describe_code(kind: type) -> str | None:
 
 
 def find_fitted_state(
-    name: str, step: Any, trusted: set[str]
+    name: str, step: BaseEstimator, trusted: set[str]
 ) -> Iterator[tuple[str, str]]:
-    """Yield the name of each part of a cloned step that carries state, and what."""
-    if name in trusted or getattr(step, "on_leak", None) == "ignore":
+    """Yield the name and a description of each part of a cloned step that is fitted."""
+    if name in trusted:
         return
-    parts = named_parts(step)
-    if parts is None:
+    # Any other subclass is searched as a whole, since its own code may hold state.
+    adapter = inherited_adapter(step) if is_sequence(step) else adapter_for(step)
+    if adapter is None or adapter.layout == "wrapper":
         if state := _describe(step):
             yield name, state
         return
     trusted = trusted | trusted_within(name, step)
-    for inner, part in parts:
-        yield from find_fitted_state(f"{name}__{inner}", part, trusted)
+    for child_name, child in adapter.children(step):
+        yield from find_fitted_state(
+            adapter.part_name(name, child_name), child, trusted
+        )

@@ -1,7 +1,7 @@
 """Slicing and copying data without changing its container."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -23,7 +23,7 @@ def count_rows(value: Any) -> int | None:
     if value is None or is_plain_dict or isinstance(value, str | bytes):
         return None
     try:
-        return len(value) if is_labelled(value) else num_samples(value)
+        return num_samples(value)
     except TypeError:
         return None
 
@@ -40,41 +40,23 @@ def is_labelled(value: Any) -> bool:
 
 def row_indexable(X: Any) -> Any:
     """Return CSR for a sparse format without row access, and other data as it is."""
-    is_closed = sparse.issparse(X) and X.format in ("coo", "dia", "bsr")
-    return X.tocsr() if is_closed else X
+    lacks_rows = sparse.issparse(X) and X.format in ("coo", "dia", "bsr")
+    return X.tocsr() if lacks_rows else X
 
 
 def take_rows(value: Any, rows: np.ndarray) -> Any:
-    """Return a copy of some rows, chosen by position. Objects in cells are shared."""
+    """Return a copy of some rows, chosen by position. Nested objects are not copied."""
     if value is None:
         return None
     if type(value) is np.ndarray:
         return value[rows]
-    if is_labelled(value) and isinstance(rows, np.ndarray) and rows.dtype.kind == "i":
-        # pandas shares the data when all rows are taken in their order.
-        return value.take(rows).copy() if len(rows) == len(value) else value.take(rows)
-    return safe_indexing(value, rows)
-
-
-def take_each(value: Any, batches: list[np.ndarray]) -> Iterator[Any]:
-    """Yield several batches of rows, each free to be overwritten."""
-    # pandas is several times quicker to slice than to take.
-    pooled, start = with_own_cells(take_rows(value, np.concatenate(batches))), 0
-    for rows in batches:
-        part, start = slice(start, start + len(rows)), start + len(rows)
-        if is_labelled(pooled):
-            yield pooled.iloc[part].copy()
-        else:
-            yield copy_data(safe_indexing(pooled, part))
+    taken = safe_indexing(value, rows)
+    # pandas shares the data when all rows are taken in their order.
+    return taken.copy() if is_labelled(value) and len(taken) == len(value) else taken
 
 
 def take_columns(X: Any, columns: Any) -> Any:
     """Return the columns that a ``ColumnTransformer`` would select."""
-    if is_labelled(X) and isinstance(columns, list):
-        # pandas finds columns much sooner by position than by name.
-        names = X.columns.tolist()
-        places = {name: i for i, name in enumerate(names) if isinstance(name, str)}
-        columns = [places.get(column, column) for column in columns]
     table = X if hasattr(X, "shape") else np.asarray(X, dtype=object)
     return safe_indexing(table, columns, axis=1)
 
@@ -104,13 +86,13 @@ def take_pairwise(X: Any, rows: np.ndarray, columns: np.ndarray) -> Any:
 
 
 def copy_data(value: Any) -> Any:
-    """Return a copy that an estimator is free to overwrite, down to its cells."""
+    """Return a copy that an estimator is free to overwrite, nested lists included."""
     if isinstance(value, np.ndarray):
         return with_own_cells(value.copy(order="K"))
     if isinstance(value, list):
         is_flat = all(issubclass(kind, _ATOMS) for kind in set(map(type, value)))
         # Item by item, so that two rows that are one object become two.
-        return list(value if is_flat else map(_duplicate_item, value))
+        return list(value if is_flat else map(_copy_item, value))
     if hasattr(value, "iloc"):
         return with_own_cells(copy.deepcopy(value))
     if hasattr(value, "shape") and hasattr(value, "clone"):  # polars, PyTorch
@@ -120,7 +102,7 @@ def copy_data(value: Any) -> Any:
     return value.copy() if sparse.issparse(value) else value
 
 
-def _duplicate_item(item: Any) -> Any:
+def _copy_item(item: Any) -> Any:
     # The common kinds first, for which deepcopy is several times slower.
     if type(item) in (list, np.ndarray):
         return copy_data(item)
@@ -133,25 +115,44 @@ def _duplicate_item(item: Any) -> Any:
 
 
 def with_own_cells(copied: Any) -> Any:
-    """Give a fresh copy of a table its own lists and arrays, where cells hold any."""
+    """Copy the lists and arrays that are values of a table, which is itself a copy."""
     if isinstance(copied, np.ndarray) and copied.dtype == _OBJECT:
-        if (cells := _duplicate_cells(np.asarray(copied).ravel())) is not None:
-            copied.flat[:] = cells
+        if (values := _copy_containers(np.asarray(copied).ravel())) is not None:
+            copied.flat[:] = values
     elif is_labelled(copied):
         dtypes = copied.dtypes.tolist() if is_frame(copied) else [copied.dtype]
-        for place in (i for i, dtype in enumerate(dtypes) if dtype == _OBJECT):
-            column = np.s_[:, place] if is_frame(copied) else np.s_[:]
-            if (cells := _duplicate_cells(copied.iloc[column].to_numpy())) is not None:
-                copied.iloc[column] = cells
+        for idx in (i for i, dtype in enumerate(dtypes) if dtype == _OBJECT):
+            column = np.s_[:, idx] if is_frame(copied) else np.s_[:]
+            if (values := _copy_containers(copied.iloc[column].to_numpy())) is not None:
+                copied.iloc[column] = values
     return copied
 
 
-def _duplicate_cells(cells: np.ndarray) -> np.ndarray | None:
-    """Return some cells with their containers copied, or None if there are none."""
-    if not any(issubclass(kind, _CONTAINERS) for kind in set(map(type, cells))):
+def _copy_containers(values: np.ndarray) -> np.ndarray | None:
+    """Return some values with the containers copied, or None if none is one."""
+    if not any(issubclass(kind, _CONTAINERS) for kind in set(map(type, values))):
         return None
-    copies = (_duplicate_item(c) if isinstance(c, _CONTAINERS) else c for c in cells)
+    copies = (_copy_item(c) if isinstance(c, _CONTAINERS) else c for c in values)
     return np.fromiter(copies, object)
+
+
+def is_same_data(first: Any, second: Any) -> bool:
+    """Tell whether a copy still equals its original. In doubt, the answer is False."""
+    if sparse.issparse(first):
+        first, second = (
+            [c.row.tobytes(), c.col.tobytes(), c.data.tobytes(), c.shape]
+            for c in (first.tocoo(), second.tocoo())
+        )
+    elif isinstance(first, np.ndarray):
+        if first.dtype != _OBJECT:
+            return first.shape == second.shape and first.tobytes() == second.tobytes()
+        first, second = first.tolist(), second.tolist()
+    try:
+        return bool(
+            first.equals(second) if hasattr(first, "equals") else first == second
+        )
+    except (ValueError, TypeError, RuntimeError):  # the items are arrays
+        return False
 
 
 def copy_values(keywords: dict[str, Any]) -> dict[str, Any]:
@@ -160,7 +161,7 @@ def copy_values(keywords: dict[str, Any]) -> dict[str, Any]:
 
 
 def as_matrix(X: Any) -> np.ndarray:
-    """Return dense data as a 2-D array; a text or a ragged row is one cell."""
+    """Return dense data as a 2-D array; a text or a ragged row is one value."""
     if isinstance(X, list | tuple) and len(X) and isinstance(X[0], str):
         return np.fromiter(X, object)[:, None]
     try:

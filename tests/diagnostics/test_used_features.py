@@ -5,6 +5,7 @@ import pytest
 from helpers import classification
 from numpy.testing import assert_array_equal
 from sklearn import model_selection as ms
+from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.decomposition import PCA
@@ -203,6 +204,35 @@ def test_derived_column_is_not_credited_to_its_prefix():
     model[0].set_params(feature_names_out=lambda _, names: [*names, "debt_ratio"])
     with pytest.raises(ValueError, match="feature_names_out"):
         frequencies(model, frame, X[:, 1] > 0)
+
+
+class OtherLibrarysLasso(RegressorMixin, BaseEstimator):
+    def __init__(self, layout=np.asarray):
+        self.layout = layout
+
+    def fit(self, X, y):
+        self.model_ = Lasso(3).fit(X, y)
+        self.coef_, self.n_features_in_ = self.layout(self.model_.coef_), X.shape[1]
+        return self
+
+    def predict(self, X):
+        return self.model_.predict(X)
+
+
+def test_zero_coefficients_of_any_library_are_unused():
+    target = 9 * NUMBERS["a_b"]
+    assert frequencies(OtherLibrarysLasso(), NUMBERS, target).tolist() == [0, 1, 0, 0]
+    with pytest.raises(ValueError, match="could not be traced"):
+        frequencies(OtherLibrarysLasso(np.vstack), NUMBERS, target)
+
+
+def test_cox_lasso_uses_the_coefficients_that_it_predicts_with():
+    survival = pytest.importorskip("sksurv.linear_model")
+    times = np.exp(-NUMBERS["a_b"]).to_numpy()
+    target = np.array([(True, t) for t in times], [("event", bool), ("time", float)])
+    # As many penalties as features, so that the shape does not tell the axes apart.
+    model = survival.CoxnetSurvivalAnalysis(l1_ratio=1, alphas=[9, 5, 0.4, 0.3])
+    assert frequencies(model, NUMBERS, target).tolist() == [0, 1, 0, 0]
 
 
 def test_multiclass_target_encoder():

@@ -1,14 +1,17 @@
 """Comparing what a step returns, in whichever container."""
 
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
 
 from ..._utils.indexing import columns_of, is_frame, is_labelled
+from ..._utils.typing import MatrixLike
+
+Table: TypeAlias = np.ndarray | sparse.csr_matrix
 
 
-def as_table(output: Any) -> Any:
+def as_table(output: MatrixLike) -> Table:
     """Return a two-dimensional array or CSR matrix, with one row for each row."""
     if sparse.issparse(output):
         return output.tocsr()
@@ -18,14 +21,14 @@ def as_table(output: Any) -> Any:
         output = np.column_stack(
             columns if is_numeric else [c.astype(object) for c in columns]
         )
-    # One cell per item, since lists may be ragged in one batch and not in another.
+    # One value per item, since lists may be ragged in one batch and not in another.
     table = (
         np.fromiter(output, object) if isinstance(output, list) else np.asarray(output)
     )
     return table.reshape(len(table), -1)
 
 
-def differing_columns(first: Any, second: Any) -> np.ndarray:
+def differing_columns(first: Table, second: Table) -> np.ndarray:
     """Tell for each column whether two tables differ by more than rounding."""
     if sparse.issparse(first) and sparse.issparse(second):
         return _differing_sparse_columns(first, second)
@@ -38,19 +41,21 @@ def differing_columns(first: Any, second: Any) -> np.ndarray:
     return np.asarray(_apart(first, second, limits).any(axis=0))
 
 
-def _differing_sparse_columns(first: Any, second: Any) -> np.ndarray:
+def _differing_sparse_columns(
+    first: sparse.csr_matrix, second: sparse.csr_matrix
+) -> np.ndarray:
     differs = np.zeros(first.shape[1], dtype=bool)
     rows, columns = (first != second).nonzero()
     if len(rows):
-        scale = np.zeros(first.shape[1])
-        np.maximum.at(scale, first.indices, _magnitudes(first.data))
+        largest = np.zeros(first.shape[1])
+        np.maximum.at(largest, first.indices, _magnitudes(first.data))
         ours, theirs = (np.asarray(t[rows, columns]).ravel() for t in (first, second))
-        limits = _tolerance(first, second) * scale[columns]
+        limits = _tolerance(first, second) * largest[columns]
         differs[columns[_apart(ours, theirs, limits)]] = True
     return differs
 
 
-def _tolerance(first: Any, second: Any) -> float:
+def _tolerance(first: Table, second: Table) -> float:
     return 1e-4 if np.float32 in (first.dtype, second.dtype) else 1e-9
 
 
@@ -59,11 +64,13 @@ def _magnitudes(values: np.ndarray) -> np.ndarray:
 
 
 def _apart(first: np.ndarray, second: np.ndarray, limits: np.ndarray) -> np.ndarray:
+    """Tell for each pair of values whether they differ by more than its limit."""
     first, second = first.astype(float), second.astype(float)
     return ~np.isclose(first, second, rtol=0, atol=limits, equal_nan=True)
 
 
 def _objects_differ(first: np.ndarray, second: np.ndarray) -> bool:
+    """Tell whether two columns of Python objects differ by more than rounding."""
     ours, theirs = first.tolist(), second.tolist()
     try:
         if ours == theirs:

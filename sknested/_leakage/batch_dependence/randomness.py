@@ -1,12 +1,13 @@
-"""The random streams of a step, which a probe must neither advance nor mistake."""
+"""Finding a step's random generators, so that a probe can leave them as they were."""
 
 import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from types import FunctionType
-from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from ..._utils.introspection import is_from_sklearn, names_used, own_methods, reachable
 
@@ -21,13 +22,14 @@ _RANDOM_NAMES = {
 }
 
 
-def _reached_by(step: Any) -> Iterator[Any]:
+def _reached_by(step: BaseEstimator) -> Iterator[object]:
+    """Yield the objects that a step holds, or that its third-party code names."""
     kind = type(step)
     attributes = {} if is_from_sklearn(kind) else dict(vars(kind))
     return reachable([step, own_methods(kind), attributes])
 
 
-def may_draw(step: Any) -> bool:
+def may_be_random(step: BaseEstimator) -> bool:
     """Tell whether a step holds a generator, or has code that names one."""
     for value in _reached_by(step):
         if isinstance(value, _GENERATORS):
@@ -40,21 +42,21 @@ def may_draw(step: Any) -> bool:
 
 
 @contextmanager
-def streams_restored(step: Any) -> Iterator[Callable[[], None]]:
-    """Yield a function that rewinds every generator a step can draw from."""
-    rewinds: list[tuple[Callable, Any]] = []
-    for stream in (np.random, random, *_reached_by(step)):
-        if stream is np.random or isinstance(stream, np.random.RandomState):
-            rewinds.append((stream.set_state, stream.get_state(legacy=False)))
-        elif stream is random or type(stream) is random.Random:
-            rewinds.append((stream.setstate, stream.getstate()))
-        elif isinstance(stream, np.random.Generator):
-            bits = stream.bit_generator
-            rewinds.append((lambda s, b=bits: setattr(b, "state", s), bits.state))
+def random_states_restored(step: BaseEstimator) -> Iterator[Callable[[], None]]:
+    """Yield a function that rewinds a step's generators, and call it on exit."""
+    rewinds: list[Callable[[], None]] = []
+    for source in (np.random, random, *_reached_by(step)):
+        if source is np.random or isinstance(source, np.random.RandomState):
+            rewinds.append(partial(source.set_state, source.get_state(legacy=False)))
+        elif source is random or type(source) is random.Random:
+            rewinds.append(partial(source.setstate, source.getstate()))
+        elif isinstance(source, np.random.Generator):
+            bits = source.bit_generator
+            rewinds.append(partial(setattr, bits, "state", bits.state))
 
     def rewind() -> None:
-        for restore, state in rewinds:
-            restore(state)
+        for restore in rewinds:
+            restore()
 
     try:
         yield rewind

@@ -1,0 +1,194 @@
+"""Fitting the children of composites that need several of them at once."""
+
+import pickle
+from collections import Counter
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from sklearn import get_config
+from sklearn.base import BaseEstimator
+from sklearn.utils.metadata_routing import process_routing
+
+from .._scoring.predictions import Predictions
+from .._shared_fits.base import (
+    CannotShare,
+    FittedCandidate,
+    FoldData,
+    estimator_errors,
+)
+from .._shared_fits.registry import shared_fits_for
+from .._utils.fixes.callbacks import has_callbacks
+from .._utils.fixes.estimators import has_valid_parameters
+from .._utils.indexing import is_same_data
+from .._utils.typing import MatrixLike, Params
+from .base import FailedCandidates, FitChildren, StepNode
+
+
+class ChildFits(NamedTuple):
+    """Children that are fitted on the same data, by the index of their composite."""
+
+    children: Mapping[int, StepNode]
+    data: FoldData
+
+
+def runs_silently(estimator: BaseEstimator) -> bool:
+    """Tell whether a composite has valid parameters, and reports no progress."""
+    is_watched = getattr(estimator, "verbose", False) or has_callbacks(estimator)
+    return not is_watched and has_valid_parameters(estimator)
+
+
+def nodes_with_shared_work(nodes: Sequence[StepNode]) -> list[int]:
+    """Return the indices of the composites that gain from being opened."""
+    keys = [_sharing_keys(node) for node in nodes]
+    n_users = Counter(key for own in keys for key in own)
+    return [
+        idx
+        for idx, node in enumerate(nodes)
+        if any(n_users[key] > 1 for key in keys[idx]) or _gains_on_its_own(node)
+    ]
+
+
+def _sharing_keys(node: StepNode) -> set[Hashable]:
+    """Return keys of which two nodes have one in common if they can share work."""
+    if node.adapter is None:
+        return set(node.group_keys) or {node}
+    # The later steps of a sequence get equal data only if the first ones are shared.
+    n_first = 1 if node.adapter.layout == "sequence" else None
+    return {key for child in node.children[:n_first] for key in _sharing_keys(child)}
+
+
+def _gains_on_its_own(node: StepNode) -> bool:
+    """Tell whether some step has a shared fit that pays for a single candidate."""
+    return any(
+        shared_fit.min_candidates == 1
+        for step in node.walk()
+        if step.group_keys
+        for shared_fit in shared_fits_for(step.estimator)
+    )
+
+
+def routed_params(
+    composite: BaseEstimator, method: str, params: Params
+) -> dict[str, dict[str, Params]]:
+    """Divide a method's metadata by child, and by the child's method."""
+    with estimator_errors():
+        routed = process_routing(composite, method, **params)
+    return {
+        name: {callee: dict(keywords) for callee, keywords in methods.items()}
+        for name, methods in routed.items()
+    }
+
+
+def params_key(params: Mapping[str, Params]) -> Hashable:
+    """Return a key that is equal for the same objects under the same keywords."""
+    return frozenset(
+        (method, keyword, id(value))
+        for method, keywords in params.items()
+        for keyword, value in keywords.items()
+    )
+
+
+def fit_all_children(
+    fits: Sequence[ChildFits], fit_children: FitChildren, *, share_input: bool
+) -> Iterator[tuple[int, dict[int, FittedCandidate | Predictions]]]:
+    """Yield each composite's index, with its children's results by index in `fits`.
+
+    Results are held only until their composites are complete. A composite is left out
+    if a child fails, or if its results would exceed ``working_memory``. `share_input`
+    says that the composite gives all its children the same `X` and not copies.
+    """
+    n_missing = Counter(idx for children, _ in fits for idx in children)
+    results: dict[int, dict] = {idx: {} for idx in n_missing}
+    budget = get_config()["working_memory"] * 2**20 / max(len(fits) - 1, 1)
+    is_over_budget = False
+    # The children that vary most come last, since their results need not be held.
+    order = sorted(range(len(fits)), key=lambda i: len(set(fits[i].children.values())))
+    for fit_idx in order:
+        children, data = fits[fit_idx]
+        indices = [idx for idx in children if idx in results]
+        if not indices:
+            continue
+        watched = _WatchedData.of(data)
+        nodes, n_bytes = [children[idx] for idx in indices], None
+        for outcome in fit_children(nodes, watched if share_input else data):
+            watched.require_unchanged()
+            if isinstance(outcome, FailedCandidates):
+                continue
+            served = [indices[position] for position in outcome.candidates]
+            if any(n_missing[idx] > 1 for idx in served):
+                # One result for each child is what an independent fit holds too.
+                n_bytes = 0 if n_bytes is None else n_bytes + _size_of(outcome)
+                if n_bytes > budget:
+                    is_over_budget = True
+                    break
+            for position, idx in enumerate(served):
+                is_stack = isinstance(outcome, Predictions)
+                results[idx][fit_idx] = (
+                    outcome.take([position]) if is_stack else outcome
+                )
+                n_missing[idx] -= 1
+                if not n_missing[idx]:
+                    yield idx, results.pop(idx)
+        for idx in indices:
+            if idx in results and fit_idx not in results[idx]:
+                del results[idx]
+    if is_over_budget:
+        raise CannotShare("the results of its parts would not fit in working_memory")
+
+
+def _size_of(outcome: FittedCandidate | Predictions) -> int:
+    """Return about how many bytes a result takes."""
+    counter = _ByteCounter()
+    parts = [outcome]
+    if isinstance(outcome, FittedCandidate):
+        parts = [outcome.output, outcome.evaluate, outcome.model]  # type: ignore[list-item]
+    for part in parts:
+        # A model that cannot be pickled counts up to where pickling stops.
+        with suppress(Exception):
+            pickle.dump(part, counter, protocol=5)
+    return counter.n_bytes
+
+
+class _ByteCounter:
+    """A file that only counts. Protocol 5 passes it arrays without copying them."""
+
+    n_bytes = 0
+
+    def write(self, data: bytes) -> None:
+        self.n_bytes += memoryview(data).nbytes
+
+
+@dataclass(frozen=True)
+class _WatchedData(FoldData):
+    """Data that remembers the copies of `X` which steps were free to overwrite.
+
+    In an independent fit such a change would reach the other children as well.
+    """
+
+    copies: list[tuple[MatrixLike, MatrixLike]] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, data: FoldData) -> "_WatchedData":
+        # If an enclosing composite watches this data, either can act on a change.
+        if isinstance(data, cls):
+            return replace(data)
+        names = data.__dataclass_fields__.values()
+        return cls(**{f.name: getattr(data, f.name) for f in names if f.init})
+
+    def writable(self, may_overwrite: bool) -> FoldData:
+        copied = super().writable(may_overwrite)
+        if may_overwrite:
+            self.copies[:] = self._changed()[:1]
+            self.copies.append((self.X, copied.X))
+        return copied
+
+    def _changed(self) -> list[tuple[MatrixLike, MatrixLike]]:
+        return [pair for pair in self.copies if not is_same_data(*pair)]
+
+    def require_unchanged(self) -> None:
+        """Raise `CannotShare` if a step has written into its copy."""
+        self.copies[:] = self._changed()
+        if self.copies:
+            raise CannotShare("a part writes into an input that other parts read")
