@@ -19,7 +19,6 @@ from .._scoring.predictions import Predictions
 from .._utils.estimators import shallow_copy_with
 from .._utils.fixes.trees import IS_TESTED_RELEASE, TreeGrower, TreeSettings
 from .._utils.grouping import group_by
-from .._utils.indexing import count_rows
 from .._utils.typing import Params
 from .base import CandidateGroup, CannotShare, SharedFit, estimator_errors
 from .truncation import TruncatedModels
@@ -161,7 +160,7 @@ def _fit_root_only(group: CandidateGroup) -> BaseEstimator:
         raise CannotShare("this release of scikit-learn is not tested")
     if first.monotonic_cst is not None or not isinstance(first.criterion, str):
         raise CannotShare("there are monotonic constraints or a custom criterion")
-    changes: Params = {"min_samples_split": count_rows(group.data.X) + 2}
+    changes: Params = {"min_samples_split": 2**31 - 1}
     if hasattr(first, "n_estimators"):
         changes.update(n_estimators=1, oob_score=False, n_jobs=1, verbose=0)
     model = group.fit(0, **changes)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
@@ -130,16 +130,18 @@ class _Trainer:
 
     def _fit_first(self, idx: int) -> tuple["Booster", list[int]]:
         """Fit one estimator as `_boost` would, and keep its data and parameters."""
-        datasets, n_kept = [], []
+        datasets: list[Dataset] = []
+        n_kept: list[int] = []
 
         def keep(env: "CallbackEnv") -> None:
-            datasets[:] = [env.model.train_set]
+            booster = cast("Booster", env.model)
+            datasets[:] = [booster.train_set]
             self.params = {
                 name: value
                 for name, value in env.params.items()
                 if name not in (*_TREE_PARAMETERS, "num_iterations")
             }
-            n_kept.append(env.model.current_iteration())
+            n_kept.append(booster.current_iteration())
 
         data = self.group.data.writable(self.group.may_overwrite)
         model = clone(self.group.estimators[idx])
@@ -186,12 +188,13 @@ class _Trainer:
 
         def predict(raw_score: bool) -> np.ndarray:
             with estimator_errors():
-                return booster.predict(
+                output = booster.predict(
                     X,
                     num_iteration=n_iterations,
                     raw_score=raw_score,
                     num_threads=self.params.get("num_threads", 0),
                 )
+            return np.asarray(output)
 
         responses = {}
         if "decision_function" in self.methods:

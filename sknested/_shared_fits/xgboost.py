@@ -1,19 +1,18 @@
 """XGBoost: the training set is binned once, and short runs are first rounds."""
 
 import re
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from math import inf, prod
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import sparse
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, is_classifier
 
 from .._scoring.predictions import predict_once
 from .._utils.estimators import SCALARS, shallow_copy_with
-from .._utils.typing import Params, VectorLike
+from .._utils.typing import MatrixLike, Params, VectorLike
 from .base import CandidateGroup, CannotShare, estimator_errors, require_memory
 from .rounds import BoostingRun, ResponsesBySet, SharedRounds, is_integer
 from .truncation import TruncatedModels
@@ -36,7 +35,7 @@ _KNOWN_KEYWORDS = {
 }
 _DEFAULT_DEPTH = 6
 # Whether `_Trainer` reproduces the estimator's own `fit`, by kind of model and data.
-_IS_REPRODUCED: dict[Hashable, bool] = {}
+_IS_REPRODUCED: dict[str, bool] = {}
 
 
 class XGBoostRounds(SharedRounds):
@@ -113,11 +112,7 @@ class _Trainer:
             "enable_categorical": first.enable_categorical,
         }
         # A `DMatrix` takes 8 bytes for each stored value.
-        sizes = [
-            X.nnz if sparse.issparse(X) else prod(np.shape(X))
-            for X in self.data.evaluate
-        ]
-        require_memory(sum(sizes), "the test sets")
+        require_memory(sum(map(_count_values, self.data.evaluate)), "the test sets")
         self.is_binned = first.tree_method in (None, "auto", "hist")
         with estimator_errors(), xgboost.config_context(verbosity=first.verbosity):
             self.matrix = self._training_matrix()
@@ -129,13 +124,9 @@ class _Trainer:
 
     def train(self, idx: int, settings: Params) -> BoostingRun:
         """Return the run of the candidate with this index and these settings."""
-        kind = (
-            type(self.first),
-            repr((self.params, self.options, self.methods)),
-            type(self.data.X),
-            np.ndim(self.data.y),
-            self.group.sample_weight is None,
-        )
+        inputs = self.data.X, self.data.y, self.group.sample_weight
+        types = [type(value) for value in (self.first, *inputs)]
+        kind = repr((types, self.params, self.options, self.methods))
         if kind not in _IS_REPRODUCED:
             _IS_REPRODUCED[kind] = self._reproduces_fit(idx, settings)
         if not _IS_REPRODUCED[kind]:
@@ -161,7 +152,7 @@ class _Trainer:
         )
 
     def _training_matrix(self) -> "DMatrix":
-        make = self.library.DMatrix
+        make: Callable[..., DMatrix] = self.library.DMatrix
         if self.is_binned:
             make = partial(self.library.QuantileDMatrix, max_bin=self.first.max_bin)
         weights = self.group.sample_weight
@@ -248,11 +239,16 @@ def _has_independent_rounds(estimator: BaseEstimator) -> bool:
 def _classes(y: VectorLike | None) -> np.ndarray:
     """Return ``classes_`` for the targets that ``XGBClassifier`` accepts."""
     with estimator_errors():
-        labels = np.unique(np.asarray(y))
+        targets = np.asarray(y)
+        labels = np.unique(targets)
     classes = np.arange(len(labels))
-    if np.ndim(y) != 1 or len(labels) < 2 or labels.tolist() != classes.tolist():
+    if targets.ndim != 1 or len(labels) < 2 or labels.tolist() != classes.tolist():
         raise CannotShare("y is not one column of the labels 0, 1 and so on")
     return classes
+
+
+def _count_values(X: MatrixLike) -> int:
+    return getattr(X, "nnz", prod(getattr(X, "shape", (0,))))
 
 
 def _columns(matrix: "DMatrix") -> tuple[int, Sequence[str] | None]:

@@ -49,7 +49,9 @@ def test_epochs_predict_as_plain_fits(seed):
         pick(rng, MLPClassifier, MLPRegressor), solver=pick(rng, "adam", "sgd")
     )
     model.set_params(**draw(rng, SETTINGS, 0.5))
-    X, y, _ = draw_data(rng, model, ("array", "sparse", "frame"))
+    # Some releases cannot stop early with text labels.
+    forms = "array", "sparse", "frame"
+    X, y, _ = draw_data(rng, model, forms, text_labels=not model.early_stopping)
     params = pick(rng, {}, {"sample_weight": rng.random(len(y))})
     check_shared(
         model, {"max_iter": [3, 6, 1], **draw_grid(rng, SETTINGS)}, X, y, params
