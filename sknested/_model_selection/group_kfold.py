@@ -96,7 +96,7 @@ class RepeatedStratifiedGroupKFold(BaseCrossValidator):
                 "targets use GroupKFold or GroupShuffleSplit."
             )
         check_consistent_length(X, y, groups)
-        if is_missing(np.ravel(groups)).any():
+        if is_missing(np.asarray(groups).ravel()).any():
             raise ValueError(
                 "groups has missing values, so it is not known which rows belong "
                 "together. Fill them in, or drop those rows."

@@ -1,6 +1,7 @@
 """Columns of class labels and of group labels."""
 
 import warnings
+from typing import TypeGuard
 
 import numpy as np
 from sklearn.utils.multiclass import type_of_target
@@ -11,11 +12,12 @@ from .._utils.typing import VectorLike
 def encode(values: VectorLike) -> tuple[list, np.ndarray]:
     """Return a column's distinct values as they first occur, and each row's index."""
     index: dict[object, int] = {}
-    codes = [index.setdefault(value, len(index)) for value in np.ravel(values).tolist()]
+    column = np.asarray(values).ravel().tolist()
+    codes = [index.setdefault(value, len(index)) for value in column]
     return list(index), np.array(codes, dtype=np.intp)
 
 
-def has_class_labels(y: VectorLike | None) -> bool:
+def has_class_labels(y: VectorLike | None) -> TypeGuard[VectorLike]:
     """Tell whether `y` is one column of class labels."""
     if y is None:
         return False

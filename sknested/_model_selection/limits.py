@@ -1,8 +1,9 @@
 """Counting what a search would need, and refusing what could never finish."""
 
 import math
-from collections.abc import Iterable, Sized
+from collections.abc import Callable, Iterable, Sized
 from decimal import Decimal
+from functools import cache
 from numbers import Integral
 
 from sklearn.base import BaseEstimator
@@ -14,9 +15,11 @@ from .indices import Split
 
 MAX_SPLITS = 10**7
 MAX_SCORES = 10**8
-# An iterator can only be counted by reading it, so it is given up on sooner.
-MAX_UNCOUNTED_SPLITS = 50_000
-MAX_UNCOUNTED_BYTES = 2**28
+# An iterator can only be counted by reading it, so it is given up on sooner: after this
+# many splits, or after the smaller number if they hold that many row positions in all.
+MAX_UNCOUNTED_SPLITS = 20_000
+MAX_UNCOUNTED_LARGE_SPLITS = 1_000
+MAX_UNCOUNTED_POSITIONS = 4 * 10**7
 
 
 class TooManyError(ValueError):
@@ -29,11 +32,16 @@ def check_size(n_outer: int, n_inner: int, n_candidates: int) -> None:
     `n_inner` counts the splits of all searches together.
     """
     if n_outer + n_inner > MAX_SPLITS:
+        why = ""
+        if n_outer and n_inner:
+            why = (
+                " Every outer split has inner splits of its own, and cv serves both "
+                "levels unless outer_cv is given."
+            )
         raise TooManyError(
             f"This needs {_format(n_outer + n_inner)} splits ({_format(n_outer)} outer "
             f"and {_format(n_inner)} inner), and the limit is {MAX_SPLITS:,}. Use a "
-            "splitter that makes fewer. Every outer split has inner splits of its "
-            "own, and cv serves both levels unless outer_cv is given."
+            f"splitter that makes fewer.{why}"
         )
     if n_inner * n_candidates > MAX_SCORES:
         remedy = "Use a cv or an outer_cv that makes fewer splits."
@@ -50,22 +58,21 @@ def check_size(n_outer: int, n_inner: int, n_candidates: int) -> None:
 
 
 def collect_splits(
-    splits: Iterable[Split], expected: int, argument: str
+    splits: Iterable[Split], count: Callable[[], int], argument: str
 ) -> list[Split]:
-    """Return a list of the splits, or raise if they go on far beyond `expected`."""
+    """List the splits, or raise if they are many and `count` announces fewer."""
     collected: list[Split] = []
-    n_bytes = 0
+    n_positions, count = 0, cache(count)
     for split in splits:
         collected.append(split)
-        n_bytes += len(split.train.packed) + len(split.test.packed)
-        if len(collected) > expected and (
-            len(collected) > MAX_UNCOUNTED_SPLITS or n_bytes > MAX_UNCOUNTED_BYTES
-        ):
+        n_positions += split.train.size + split.test.size
+        is_large = n_positions > MAX_UNCOUNTED_POSITIONS
+        limit = MAX_UNCOUNTED_LARGE_SPLITS if is_large else MAX_UNCOUNTED_SPLITS
+        if len(collected) > limit and len(collected) > count():
             raise TooManyError(
                 f"{argument} has given {len(collected):,} splits and may never end. "
-                "Splits that cannot be counted beforehand are read up to a limit of "
-                f"{MAX_UNCOUNTED_SPLITS:,}, or {MAX_UNCOUNTED_BYTES // 2**20} MB. If "
-                "they do end, pass a list, or a splitter whose get_n_splits counts "
+                "That is over the limit for splits that cannot be counted beforehand. "
+                "If they do end, pass a list, or a splitter whose get_n_splits counts "
                 "them."
             )
     return collected

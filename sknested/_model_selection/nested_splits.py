@@ -17,6 +17,7 @@ from .._utils.estimators import (
     searched_estimator,
     tags_of,
 )
+from .._utils.introspection import is_from_sklearn
 from .._utils.typing import CVLike
 from .._utils.warning_log import WarningLog
 from .drawing import RememberSplits, SplitDrawer
@@ -26,6 +27,7 @@ from .limits import count_candidates
 from .own_cv import (
     OwnCV,
     check_groups_reach,
+    check_own_sizes,
     find_own_cvs,
     is_splitter,
     warn_of_split_groups,
@@ -134,6 +136,7 @@ def draw_nested_splits(
     levels = [level for level in (outer, inner) if level is not None]
     groups = data.params.get("groups")
     own_cvs = list(find_own_cvs(search, kinds))
+    check_own_sizes(own_cvs, level)
     if groups is not None:
         check_group_labels(groups, levels, log)
         check_groups_reach(own_cvs, data)
@@ -197,7 +200,10 @@ def _check_contents(
     """Warn of rows and groups on both sides, and of classes that a side lacks."""
     distinct = list(dict.fromkeys(split for own in splits.inner for split in own))
     levels = {"outer": splits.outer, "inner": distinct}
-    check_inner_overlap(distinct, data.n_rows)
+    # scikit-learn's splitters keep the sides apart, unless a training set repeats rows.
+    splitters = (splits.outer_splitter, splits.inner_splitter)
+    if not all(is_from_sklearn(type(splitter)) for splitter in splitters):
+        check_inner_overlap(distinct, data.n_rows)
     groups = data.params.get("groups")
     if groups is not None and np.size(groups) == data.n_rows:
         is_split_already = check_groups(levels, groups, splits.time_order)
@@ -206,8 +212,7 @@ def _check_contents(
             is_split_already or are_times(groups, splits.time_order)
         ):
             warn_of_split_groups(own_cvs, data, log)
-    if stratify:
-        splitters = (splits.outer_splitter, splits.inner_splitter)
+    if stratify and data.y is not None:
         could_stratify = groups is None and any(
             type(splitter).__name__ in ("KFold", "RepeatedKFold", "ShuffleSplit")
             for splitter in splitters

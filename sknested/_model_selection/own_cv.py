@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from numbers import Integral
 from typing import NamedTuple
 
@@ -29,7 +30,8 @@ from .._utils.introspection import is_from_sklearn
 from .._utils.metadata_routing import requested_by, routing_is_on
 from .._utils.typing import CVLike
 from .._utils.warning_log import WarningLog
-from .split import needs_groups
+from .limits import check_size, count_candidates
+from .split import CVLevel, needs_groups
 
 _ENABLE_ROUTING = (
     "enable metadata routing with sklearn.set_config(enable_metadata_routing=True)"
@@ -83,6 +85,16 @@ def find_own_cvs(search: BaseEstimator, kinds: list[BaseEstimator]) -> Iterator[
 def is_splitter(value: object) -> bool:
     """Tell whether a parameter's value is a cross-validation splitter."""
     return hasattr(type(value), "split") and not isinstance(value, str | bytes)
+
+
+def check_own_sizes(own_cvs: list[OwnCV], level: CVLevel) -> None:
+    """Raise if a single fit of an estimator inside the model is over the limits."""
+    for own in filter(_splits_rows, own_cvs):
+        n_splits = 5 if own.cv is None else own.cv
+        if is_splitter(own.cv):
+            n_splits = replace(level, splitter=own.cv).count()
+        if isinstance(n_splits, Integral):
+            check_size(0, int(n_splits), count_candidates(own.owners[-1]))
 
 
 def check_groups_reach(own_cvs: list[OwnCV], data: Dataset) -> None:
@@ -141,7 +153,7 @@ def _splits_rows(own: OwnCV) -> bool:
         return has_default or (is_search(owner) and not is_nested_search(owner))
     if isinstance(own.cv, float):  # the fraction of rows that tunes a threshold
         return is_from_sklearn(type(owner))
-    return own.cv > 1 if isinstance(own.cv, Integral) else is_splitter(own.cv)
+    return int(own.cv) > 1 if isinstance(own.cv, Integral) else is_splitter(own.cv)
 
 
 def _is_run_by_sknested(own: OwnCV, data: Dataset) -> bool:

@@ -18,7 +18,9 @@ def draw_as_many_as_fit(
     """Return the most splits that a level can make of an outer training set, if any."""
     attempts = [level]
     n_splits = getattr(level.splitter, "n_splits", None)
-    for fewer in range(n_splits - 1, 0, -1) if isinstance(n_splits, Integral) else ():
+    for fewer in (
+        range(int(n_splits) - 1, 0, -1) if isinstance(n_splits, Integral) else ()
+    ):
         splitter = copy.copy(level.splitter)
         # Not through the constructor, since TimeSeriesSplit's refuses one split.
         vars(splitter)["n_splits"] = fewer

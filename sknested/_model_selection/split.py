@@ -26,7 +26,6 @@ from .._utils.metadata_routing import requested_by, routing_is_on, select_params
 from .._utils.typing import CVLike, IndexPairs, Params
 from .group_kfold import RepeatedStratifiedGroupKFold
 from .indices import PackedIndices, Split
-from .labels import has_class_labels as has_class_labels
 from .limits import check_size, collect_splits
 from .split_errors import explain_failure
 from .walk_forward import WalkForwardSplit
@@ -82,11 +81,11 @@ class CVLevel:
                     "fold number per row."
                 )
             return replace(self, splitter=cv, fixed=list(self._packed(cv.split())))
-        if hasattr(cv, "split"):
+        if hasattr(cv, "split") or not isinstance(cv, Iterable):
             return replace(self, splitter=cv)
         expected = len(cv) if isinstance(cv, Sized) else 0
         check_size(expected, 0, 1)
-        fixed = collect_splits(self._packed(cv), expected, self.argument)
+        fixed = collect_splits(self._packed(cv), lambda: expected, self.argument)
         return replace(self, fixed=fixed)
 
     def count(self, within: Split | None = None) -> int:
@@ -123,12 +122,14 @@ class CVLevel:
         """Split the training rows of an outer split, or all rows for None."""
         if self.fixed is None:
             subset = self._splitter_input(within)
-            splits, expected = self._iterate(subset, within), self._count(subset)
+            splits = self._iterate(subset, within)
             with warnings.catch_warnings():
                 # The checks of the drawn splits tell the user both of these, once.
                 warnings.filterwarnings("ignore", "The groups parameter is ignored")
                 warnings.filterwarnings("ignore", "The least populated class")
-                return collect_splits(splits, expected, self.argument)
+                return collect_splits(
+                    splits, lambda: self._count(subset), self.argument
+                )
         if within is None:
             return self.fixed
         return restrict_splits(self.fixed, within, self.data.n_rows)

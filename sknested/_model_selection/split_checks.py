@@ -8,7 +8,7 @@ from .._exceptions import LeakageError, warn_of_leak
 from .._utils.typing import VectorLike
 from .._utils.warning_log import WarningLog
 from .indices import Split
-from .labels import encode as encode
+from .labels import encode
 from .split import CVLevel, needs_groups
 from .times import holds_dates, is_missing
 from .walk_forward import WalkForwardSplit
@@ -49,7 +49,7 @@ def check_group_labels(
     groups: VectorLike, levels: list[CVLevel], log: WarningLog
 ) -> None:
     """Raise if a group splitter cannot use the labels, or else warn of gaps."""
-    labels = np.ravel(groups)
+    labels = np.asarray(groups).ravel()
     needing = [level.splitter for level in levels if needs_groups(level.splitter)]
     missing = is_missing(labels)
     if missing.any():

@@ -25,11 +25,13 @@ def explain_failure(
     if groups is not None and "Group" in kind:
         most_folds = len(encode(groups)[0])
         facts += f", {most_folds} groups"
-    has_classes = "Stratified" in kind and n_rows > 0 and has_class_labels(y)
-    if has_classes:
+    has_classes = False
+    if "Stratified" in kind and n_rows > 0 and has_class_labels(y):
         counts = np.bincount(encode(y)[1])
         facts += f", {counts.min()} to {counts.max()} rows per class"
         most_folds = min(most_folds, counts.max())
+        # A target whose values hardly repeat is a count or a measurement.
+        has_classes = 2 * len(counts) <= n_rows
     # scikit-learn's repeated splitters keep n_splits in a dict.
     n_folds = getattr(splitter, "cvargs", getattr(splitter, "__dict__", {})).get(
         "n_splits"
@@ -38,7 +40,7 @@ def explain_failure(
     remedy = ""
     if groups is None and "groups" in str(error):
         remedy = " Pass groups= to fit."
-    elif "Stratified" in kind and not (has_classes and 2 * len(counts) <= n_rows):
+    elif "Stratified" in kind and not has_classes:
         plain = "GroupKFold" if "Group" in kind else "KFold"
         remedy = (
             f" {kind} needs one column of class labels that repeat. For another target "

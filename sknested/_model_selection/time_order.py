@@ -5,7 +5,7 @@ from contextlib import suppress
 from itertools import pairwise
 
 import numpy as np
-from scipy.stats import hypergeom
+from scipy.stats import chi2, hypergeom
 from sklearn.model_selection import BaseCrossValidator, TimeSeriesSplit
 
 from .._utils.data import Dataset
@@ -46,7 +46,7 @@ def find_time_order(
     for ranks in _plausible_orders(data):
         if _advances(splits, ranks) and first_backward_split(splits, ranks) is None:
             return ranks
-    if any(_is_next_step(*pair, data.n_rows) for pair in pairwise(in_order)):
+    if _build_on_each_other(in_order, data.n_rows):
         return ranks_from_splits(in_order, data.n_rows)
     return None
 
@@ -123,19 +123,24 @@ def _advances(splits: list[Split], ranks: np.ndarray) -> bool:
     return len(ends) > 1 and len(starts) > 1
 
 
-def _is_next_step(earlier: Split, later: Split, n_rows: int) -> bool:
-    """Tell whether `later` trains on the rows that `earlier` used, and tests anew.
+def _build_on_each_other(in_order: list[Split], n_rows: int) -> bool:
+    """Tell whether sorted splits train on the rows that the one before used.
 
     Splits that were drawn at random from a few of the rows can be sorted by chance,
-    but do not build on each other.
+    but reuse no more rows than chance explains.
     """
-    (train, test), (next_train, next_test) = (
-        [side.mask(n_rows) for side in split] for split in (earlier, later)
-    )
-    if not ((next_train & ~train).any() and (next_test & ~test).any()):
-        return False
-    if next_train[train].all():  # an expanding window
-        return True
-    used = train | test
-    n_reused = next_train[used].sum()
-    return hypergeom.sf(n_reused - 1, n_rows, used.sum(), next_train.sum()) < _CHANCE
+    log_p_values = []
+    for pair in pairwise(in_order):
+        (train, test), (next_train, next_test) = (
+            [side.mask(n_rows) for side in split] for split in pair
+        )
+        if not ((next_train & ~train).any() and (next_test & ~test).any()):
+            continue
+        if next_train[train].all():  # an expanding window
+            return True
+        used = train | test
+        n_reused = next_train[used].sum()
+        p_value = hypergeom.sf(n_reused - 1, n_rows, used.sum(), next_train.sum())
+        log_p_values.append(np.log(max(p_value, np.finfo(float).tiny)))
+    # Fisher's method combines the p-values. Without any it gives NaN.
+    return bool(chi2.sf(-2 * sum(log_p_values), 2 * len(log_p_values)) < _CHANCE)

@@ -1,7 +1,7 @@
 """Reading a column of numbers, dates or timestamps as points in time."""
 
 import re
-from datetime import date, datetime, time, timedelta
+from datetime import date, datetime, timedelta
 from functools import lru_cache
 from numbers import Number
 
@@ -57,12 +57,17 @@ def rank_times(times: np.ndarray) -> np.ndarray:
 
 def _values_and_codes(groups: VectorLike) -> tuple[np.ndarray, np.ndarray]:
     """Return an array of values, and each row's index into it."""
-    if hasattr(groups, "factorize"):
+    if hasattr(groups, "factorize"):  # pandas
         codes, distinct = groups.factorize()
-        return np.asarray(distinct), codes
-    # polars drops the time zone when it converts to NumPy.
-    has_zone = getattr(getattr(groups, "dtype", None), "time_zone", None)
-    values = np.asarray(groups.to_list() if has_zone else groups)
+        if getattr(distinct, "tz", None) is None:
+            return np.asarray(distinct), codes
+        local, utc = distinct.tz_localize(None), distinct.tz_convert(None)
+        return _dates_or_utc(np.asarray(local), np.asarray(utc)), codes
+    values = np.asarray(groups)
+    # polars gives NumPy the times in UTC.
+    dtype = getattr(groups, "dtype", None)
+    if getattr(dtype, "time_zone", None) and hasattr(groups, "dt"):
+        values = _dates_or_utc(np.asarray(groups.dt.replace_time_zone(None)), values)
     if values.ndim == 0 or values.size != len(values):
         raise ValueError(
             f"groups must be one column of times, but has the shape {values.shape}."
@@ -127,8 +132,14 @@ def _convert_objects(times: list) -> np.ndarray:
     if kinds != {names[datetime]}:
         return np.array(times)
     local = np.array([_to_numpy(value.replace(tzinfo=None)) for value in times])
-    # Midnights in one zone are dates, and a day that changes the clocks is one day.
+    utc = local - np.array([value.utcoffset() for value in times], "timedelta64[s]")
     is_one_zone = len({str(value.tzinfo) for value in times}) == 1
-    if is_one_zone and all(value.time() == time.min for value in times):
-        return local
-    return local - np.array([value.utcoffset() for value in times], "timedelta64[s]")
+    return _dates_or_utc(local, utc) if is_one_zone else utc
+
+
+def _dates_or_utc(local: np.ndarray, utc: np.ndarray) -> np.ndarray:
+    """Return the local times if all are midnights, and otherwise the times in UTC.
+
+    Midnights stand for dates, and a day on which the clocks change is still one day.
+    """
+    return local if (local == local.astype("datetime64[D]")).all() else utc

@@ -247,9 +247,10 @@ def _nanoseconds(size: Size) -> int:
         return size // timedelta(microseconds=1) * 1000 + getattr(
             size, "nanoseconds", 0
         )
-    unit, multiple = np.datetime_data(np.asarray(size).dtype)
-    per_unit = np.timedelta64(multiple, unit) // np.timedelta64(1, "ns")
-    return int(np.asarray(size).astype(np.int64)) * int(per_unit)
+    # Casting the size itself to nanoseconds could overflow.
+    span = np.asarray(size)
+    one_unit = np.ones_like(span).astype("timedelta64[ns]")
+    return int(span.astype(np.int64)) * int(one_unit.astype(np.int64))
 
 
 def _check_size(name: str, size: Size, least: int) -> None:
@@ -263,6 +264,6 @@ def _check_size(name: str, size: Size, least: int) -> None:
             f"{name} must be an integer, which counts distinct times, or a timedelta "
             f"of fixed length, such as timedelta(days=30), not {size!r}."
         )
-    if (_nanoseconds(size) if is_duration else size) < least:
+    if (size if _is_count(size) else _nanoseconds(size)) < least:
         limit = "be positive" if least else "not be negative"
         raise ValueError(f"{name} must {limit}, but is {size!r}.")

@@ -8,7 +8,8 @@ import pytest
 from scipy.stats import uniform
 from sklearn import model_selection as ms
 from sklearn.experimental import enable_halving_search_cv  # noqa: F401
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import Ridge, RidgeCV
+from sklearn.pipeline import make_pipeline
 from split_helpers import draw, ridge_search
 
 from sknested import NestedSearchCV
@@ -39,6 +40,8 @@ SAMPLED = {"alpha": uniform()}
         (ridge_search(ms.LeaveOneOut()), {}, "16,004,000 splits"),
         (ridge_search(ms.LeaveOneOut()), {"share_folds": True}, "16,004,000 splits"),
         (ridge_search(ms.RepeatedKFold(n_repeats=10**9)), {"outer_cv": 2}, "splits"),
+        (make_pipeline(ms.GridSearchCV(Ridge(), HUGE)), {}, "5,000,000,000 scores"),
+        (RidgeCV(cv=ms.LeavePOut(3)), {}, "splitter that makes fewer.$"),
         (Ridge(), {"outer_cv": ms.ShuffleSplit(10**8)}, "100,000,000 outer"),
     ],
 )
@@ -55,10 +58,13 @@ class Endless:
         return 5
 
 
-@pytest.mark.parametrize("limit", ["MAX_UNCOUNTED_SPLITS", "MAX_UNCOUNTED_BYTES"])
+@pytest.mark.parametrize(
+    "limit", ["MAX_UNCOUNTED_SPLITS", "MAX_UNCOUNTED_LARGE_SPLITS"]
+)
 @pytest.mark.parametrize("cv", [Endless(), Endless().split(X)])
 def test_endless_splits(cv, limit, monkeypatch):
     monkeypatch.setattr(limits, limit, 20)
+    monkeypatch.setattr(limits, "MAX_UNCOUNTED_POSITIONS", 10**5)
     with pytest.raises(ValueError, match="may never end"):
         draw(ridge_search(cv), X, y)
     assert len(draw(Ridge(), X, y, list(ms.KFold(30).split(X))).outer) == 30

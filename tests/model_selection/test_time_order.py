@@ -128,18 +128,16 @@ def test_sound_designs_are_silent_and_rank_the_rows(cv, outer_cv, params, expect
 
 @settings(max_examples=40)
 @given(
-    st.permutations(range(60)),
+    st.integers(0, 99),
     st.integers(2, 5),
-    st.integers(0, 3),
-    st.none() | st.integers(12, 30),
+    st.integers(0, 10),
+    st.none() | st.integers(40, 150),
 )
-def test_ranks_of_unsorted_rows_agree_with_every_split(rows, n_splits, gap, most):
-    cv, rows = (
-        ms.TimeSeriesSplit(n_splits, max_train_size=most, gap=gap),
-        np.array(rows),
-    )
-    pairs = [(rows[train], rows[test]) for train, test in cv.split(X)]
-    ranks = draw(Ridge(), X, y, pairs).time_order
+def test_ranks_of_unsorted_rows_agree_with_every_split(seed, n_splits, gap, most):
+    cv = ms.TimeSeriesSplit(n_splits, max_train_size=most, gap=gap)
+    rows = np.random.default_rng(seed).permutation(240)
+    pairs = [(rows[train], rows[test]) for train, test in cv.split(rows)]
+    ranks = draw(Ridge(), *regression(240), pairs).time_order
     assert all(ranks[train].max() < ranks[test].min() for train, test in pairs)
 
 

@@ -115,6 +115,7 @@ def test_counts_and_days_agree_on_daily_rows(test_size, gap, most):
         STAMPS.dt.to_period("D"),
         STAMPS.dt.strftime("%Y-%m-%dT%H:%M:%SZ"),
         STAMPS.dt.tz_localize("Europe/Berlin"),
+        list(STAMPS.dt.tz_localize("Europe/Berlin")),
         STAMPS.dt.tz_localize("UTC").dt.tz_convert("Europe/Berlin"),
         pl.Series(DATES),
         pl.Series(DATES).cast(pl.Datetime).dt.replace_time_zone("Europe/Berlin"),
