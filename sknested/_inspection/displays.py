@@ -175,7 +175,8 @@ def _confusion(result: NestedCVResult) -> Draw:
             cmap="Blues",
             include_values=has_counts,
             colorbar=not has_counts,
-            values_format="d" if is_whole else ".1f" if counts.max() >= 10 else ".2g",
+            values_format="d" if is_whole else ".0f" if counts.max() >= 1000 else ".3g",
+            text_kw={"fontsize": "medium" if len(classes) <= 5 else "x-small"},
             im_kw={"vmin": 0},
         )
         label_columns(ax, classes, 20)

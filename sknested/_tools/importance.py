@@ -32,7 +32,7 @@ from .._utils.estimators import (
     searched_estimator,
 )
 from .._utils.parallel import Workers
-from .._utils.typing import MatrixLike, RandomStateLike, Scorer, VectorLike
+from .._utils.typing import MatrixLike, RandomStateLike, Scorer, ScoringLike, VectorLike
 from .._utils.warning_log import WarningLog
 from .importance_task import FoldImportanceTask
 
@@ -178,7 +178,7 @@ def _check_columns_can_move(result: NestedCVResult, search: BaseEstimator) -> No
 
 
 def _one_scorer(
-    scoring: str | Scorer | None,
+    scoring: ScoringLike,
     nested: NestedSearchCV,
     inner: BaseEstimator,
     data: Dataset,
@@ -211,7 +211,7 @@ def _winner(
     context: FitContext,
 ) -> BaseEstimator | OuterFoldTask:
     """Return a fold's fitted winner if it was kept, and else the task that fits it."""
-    if hasattr(kept, "best_estimator_"):
+    if kept is not None and hasattr(kept, "best_estimator_"):
         return kept.best_estimator_
     if kept is not None and (not is_search(kept) or getattr(kept, "refit", True)):
         return kept

@@ -66,7 +66,9 @@ class FoldImportanceTask:
         drops = np.full(n_columns, 0.0 if np.isfinite(baseline) else np.nan)
         # An empty column of a sparse matrix is the same in any order.
         columns = (
-            np.unique(X.tocsr().indices) if sparse.issparse(X) else range(n_columns)
+            np.unique(sparse.csr_array(X).indices)
+            if sparse.issparse(X)
+            else range(n_columns)
         )
         for column in columns if np.isfinite(baseline) else ():
             shuffled = (
