@@ -9,6 +9,7 @@ from sklearn.metrics import get_scorer_names
 
 from .._exceptions import warn
 from .._results.result import NestedCVResult
+from .._scoring.scorers import built_in_scorer
 from .._statistics.intervals import Interval, UndefinedError
 from .._utils.indexing import count_rows
 from .._utils.typing import Params, ScoringLike, VectorLike
@@ -32,6 +33,9 @@ _UNDEFINED = Interval(np.nan, np.nan, np.nan)
 
 def pooled_score(result: NestedCVResult, scoring: ScoringLike) -> float:
     """Score each repeat's pooled predictions, and average over the repeats."""
+    if isinstance(scoring, str) and scoring in get_scorer_names():
+        # The name may also be the search's key for another metric.
+        scoring = built_in_scorer(scoring)
     metric = find_metric(result, scoring, {}, prefer_last_class=False)
     return mean_over_repeats(result, metric)
 
@@ -123,6 +127,7 @@ def _lie_in_one_group(result: NestedCVResult, subgroups: np.ndarray) -> bool:
 def _warn_of_other_positive_class(result: NestedCVResult, metric: Metric) -> None:
     classes, label = result.classes, metric.parts.keywords.get("pos_label")
     is_built_in = metric.name == metric.info.label and metric.name in get_scorer_names()
+    is_built_in = is_built_in and "pos_label" not in metric.sources
     if classes is not None and is_built_in and label not in (None, classes[-1]):
         warn(
             f"{metric.name} takes {label!r} as the positive class, as it did in the "

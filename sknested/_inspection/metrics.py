@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -90,20 +89,25 @@ def find_metric(
         if parts is None:
             raise ValueError(_not_stored(result, key))
         name, prefer_last_class = result.label(key), False
-        route = _own_route(result, key)
+        route = _own_route(result, key, parts)
     else:
         scorer = _as_scorer(result, scoring)
         parts, info = scorer_parts(scorer), _info_of(scorer)
         assert parts is not None
         name = scoring if isinstance(scoring, str) else info.label
         route = _requested_route(result, scorer, name, params)
-    parts = _with_positive_class(parts, result.classes, name, prefer_last_class)
-    info = info._replace(positive=parts.keywords.get("pos_label", info.positive))
-    route |= {
-        keyword: keyword
+    taken = [
+        keyword
         for keyword in params
         if keyword not in (*route, *route.values()) and _takes(parts.function, keyword)
-    }
+    ]
+    route |= dict(zip(taken, taken))
+    if "pos_label" in taken:  # it also decides which column the metric gets
+        parts = parts._replace(
+            keywords=parts.keywords | {"pos_label": params["pos_label"]}
+        )
+    parts = _with_positive_class(parts, result.classes, name, prefer_last_class)
+    info = info._replace(positive=parts.keywords.get("pos_label", info.positive))
     available = _stored_metadata(result) | params
     if missing := [source for source in route.values() if source not in available]:
         raise ValueError(
@@ -138,11 +142,12 @@ def _own_parts(result: NestedCVResult, key: str) -> ScorerParts | None:
     return scorer_parts(scorer) if _info_of(scorer)[:5] == info[:5] else None
 
 
-def _own_route(result: NestedCVResult, key: str) -> ParamMapping:
+def _own_route(result: NestedCVResult, key: str, parts: ScorerParts) -> ParamMapping:
+    """Return the route of an outer metric, with the stored weights under one name."""
     if key not in result.routes:  # an earlier release did not store routes
-        return (
-            {} if result.sample_weight is None else {"sample_weight": "sample_weight"}
-        )
+        is_weighted = result.sample_weight is not None
+        is_weighted = is_weighted and _takes(parts.function, "sample_weight")
+        return {"sample_weight": "sample_weight"} if is_weighted else {}
     return {
         keyword: keyword
         if keyword == "sample_weight" and source not in result.metadata
@@ -183,20 +188,8 @@ def two_classes(result: NestedCVResult, subject: str) -> np.ndarray:
     return result.classes
 
 
-@lru_cache(maxsize=64)
-def _parameters_of_built_in(function: Callable) -> Mapping[str, inspect.Parameter]:
-    return inspect.signature(function).parameters
-
-
-def parameters_of(function: Callable) -> Mapping[str, inspect.Parameter]:
-    """Return the parameters of a metric's function by name."""
-    if is_from_sklearn(function):
-        return _parameters_of_built_in(function)
-    return inspect.signature(function).parameters
-
-
 def _takes(function: Callable, keyword: str) -> bool:
-    parameters = parameters_of(function)
+    parameters = inspect.signature(function).parameters
     takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
     return keyword in parameters or takes_any
 
@@ -212,7 +205,7 @@ def _with_positive_class(
         raise ValueError(
             f"{name} has pos_label={label!r}, which is not among the classes {labels}."
         )
-    parameter = parameters_of(parts.function).get("pos_label")
+    parameter = inspect.signature(parts.function).parameters.get("pos_label")
     is_averaged = parts.keywords.get("average") in ("macro", "micro", "weighted")
     if parameter is None or label is not None:
         return parts
@@ -238,7 +231,7 @@ def _requested_route(
     requests = {}
     if not any(scorer is built_in_scorer(n) for n in metrics.get_scorer_names()):
         requests = scorer.get_metadata_routing().score.requests  # type: ignore[attr-defined]
-    parameters = parameters_of(parts.function)
+    parameters = inspect.signature(parts.function).parameters
     route = {
         p.name: p.name
         for p in list(parameters.values())[2:]

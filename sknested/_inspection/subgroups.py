@@ -51,7 +51,7 @@ def find_subgroups(
     values = [None if _is_missing(value) else value for value in _as_list(by)]
     labels = [value for value in dict.fromkeys(values) if value is not None]
     categories = getattr(getattr(by, "dtype", None), "categories", None)
-    if hasattr(categories, "to_list"):
+    if categories is not None and hasattr(categories, "to_list"):
         ranks = {value: rank for rank, value in enumerate(categories.to_list())}
         labels.sort(key=ranks.__getitem__)
     else:

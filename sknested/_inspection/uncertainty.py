@@ -150,7 +150,7 @@ def interval_of(
     if score.info.kind == "share":
         cap = most_independent_rows(
             score.info,
-            np.ravel(result.y)[rows] if result.has_labels else None,
+            np.asarray(result.y).ravel()[rows] if result.has_labels else None,
             np.ones(len(rows)),
             units_of(result).codes[rows],
             correlation_within_groups(result),

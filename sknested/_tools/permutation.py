@@ -170,7 +170,7 @@ def _warn_if_fitted_otherwise(search: BaseEstimator, groups: VectorLike | None) 
         )
 
 
-def _fit(search: BaseEstimator, data: Dataset, y: VectorLike) -> NestedSearchCV:
+def _fit(search: BaseEstimator, data: Dataset, y: VectorLike | None) -> NestedSearchCV:
     return last_step(clone(search).fit(data.X, y, **data.params))
 
 
@@ -234,13 +234,14 @@ class _Shuffle:
 
     def run(self, shared: tuple[BaseEstimator, Dataset]) -> tuple[float, str]:
         search, data = shared
+        assert data.y is not None
         rng = np.random.default_rng(self.seed)
         if self.times is None:
             rows = shuffled_rows(data.y, data.params.get("groups"), rng)
         else:
             rows = shifted_rows(data.y, self.times, self.shift, rng)
         y = take_rows(data.y, rows)
-        if hasattr(y, "iloc"):
+        if hasattr(y, "iloc") and hasattr(data.y, "index"):
             y.index = data.y.index
         # The run on the real targets has given all the warnings that matter.
         with warnings.catch_warnings(), collect_leaks():

@@ -102,6 +102,19 @@ def test_the_last_text_label_is_positive():
     assert list(report.evaluate()["metric"]) == ["accuracy"]
 
 
+def test_another_positive_class_gets_its_own_probabilities():
+    report, p = binary()
+    scorer = metrics.make_scorer(
+        metrics.average_precision_score,
+        response_method="predict_proba",
+        pos_label="healthy",
+    )
+    expected = metrics.average_precision_score(1 - y, 1 - p)
+    assert report.pooled_score(scorer) == pytest.approx(expected)
+    found = report.evaluate("average_precision", pos_label="healthy")
+    assert found["estimate"] == pytest.approx(expected)
+
+
 def test_interval_of_auc():
     report, p = binary()
     error, q = jackknife([lambda k: metrics.roc_auc_score(y[k], p[k])], np.arange(N))
@@ -368,6 +381,8 @@ def test_a_function_with_a_built_in_name_is_not_taken_for_the_built_in():
     report = NestedSearchCV(GaussianNB(), scoring=accuracy, cv=2).fit(X, y).report()
     with pytest.raises(ValueError, match="holds no scorer"):
         report.evaluate()
+    predicted = ms.cross_val_predict(GaussianNB(), X, y, cv=2)
+    assert report.pooled_score("accuracy") == np.mean(predicted == y)
 
 
 def test_a_pooled_score_that_fails_does_not_lose_the_fit():
