@@ -25,7 +25,12 @@ from sklearn.decomposition import PCA
 from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.linear_model import Lasso, LogisticRegression, Ridge
-from sklearn.neighbors import KernelDensity, KNeighborsClassifier, KNeighborsRegressor
+from sklearn.neighbors import (
+    KernelDensity,
+    KNeighborsClassifier,
+    KNeighborsRegressor,
+    NearestCentroid,
+)
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, Normalizer, StandardScaler
 from sklearn.svm import SVC
@@ -206,7 +211,7 @@ def test_falls_back_if_private_hooks_change(monkeypatch):
 def test_each_prefix_is_fitted_once_per_training_set(pipeline):
     X, y = regression()
     head = Pipeline([("a", Recorder("a")), ("b", Recorder())])
-    model = pipeline([("head", head), ("model", Lasso())])
+    model = pipeline([("head", head), ("model", Lasso(precompute=True))])
     grid = {"head__b__tag": ["b1", "b2"], "model__alpha": [0.1, 1, 10]}
     search = NestedSearchCV(model, grid, cv=shuffled(2), outer_cv=shuffled(3, 1))
     with counting(ms.GridSearchCV, Lasso) as counts:
@@ -229,10 +234,10 @@ def test_without_sharing_every_fit_is_done():
 def test_equal_training_sets_are_fitted_once():
     X, y = classification()
     groups, cv = np.arange(60) % 5, ms.LeaveOneGroupOut()
-    model, grid = DecisionTreeClassifier(random_state=0), {"max_depth": [1, 3]}
-    with counting(DecisionTreeClassifier) as counts:
+    model, grid = NearestCentroid(), {"shrink_threshold": [0.1, 1]}
+    with counting(NearestCentroid) as counts:
         NestedSearchCV(model, grid, cv=cv).fit(X, y, groups=groups)
-    assert counts[DecisionTreeClassifier] == (10 + 5) * 2 + 6
+    assert counts[NearestCentroid] == (10 + 5) * 2 + 6
     check_grid(
         model,
         grid,
