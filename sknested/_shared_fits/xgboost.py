@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from math import inf, prod
 from typing import TYPE_CHECKING
@@ -91,7 +92,7 @@ class _Trainer:
         import xgboost
 
         self.library, self.group = xgboost, group
-        self.methods = group.response_methods("predict", "predict_proba")
+        group.response_methods("predict", "predict_proba")
         self.first = first = group.estimators[0]
         self.data = group.data.writable(may_overwrite=False)
         self.params = {
@@ -114,7 +115,7 @@ class _Trainer:
         # A `DMatrix` takes 8 bytes for each stored value.
         require_memory(sum(map(_count_values, self.data.evaluate)), "the test sets")
         self.is_binned = first.tree_method in (None, "auto", "hist")
-        with estimator_errors(), xgboost.config_context(verbosity=first.verbosity):
+        with estimator_errors(), self._verbosity():
             self.matrix = self._training_matrix()
             self.inputs = [
                 xgboost.DMatrix(X, **self.options) for X in self.data.evaluate
@@ -126,7 +127,7 @@ class _Trainer:
         """Return the run of the candidate with this index and these settings."""
         inputs = self.data.X, self.data.y, self.group.sample_weight
         types = [type(value) for value in (self.first, *inputs)]
-        kind = repr((types, self.params, self.options, self.methods))
+        kind = repr((types, self.params, self.options))
         if kind not in _IS_REPRODUCED:
             _IS_REPRODUCED[kind] = self._reproduces_fit(idx, settings)
         if not _IS_REPRODUCED[kind]:
@@ -141,15 +142,21 @@ class _Trainer:
     def _reproduces_fit(self, idx: int, settings: Params) -> bool:
         """Tell whether two rounds out of three predict as a plain fit of two does."""
         model = self.group.fit(idx, n_estimators=2)
+        methods = ["predict"] + ["predict_proba"] * (self.classes is not None)
         with estimator_errors():
-            plain = predict_once(model, self.methods, self.data.evaluate, copy=True)
+            plain = predict_once(model, methods, self.data.evaluate, copy=True)
         booster = self._boost(settings | {"n_estimators": 3})
         return all(
             ours[method].dtype == theirs[method][0].dtype
             and np.array_equal(ours[method], theirs[method][0], equal_nan=True)
             for ours, theirs in zip(next(self._responses(booster, [2])), plain.values)
-            for method in self.methods
+            for method in methods
         )
+
+    def _verbosity(self) -> AbstractContextManager[None]:
+        if self.first.verbosity is None:
+            return nullcontext()
+        return self.library.config_context(verbosity=self.first.verbosity)
 
     def _training_matrix(self) -> "DMatrix":
         make: Callable[..., DMatrix] = self.library.DMatrix
@@ -161,8 +168,7 @@ class _Trainer:
     def _boost(self, settings: Params) -> "Booster":
         params = self.params | settings
         n_rounds = params.pop("n_estimators")
-        verbosity = self.first.verbosity
-        with estimator_errors(), self.library.config_context(verbosity=verbosity):
+        with estimator_errors(), self._verbosity():
             # "approx" bins by the sampled gradients, and keeps the bins in the matrix.
             is_reusable = self.first.tree_method != "approx"
             matrix = self.matrix if is_reusable else self._training_matrix()
@@ -203,8 +209,7 @@ class _Trainer:
         else:
             labels = (output > 0.5).astype(int)
             probabilities = np.column_stack([1.0 - output, output])
-        responses = {"predict": labels, "predict_proba": probabilities}
-        return {method: responses[method] for method in self.methods}
+        return {"predict": labels, "predict_proba": probabilities}
 
     def _depth(self, booster: "Booster", length: int) -> tuple[float]:
         # "exact" prunes its trees, which hides the depth that they were grown to.

@@ -86,6 +86,13 @@ def test_adaboost_predicts_as_plain_fits(seed):
     check_shared(model, {"n_estimators": [2, 4]}, *data)
 
 
+def test_pruned_trees_do_not_pass_for_trees_below_the_limit():
+    model = GradientBoostingRegressor(
+        n_estimators=3, ccp_alpha=2000, max_features=2, random_state=0
+    )
+    check_shared(model, {"max_depth": [4, 9]}, *regression())
+
+
 @pytest.mark.parametrize("labels", [[0, 1], ["a", "bb"]])
 def test_a_test_set_of_one_row_keeps_its_shape(labels):
     X, y = classification()
@@ -326,7 +333,7 @@ def test_lightgbm_bins_once_and_trains_the_longest(lightgbm):
         (
             {
                 "colsample_bytree": [0.2],
-                "min_split_gain": [5e4],
+                "min_split_gain": [8e4],
                 "n_estimators": [4, 12],
             },
             None,
