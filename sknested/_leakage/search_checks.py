@@ -37,13 +37,13 @@ def check_search(
     search: BaseEstimator,
     data: Dataset,
     log: WarningLog,
-    splits: NestedSplits | None = None,
-    scorers: Sequence[Scorers] = (),
+    splits: NestedSplits,
+    scorers: Sequence[Scorers],
 ) -> None:
     """Check an unfitted search, or an estimator that is not tuned, and its metadata."""
     kinds = kinds_of_candidate(search)
     parts = [part for root in (search, *kinds) for part in _parts_of(root).values()]
-    if splits is None or splits.outer:
+    if splits.outer:
         for part in parts:
             _refuse_shared_study(part)
         _warn_of_fitted_state(search, data.params)
@@ -158,7 +158,7 @@ def _is_semi_supervised(estimator: BaseEstimator) -> bool:
 
 def _warn_of_unlabelled_rows(
     data: Dataset,
-    splits: NestedSplits | None,
+    splits: NestedSplits,
     scorers: Sequence[Scorers],
     log: WarningLog,
 ) -> None:
@@ -169,12 +169,12 @@ def _warn_of_unlabelled_rows(
     is_scored = is_unlabelled.copy()
     if (weights := data.params.get("sample_weight")) is not None:
         is_scored &= np.asarray(weights) != 0
-    drawn = [] if splits is None else [splits.outer, *splits.inner]
-    is_tested = splits is None or any(
+    drawn = [splits.outer, *splits.inner]
+    is_tested = any(
         is_scored[split.test.positions()].any() for level in drawn for split in level
     )
     # A user's scorer or metric may leave those rows out.
-    is_built_in = not scorers or any(
+    is_built_in = any(
         scorer.is_default or (scorer.parts and is_from_sklearn(scorer.parts.function))
         for level in scorers
         for scorer in level.scorers

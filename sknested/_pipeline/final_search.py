@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from sklearn.base import BaseEstimator
 
+from .._composites.navigation import split_metadata
 from .._engine.nested_cv import fit_search
 from .._utils.data import DataSubset
 from .._utils.fixes.callbacks import callback_task
@@ -40,17 +41,16 @@ class PreprocessedModel(FoldSafePipeline):
 
     def _divide_metadata(self, method: str, params: dict[str, T]) -> ByStep[T]:
         def full_name(keyword: str) -> str:
-            parts = keyword.split("__")
-            is_complete = (
-                routing_is_on()
-                or keyword == "sample_weight"
-                or parts[0] in dict(self.steps[:-1])
-                or parts[-1] in SPLIT_KEYWORDS
-            )
+            if keyword in SPLIT_KEYWORDS:
+                is_complete = keyword not in split_metadata(self.steps[-1][1])
+            else:
+                is_for_earlier_step = keyword.split("__")[0] in dict(self.steps[:-1])
+                is_complete = is_for_earlier_step or keyword == "sample_weight"
             return keyword if is_complete else self._full_name(keyword)
 
-        renamed = {full_name(keyword): value for keyword, value in params.items()}
-        return super()._divide_metadata(method, renamed)
+        if not routing_is_on():
+            params = {full_name(keyword): value for keyword, value in params.items()}
+        return super()._divide_metadata(method, params)
 
 
 class ScoresLastStep:

@@ -19,7 +19,12 @@ from .._utils.estimators import (
 from .._utils.fixes.callbacks import callback_task
 from .._utils.fixes.estimators import validate_parameters, validate_steps
 from .._utils.indexing import copy_data, count_rows
-from .._utils.metadata_routing import requested_by, routing_is_on, select_params
+from .._utils.metadata_routing import (
+    ParamMapping,
+    requested_by,
+    routing_is_on,
+    select_params,
+)
 from .._utils.steps import fit_inner_step, is_fold_safe
 from .._utils.typing import MatrixLike, Params, VectorLike
 from .early_stopping import (
@@ -45,10 +50,10 @@ def check_pipeline(pipeline: Pipeline) -> LeakChecker:
     validate_parameters(pipeline)
     validate_steps(without_samplers(pipeline.steps))
     names, trusted = [name for name, _ in pipeline.steps], as_names(pipeline.trusted)
-    # A step may have been named "validation" before there was such an argument.
-    reserved = ["on_leak", "trusted"] + ["validation"] * (
-        pipeline.validation is not None
-    )
+    reserved = ["on_leak", "trusted"]
+    # Programs may have named a step "validation" before there was such an argument.
+    if pipeline.validation is not None:
+        reserved.append("validation")
     if taken := [name for name in reserved if name in names]:
         raise ValueError(
             f"Estimator names conflict with constructor arguments: {taken}."
@@ -97,11 +102,7 @@ def fit_steps(
     routes = pipeline._divide_metadata(last_method, {name: name for name in params})
     _refuse_resampled_metadata(steps, routes, params, count_rows(X))
     warn_if_not_transformed(pipeline, routes, params, X)
-    fit_inner = fit_inner_step
-    if pipeline.memory is not None:
-        fit_inner = check_memory(pipeline.memory).cache(fit_inner_step)
     fitted: Steps = []
-    result = X
     with callback_task(pipeline, len(steps), X, y) as subtask:
         for name, step in steps:
             start, is_last = perf_counter(), len(fitted) == len(steps) - 1
@@ -109,25 +110,15 @@ def fit_steps(
                 if not is_passthrough(step):
                     if not all(is_passthrough(other) for _, other in fitted):
                         checker.check_late_search(name, step, is_last=is_last)
-                    keywords = {
-                        called: _transform_input(pipeline, fitted, route, params)
-                        for called, route in routes.get(name, {}).items()
-                    }
+                    own = routes.get(name, {})
+                    keywords = _keywords_for(pipeline, fitted, own, params)
                     if is_last and held_out is not None:
-                        route = routes.get(name, {}).get("fit", {})
                         keywords["fit"] = _with_validation_set(
-                            [*fitted, (name, step)], keywords, route, held_out, y
+                            [*fitted, (name, step)], keywords, own, held_out, y
                         )
-                    received = X
-                    if may_overwrite_input(step):
-                        X, y = copy_data(X), copy_data(y)
-                    if is_last and not is_sampler(step):
-                        result = _fit_last_step(step, last_method, X, y, keywords)
-                    else:
-                        step, X, y = fit_inner(step, X, y, keywords)
-                        result = X
-                    transforms = last_method == "fit_transform" or not is_last
-                    output = result if transforms else None
+                    received, called = X, last_method if is_last else None
+                    step, X, y = _fit_step(pipeline, step, called, X, y, keywords)
+                    output = X if called in (None, "fit_transform") else None
                     checker.check_fitted(name, step, received, output)
             fitted.append((name, step))
             if pipeline.verbose:
@@ -137,8 +128,8 @@ def fit_steps(
                 )
     if held_out is not None or any(is_sampler(step) for _, step in steps):
         # The last step was fitted on other rows than the caller passed.
-        result = result_after_fit(fitted, method, data.X)
-    return fitted, result
+        return fitted, result_after_fit(fitted, method, data.X)
+    return fitted, X
 
 
 def result_after_fit(fitted: Steps, method: str, X: MatrixLike) -> MatrixLike | None:
@@ -150,29 +141,39 @@ def result_after_fit(fitted: Steps, method: str, X: MatrixLike) -> MatrixLike | 
     return getattr(without_samplers(fitted), method.removeprefix("fit_"))(X)
 
 
-def transform_route(steps: Steps, params: Params) -> dict[str, str]:
+def transform_route(steps: Steps, params: Params) -> ParamMapping:
     """Return the route to the metadata that the steps' ``transform`` requests."""
     if not routing_is_on():
         return {}
     return requested_by(without_samplers(steps), "transform", params)
 
 
-def _fit_last_step(
+def _fit_step(
+    pipeline: Pipeline,
     step: BaseEstimator,
-    method: str,
+    method: str | None,
     X: MatrixLike,
     y: VectorLike | None,
-    params: dict[str, Params],
-) -> MatrixLike:
-    if method == "fit_transform":
-        return fit_inner_step(step, X, y, params)[1]
-    return getattr(step, method)(X, y, **params.get(method, {}))
+    keywords: dict[str, Params],
+) -> tuple[BaseEstimator, MatrixLike, VectorLike | None]:
+    """Fit a step. Return it, its output and the targets that go with that.
+
+    `method` is the one to call on the last step, and None for any other step.
+    """
+    if may_overwrite_input(step):
+        X, y = copy_data(X), copy_data(y)
+    is_inner = method is None or is_sampler(step)
+    if is_inner and pipeline.memory is not None:
+        return check_memory(pipeline.memory).cache(fit_inner_step)(step, X, y, keywords)
+    if method is None or is_inner or method == "fit_transform":
+        return fit_inner_step(step, X, y, keywords)
+    return step, getattr(step, method)(X, y, **keywords.get(method, {})), y
 
 
 def _with_validation_set(
     steps: Steps,
     keywords: dict[str, Params],
-    route: dict[str, str],
+    routes: dict[str, ParamMapping],
     held_out: DataSubset,
     y_train: VectorLike,
 ) -> Params:
@@ -184,25 +185,26 @@ def _with_validation_set(
         steps[-1][1],
         head.transform(held_out.X, **extra),
         held_out.y,
-        select_params(route, held_out.params),
+        select_params(routes.get("fit", {}), held_out.params),
         y_train,
     )
 
 
-def _transform_input(
-    pipeline: Pipeline, earlier: Steps, route: dict[str, str], params: Params
-) -> Params:
-    """Return the keywords for a step's method, with `transform_input` applied."""
-    keywords = select_params(route, params)
+def _keywords_for(
+    pipeline: Pipeline, earlier: Steps, routes: dict[str, ParamMapping], params: Params
+) -> dict[str, Params]:
+    """Return the keywords for each method of a step, with `transform_input` applied."""
 
     def transform(X: MatrixLike) -> MatrixLike:
         extra = select_params(transform_route(earlier, params), params)
         return without_samplers(earlier).transform(copy_data(X), **extra)
 
+    names = {k: name for route in routes.values() for k, name in route.items()}
+    values = select_params(names, params)
     for keyword in pipeline.transform_input or ():
-        if earlier and keywords.get(keyword) is not None:
-            keywords[keyword] = map_tables(transform, keyword, keywords[keyword])
-    return keywords
+        if earlier and values.get(keyword) is not None:
+            values[keyword] = map_tables(transform, keyword, values[keyword])
+    return {m: {k: values[k] for k in route} for m, route in routes.items()}
 
 
 def _refuse_resampled_metadata(

@@ -472,12 +472,11 @@ class FoldSafePipeline(Pipeline):
         return parameter
 
     def _divide_metadata(self, method: str, params: dict[str, T]) -> ByStep[T]:
-        """Divide among the steps the metadata that is not for splitting rows."""
-        own = list(SPLIT_KEYWORDS)
-        if self._splits_rows and not routing_is_on():
-            own.append("groups")
-        params = {name: value for name, value in params.items() if name not in own}
-        return divide_metadata(self.steps, method, params)
+        """Divide the keyword arguments of a fitting method among the steps."""
+        # A routing search sends groups to all candidates if one of them splits rows.
+        takes_groups = self._splits_rows or routing_is_on()
+        own = [*SPLIT_KEYWORDS, "groups"] if takes_groups else list(SPLIT_KEYWORDS)
+        return divide_metadata(self.steps, method, params, own)
 
     def _fit_clones(
         self, method: str, X: MatrixLike, y: VectorLike | None, params: Params

@@ -45,25 +45,30 @@ def as_plain_pipeline(pipeline: Pipeline, steps: Steps) -> Pipeline:
     )
 
 
-def divide_metadata(steps: Steps, method: str, params: dict[str, T]) -> ByStep[T]:
+def divide_metadata(
+    steps: Steps, method: str, params: dict[str, T], own: list[str]
+) -> ByStep[T]:
     """Divide the keyword arguments of a fitting method among the steps.
 
-    With routing off, ``sample_weight`` goes to the last step. With routing on,
-    ``groups`` needs no consumer, since a search sends it to all its candidates if
-    one of them has `validation`.
+    `own` are the pipeline's own keywords, which a step gets only if it requests them.
+    With routing off, ``sample_weight`` goes to the last step.
     """
-    pipeline, params = without_samplers(steps), dict(params)
-    if not routing_is_on():
-        if (weights := params.pop("sample_weight", None)) is not None:
-            keyword = _weights_of_last_step(steps)
-            if keyword in params:
-                raise ValueError(
-                    f"sample_weight and {keyword} both weight the last step. Pass only "
-                    "sample_weight, with which a search weights its scores too."
-                )
-            params[keyword] = weights
-    elif "groups" in params and not requested_by(pipeline, method, ["groups"]):
-        del params["groups"]
+    pipeline, own = without_samplers(steps), [name for name in own if name in params]
+    if own and routing_is_on():
+        requested = requested_by(pipeline, method, own)
+        own = [name for name in own if name not in requested]
+    params = {name: value for name, value in params.items() if name not in own}
+    if (
+        not routing_is_on()
+        and (weights := params.pop("sample_weight", None)) is not None
+    ):
+        keyword = _weights_of_last_step(steps)
+        if keyword in params:
+            raise ValueError(
+                f"sample_weight and {keyword} both weight the last step. Pass only "
+                "sample_weight, with which a search weights its scores too."
+            )
+        params[keyword] = weights
     return routes_to_steps(pipeline, method, params)
 
 

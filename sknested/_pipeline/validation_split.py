@@ -12,7 +12,7 @@ from sklearn.pipeline import Pipeline
 
 from .._composites.base import TIME_ORDER
 from .._composites.inputs import is_pairwise
-from .._model_selection.labels import has_class_labels
+from .._model_selection.labels import encode, has_class_labels
 from .._utils.data import Dataset, DataSubset
 from .._utils.estimators import tags_of
 from .._utils.typing import MatrixLike, Params, VectorLike
@@ -101,25 +101,21 @@ def _draw_fraction(
     times: VectorLike | None,
 ) -> np.ndarray:
     """Return a mask of about a fraction of the rows, which is neither none nor all."""
-    unit = "rows" if groups is None else "groups"
-    codes = np.arange(n_rows) if groups is None else _encode(groups)
-    if times is None:
-        classes = np.zeros(n_rows, dtype=int) if labels is None else _encode(labels)
-        is_held_out = _random_groups(fraction, codes, classes)
-    else:
-        is_held_out = _latest_rows(fraction, codes, _encode(times))
+    codes = np.arange(n_rows) if groups is None else encode(groups)[1]
+    if times is not None:
+        distinct, ranks = np.unique(np.asarray(times), return_inverse=True)
+        # Rows that all have one time have no order to keep.
+        if len(distinct) > 1:
+            return _latest_rows(fraction, codes, ranks)
+    classes = np.zeros(n_rows, dtype=int) if labels is None else encode(labels)[1]
+    is_held_out = _random_groups(fraction, codes, classes)
     if not is_held_out.any():
-        needed = f"two {unit}" + ("" if labels is None else " of one class")
         raise ValueError(
-            f"validation={fraction} cannot hold out any rows (n_samples={n_rows}), "
-            f"which takes at least {needed if times is None else 'two distinct times'}."
+            f"validation={fraction} cannot hold out any rows (n_samples={n_rows}). "
+            f"That takes at least two {'rows' if groups is None else 'groups'}"
+            f"{'' if labels is None else ' of one class'}."
         )
     return is_held_out
-
-
-def _encode(values: VectorLike) -> np.ndarray:
-    """Return each value's rank among the distinct values."""
-    return np.unique(np.ravel(values), return_inverse=True)[1]
 
 
 def _n_rows_in(fraction: float, n_rows: int) -> int:
@@ -128,13 +124,13 @@ def _n_rows_in(fraction: float, n_rows: int) -> int:
 
 
 def _latest_rows(fraction: float, groups: np.ndarray, times: np.ndarray) -> np.ndarray:
-    """Return a mask of the rows from some time on, given both arrays as ranks.
+    """Return a mask of the rows from some time on, given group codes and time ranks.
 
     It starts earlier to keep groups whole, unless that would take more than half of
     the other rows, as it does when the same groups are observed at all times.
     """
-    n_rows, n_times = len(times), times.max(initial=0) + 1
-    n_from = np.bincount(times, minlength=1)[::-1].cumsum()[::-1]
+    n_rows, n_times = len(times), times.max() + 1
+    n_from = np.bincount(times)[::-1].cumsum()[::-1]
     n_wanted = _n_rows_in(fraction, n_rows)
     starts = np.arange(1, n_times)
     starts = starts[n_from[1:] >= n_wanted]
@@ -154,7 +150,7 @@ def _latest_rows(fraction: float, groups: np.ndarray, times: np.ndarray) -> np.n
 def _random_groups(
     fraction: float, groups: np.ndarray, classes: np.ndarray
 ) -> np.ndarray:
-    """Return a mask of whole groups, stratified by class, given both arrays as ranks.
+    """Return a mask of whole groups, stratified by class, given codes of both.
 
     A group counts for its rarest class. scikit-learn's splitters do not serve: none
     takes a fraction of the rows in whole groups, or a class with a single row.

@@ -423,3 +423,52 @@ def test_validation_set_is_treated_as_pipeline_does_by_default(routing):
         ).fit(X, y, **params)
         assert_array_equal(search.best_estimator_[-1].X_val_, expected)
         assert search.best_score_ == expected.size
+
+
+def test_method_added_to_pipeline_uses_the_fitted_steps(monkeypatch):
+    def first_mean(self):
+        return self.steps[0][1].mean_
+
+    earlier = make_pipeline(StandardScaler(), SVC()).fit(X, y)
+    pipe = FoldSafePipeline(earlier.steps).fit(X[:30], y[:30])
+    monkeypatch.setattr(Pipeline, "first_mean", first_mean, raising=False)
+    monkeypatch.setattr(Pipeline, "mean", property(first_mean), raising=False)
+    assert_array_equal(pipe.first_mean(), X[:30].mean(axis=0))
+    assert_array_equal(pipe.mean, X[:30].mean(axis=0))
+    assert pipe.get_params()["svc"] is earlier[-1]
+
+
+def test_model_that_could_assign_best_params_is_no_search():
+    class Remembers(Ridge):
+        def remember(self, params):
+            self.best_params_ = params
+
+    pipe = FoldSafePipeline([*HEAD, ("model", Remembers())]).fit(X, y)
+    assert pipe[-1].coef_.shape == (4,)
+
+
+class UndeclaredSearch(BaseEstimator):
+    def __init__(self, estimator):
+        self.estimator = estimator
+
+    def fit(self, X, y):
+        search = ms.GridSearchCV(self.estimator, GRID, cv=2).fit(X, y)
+        for name in ("best_params_", "best_score_", "best_estimator_"):
+            setattr(self, name, getattr(search, name))
+        return self
+
+
+def test_steps_are_moved_into_a_search_that_shows_only_once_fitted():
+    pipe = FoldSafePipeline([*HEAD, ("search", UndeclaredSearch(SVC()))]).fit(X, y)
+    expected = ms.GridSearchCV(WHOLE, PREFIXED, cv=2).fit(X, y)
+    assert pipe[-1].best_score_ == expected.best_score_
+    assert type(pipe[-1].best_estimator_) is SVC
+
+
+def test_model_of_an_outer_fold_is_a_fold_safe_pipeline():
+    nested = NestedSearchCV(SVC(), GRID, cv=2, return_estimator=True)
+    pipe = FoldSafePipeline([*HEAD, ("search", nested)]).fit(X, y)
+    fold = pipe[-1].outer_results_["estimator"][0]
+    assert isinstance(fold.best_estimator_, FoldSafePipeline)
+    assert fold.best_estimator_.get_params()["C"] == fold.best_params_["C"]
+    assert_array_equal(fold.best_estimator_.to_pipeline().predict(X), fold.predict(X))
