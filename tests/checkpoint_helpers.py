@@ -17,9 +17,14 @@ class OwnSearch(RandomizedSearchCV):
     """A search that the engine cannot run, so that it is stored by outer fold."""
 
 
+def plain_lasso(**params):
+    """Return a model that shares no fits, so that each one calls ``fit``."""
+    return Lasso(precompute=True, **params)
+
+
 def search_in(folder):
     return NestedSearchCV(
-        Lasso(), GRID, cv=shuffled(2), outer_cv=shuffled(3), checkpoint=folder
+        plain_lasso(), GRID, cv=shuffled(2), outer_cv=shuffled(3), checkpoint=folder
     )
 
 

@@ -17,17 +17,17 @@ from .._model_selection.indices import PackedIndices, Split
 from .._utils.data import Dataset
 from .._utils.metadata_routing import ParamMapping
 from .codec import decode, encode
+from .corrections import Corrections, Entry
 from .fit_callbacks import with_unused_callbacks
 from .hashing import Hasher, short_hash
 from .object_hash import UnhashableError
 from .packages import files_digest, installed_versions
-from .releases import Entry, corrections_of
 from .store import Store
 
 Value = TypeVar("Value")
 
 # Part of every key since 0.1.0. A release that corrects scores lists them in
-# `releases`, so that all others stay.
+# `corrections`, so that all others stay.
 _KEY_VERSION = 1
 # The settings of scikit-learn that can change what an estimator computes.
 _DECISIVE_CONFIG = (
@@ -63,6 +63,7 @@ class Checkpoint:
         self, folder: str | os.PathLike, data: Dataset, warn: Callable[[str], None]
     ) -> None:
         self._hasher = Hasher(self._package_change)
+        self._corrections = Corrections(data)
         self._package_changes: dict[str, bytes] = {}
         self._data, self._warn, self._has_warned = data, warn, False
         self._store = Store(Path(folder).expanduser())
@@ -83,13 +84,13 @@ class Checkpoint:
     ) -> bytes:
         """Return the key of one candidate's scores on one split."""
         kind = b"shared" if use_shared_fits else b"plain"
-        return self._key(Entry(kind, model, split), scoring, route)
+        return self._key(Entry(kind, model, scoring, split), route)
 
     def fold_key(
         self, scoring: tuple, split: Split, search: BaseEstimator, route: ParamMapping
     ) -> bytes:
         """Return the key of an outer fold of a search that runs its own ``fit``."""
-        return self._key(Entry(b"fold", search, split), scoring, route)
+        return self._key(Entry(b"fold", search, scoring, split), route)
 
     def load(self, keys: Sequence[bytes]) -> dict[bytes, Any]:
         """Return what is stored under these keys."""
@@ -130,15 +131,15 @@ class Checkpoint:
             Split(PackedIndices(*train), PackedIndices(*test)) for train, test in stored
         ]
 
-    def _key(self, entry: Entry, scoring: tuple, route: ParamMapping) -> bytes:
+    def _key(self, entry: Entry, route: ParamMapping) -> bytes:
         return _joined(
             entry.kind,
             self._common_digest,
             self._digest(entry.estimator, "the estimator"),
-            self._digest(scoring, "the scoring"),
+            self._digest(entry.scoring, "the scoring"),
             self._hasher.remembered(route),
             _split_digest(entry.split),
-            *corrections_of(entry),
+            *self._corrections.names(entry),
         )
 
     def _digest(self, value: object, what: str) -> bytes:

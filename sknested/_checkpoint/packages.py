@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from .._utils.introspection import is_library_file, is_library_module
 
-# Every key holds the versions of the first three, and `releases` answers for ours.
+# Every key holds the versions of the first three, and ours is left out on purpose.
 _NEVER_READ = ("numpy", "scipy", "sklearn", "sknested")
 # Compiled files of this size count by their size only, as reading them takes long.
 _LARGE_FILE_BYTES = 2**22

@@ -284,7 +284,7 @@ def test_what_a_class_leaves_out_of_pickles_may_be_unhashable():
 
 
 def test_arguments_of_a_librarys_decorator_are_keyed():
-    metrics = pytest.importorskip("imblearn.metrics")
+    metrics = pytest.importorskip("imblearn.metrics", exc_type=ImportError)
     first, again, other = (
         Hasher().digest(
             metrics.make_index_balanced_accuracy(alpha=alpha)(

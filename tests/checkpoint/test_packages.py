@@ -7,12 +7,12 @@ import pytest
 from checkpoint_helpers import (
     X,
     count_fits,
+    plain_lasso,
     without_checkpoint,
     y,
 )
 from helpers import assert_same_search
 from sklearn.experimental import enable_halving_search_cv  # noqa: F401
-from sklearn.linear_model import Lasso
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
@@ -60,7 +60,7 @@ def install(tmp_path, monkeypatch):
 
 
 def search_with(function, folder):
-    model = make_pipeline(FunctionTransformer(function), Lasso())
+    model = make_pipeline(FunctionTransformer(function), plain_lasso())
     return NestedSearchCV(model, {"lasso__alpha": [0.1]}, cv=2, checkpoint=folder)
 
 

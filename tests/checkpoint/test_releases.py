@@ -14,16 +14,19 @@ from checkpoint_helpers import (
     y,
 )
 from helpers import quiet
+from scipy import sparse
 from sklearn import model_selection as ms
 from sklearn.base import clone
 from sklearn.ensemble import GradientBoostingClassifier
 from sklearn.experimental import enable_halving_search_cv  # noqa: F401
-from sklearn.linear_model import Lasso
+from sklearn.linear_model import Lasso, Ridge, RidgeClassifier
+from sklearn.metrics import make_scorer
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeRegressor
 
 from sknested import FoldSafePipeline, NestedSearchCV, one_standard_error
-from sknested._checkpoint import releases
+from sknested._checkpoint.corrections import Corrections
 from sknested._checkpoint.hashing import Hasher
 from sknested._checkpoint.packages import library_stamp
 from sknested._checkpoint.store import FILE_NAME
@@ -57,9 +60,14 @@ def test_a_new_argument_joins_the_key_unless_at_its_default(estimator, name, val
     assert digest(released) == digest(estimator) != digest(changed)
 
 
-def stored_keys(search, folder):
+LABELS = np.arange(16) % 2
+# In every training set below, each value is as common in one class as in the other.
+UNCORRELATED = (np.arange(16) // 2 % 2)[:, None]
+
+
+def stored_keys(search, X, folder):
     with quiet():
-        search.set_params(checkpoint=folder).fit(X[:8], np.arange(8) % 2)
+        search.set_params(checkpoint=folder).fit(X, LABELS)
     with closing(sqlite3.connect(folder / FILE_NAME)) as connection:
         return set(connection.execute("SELECT key FROM entries"))
 
@@ -70,26 +78,47 @@ def boosting(n_test, **options):
     return NestedSearchCV(model, {"verbose": [False]}, cv=inner, outer_cv=2, **options)
 
 
+def ridge(model, alpha=1, scoring=None):
+    return NestedSearchCV(model, {"alpha": [alpha]}, cv=2, scoring=scoring)
+
+
+def encoded_ridge():
+    model = make_pipeline(OneHotEncoder(), RidgeClassifier())
+    return NestedSearchCV(model, {"ridgeclassifier__alpha": [1]}, cv=2)
+
+
 def simplest_of(values):
     rule = one_standard_error({"max_features": "low"})
     tree, grid = DecisionTreeRegressor(random_state=0), {"max_features": values}
     return NestedSearchCV(OwnSearch(tree, grid, n_iter=2, cv=2, refit=rule))
 
 
+OWN_METRIC = make_scorer(lambda y_true, y_pred: -np.var(y_true - y_pred))
+
+
 @pytest.mark.parametrize(
-    "search, is_corrected",
+    "search, X, is_corrected",
     [
-        (boosting(1), True),
-        (boosting(2), False),
-        (boosting(1, share_work=False), False),
-        (simplest_of([3, 1.0]), True),
-        (simplest_of([3, 1]), False),
+        (boosting(1), X[:16], True),
+        (boosting(2), X[:16], False),
+        (boosting(1, share_work=False), X[:16], False),
+        (ridge(RidgeClassifier()), UNCORRELATED, True),
+        (ridge(RidgeClassifier()), sparse.csr_array(UNCORRELATED), True),
+        (encoded_ridge(), np.array(["no", "yes"])[UNCORRELATED], True),
+        (encoded_ridge(), np.array(["no", "yes"])[LABELS[:, None]], False),
+        (ridge(RidgeClassifier()), X[:16], False),
+        (ridge(Ridge(), 1e-13, "explained_variance"), X[:16], True),
+        (ridge(Ridge(), 1, OWN_METRIC), X[:16] * 1e5, True),
+        (ridge(Ridge(), 1, OWN_METRIC), X[:16], False),
+        (ridge(Ridge(), 1e-13, "r2"), X[:16], False),
+        (simplest_of([3, 1.0]), X[:16], True),
+        (simplest_of([3, 1]), X[:16], False),
     ],
 )
 def test_only_corrected_results_get_new_keys(
-    search, is_corrected, tmp_path, monkeypatch
+    search, X, is_corrected, tmp_path, monkeypatch
 ):
-    present = stored_keys(search, tmp_path / "present")
-    monkeypatch.setattr(releases, "_CORRECTIONS", {})
-    released = stored_keys(search, tmp_path / "released")
+    present = stored_keys(search, X, tmp_path / "present")
+    monkeypatch.setattr(Corrections, "names", lambda self, entry: [])
+    released = stored_keys(search, X, tmp_path / "released")
     assert present and present & released == (set() if is_corrected else present)

@@ -14,6 +14,7 @@ from checkpoint_helpers import (
     OwnSearch,
     X,
     count_fits,
+    plain_lasso,
     search_in,
     without_checkpoint,
     y,
@@ -71,7 +72,7 @@ def test_shared_fits_and_near_ties_resume(search):
         ({}, {"sample_weight": np.ones(60)}),
         ({"cv": shuffled(2, 1)}, {}),
         ({"scoring": "neg_max_error"}, {}),
-        ({"estimator": Lasso(tol=0.1)}, {}),
+        ({"estimator": plain_lasso(tol=0.1)}, {}),
         ({"return_train_score": True}, {}),
         ({"share_work": False}, {}),
     ],
@@ -107,11 +108,13 @@ class FreshGenerator:
 @pytest.mark.parametrize(
     "inner",
     [
-        ms.GridSearchCV(Lasso(), GRID, cv=ms.KFold(2, shuffle=True)),
-        ms.GridSearchCV(Lasso(), GRID, cv=FreshGenerator()),
-        ms.RandomizedSearchCV(Lasso(), {"alpha": stats.uniform()}, n_iter=2, cv=2),
+        ms.GridSearchCV(plain_lasso(), GRID, cv=ms.KFold(2, shuffle=True)),
+        ms.GridSearchCV(plain_lasso(), GRID, cv=FreshGenerator()),
+        ms.RandomizedSearchCV(
+            plain_lasso(), {"alpha": stats.uniform()}, n_iter=2, cv=2
+        ),
         ms.HalvingRandomSearchCV(
-            Lasso(), {"alpha": stats.uniform(1)}, min_resources=20, factor=2, cv=2
+            plain_lasso(), {"alpha": stats.uniform(1)}, min_resources=20, factor=2, cv=2
         ),
     ],
 )
@@ -125,7 +128,7 @@ def test_unseeded_draws_resume(inner, tmp_path):
 
 def test_unknown_search_resumes_by_outer_fold(tmp_path):
     inner = OwnSearch(
-        Lasso(),
+        plain_lasso(),
         {"alpha": stats.uniform(), "selection": ["cyclic"]},
         n_iter=2,
         cv=2,
@@ -138,14 +141,16 @@ def test_unknown_search_resumes_by_outer_fold(tmp_path):
     assert str(search.report()) == str(first.report())
     with pytest.warns(UserWarning, match="cannot resume.*return_estimator"):
         search.set_params(return_estimator=True).fit(X, y)
-    inner = OwnSearch(make_pipeline(Lasso()), {"lasso": [Lasso()]}, n_iter=1, cv=2)
+    inner = OwnSearch(
+        make_pipeline(plain_lasso()), {"lasso": [plain_lasso()]}, n_iter=1, cv=2
+    )
     with pytest.warns(UserWarning, match="cannot resume.*include objects"):
         NestedSearchCV(inner, checkpoint=tmp_path).fit(X, y)
 
 
 def test_resumed_run_repeats_its_leak_warnings(tmp_path):
     leaky = FunctionTransformer(stats.zscore)
-    model = make_fold_safe_pipeline(leaky, Lasso(), on_leak="warn")
+    model = make_fold_safe_pipeline(leaky, plain_lasso(), on_leak="warn")
     search = NestedSearchCV(model, cv=2, refit=False, checkpoint=tmp_path)
     for n_fits in (2, 0):
         with pytest.warns(LeakageWarning, match="learns from the rows"):
@@ -155,7 +160,7 @@ def test_resumed_run_repeats_its_leak_warnings(tmp_path):
 def test_unkeyable_value_is_refused_before_any_fit(search):
     stream, lock = (row for row in X), threading.Lock()
     step = FunctionTransformer(lambda rows: rows if lock else next(stream))
-    search.set_params(estimator=make_pipeline(step, Lasso()), param_grid={})
+    search.set_params(estimator=make_pipeline(step, plain_lasso()), param_grid={})
     with (
         counting(Lasso) as counts,
         pytest.raises(ValueError, match="estimator holds a generator"),
@@ -164,7 +169,7 @@ def test_unkeyable_value_is_refused_before_any_fit(search):
     assert not counts
 
 
-class Hungry(Lasso):
+class Hungry(Ridge):
     def fit(self, X, y):
         if self.alpha < 1 and len(X) < 30 and os.environ.get("MACHINE_IS_BUSY"):
             raise MemoryError
@@ -181,7 +186,7 @@ def test_outer_fold_with_failed_fits_is_tried_again(tmp_path, monkeypatch, error
         patch.setenv("MACHINE_IS_BUSY", "1")
         assert search.fit(X, y).best_params_per_fold_ == [{"alpha": 1}] * 3
     assert search.fit(X, y).best_params_per_fold_ == [{"alpha": 0.1}] * 3
-    assert count_fits(search) == 2 * 2 + 1
+    assert count_fits(search, kind=Ridge) == 2 * 2 + 1
 
 
 def test_pooled_search_resumes_from_its_predictions(search):

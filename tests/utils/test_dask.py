@@ -8,7 +8,7 @@ import joblib
 import numpy as np
 import pytest
 from helpers import assert_same_search, counting, regression, shuffled
-from sklearn.linear_model import Lasso
+from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
@@ -54,17 +54,19 @@ def test_results_progress_and_checkpoint(client, tmp_path, capsys):
         def __reduce__(self):
             return arrive, (list(self),)
 
-    with joblib.parallel_config(backend="dask"), counting(Lasso) as counts:
-        search_of(Lasso()).fit(Tracked(X.tolist()), y)
-        search = search_of(Lasso(), verbose=1, checkpoint=tmp_path).fit(X, y)
+    with joblib.parallel_config(backend="dask"), counting(Ridge) as counts:
+        search_of(Ridge(solver="lsqr")).fit(Tracked(X.tolist()), y)
+        search = search_of(Ridge(solver="lsqr"), verbose=1, checkpoint=tmp_path).fit(
+            X, y
+        )
     # Only the final models are fitted in the client.
-    assert counts[Lasso] == 2 and "40/40 fits" in capsys.readouterr().out
+    assert counts[Ridge] == 2 and "40/40 fits" in capsys.readouterr().out
     workers = client.run(os.getpid).values()
     assert sorted(np.loadtxt(log, int)) == sorted(workers)
-    assert_same_search(search, search_of(Lasso()).fit(X, y))
-    with counting(Lasso) as counts:
-        search_of(Lasso(), checkpoint=tmp_path).fit(X, y)
-    assert counts[Lasso] == 4
+    assert_same_search(search, search_of(Ridge(solver="lsqr")).fit(X, y))
+    with counting(Ridge) as counts:
+        search_of(Ridge(solver="lsqr"), checkpoint=tmp_path).fit(X, y)
+    assert counts[Ridge] == 4
     held = client.run(lambda dask_worker: list(dask_worker.plugins))
     assert "sknested" not in str(held)
 
@@ -73,7 +75,7 @@ def test_warnings_errors_and_the_users_code_come_back(client):
     class Refusal(Exception):
         def describe(self): ...
 
-    class Model(Lasso):
+    class Model(Ridge):
         def fit(self, X, y):
             warnings.warn("noted", stacklevel=1)
             if self.alpha > 5:
@@ -101,7 +103,7 @@ def test_warnings_errors_and_the_users_code_come_back(client):
 def test_worker_killed_in_mid_run(client, tmp_path):
     log = str(tmp_path / "fits")
 
-    class Dies(Lasso):
+    class Dies(Ridge):
         def fit(self, X, y):
             with open(log, "ab", buffering=0) as file:
                 file.write(b".")
@@ -111,7 +113,7 @@ def test_worker_killed_in_mid_run(client, tmp_path):
 
     before = set(client.run(os.getpid).values())
     with joblib.parallel_config(backend="dask"):
-        search = search_of(Dies()).fit(X, y)
+        search = search_of(Dies(solver="lsqr")).fit(X, y)
     client.wait_for_workers(2)
     assert set(client.run(os.getpid).values()) != before
-    assert_same_search(search, search_of(Lasso()).fit(X, y))
+    assert_same_search(search, search_of(Ridge(solver="lsqr")).fit(X, y))

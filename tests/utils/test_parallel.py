@@ -15,7 +15,7 @@ from helpers import assert_same_search, regression
 from scipy import sparse
 from sklearn import config_context, get_config
 from sklearn.exceptions import ConvergenceWarning, InconsistentVersionWarning
-from sklearn.linear_model import Lasso
+from sklearn.linear_model import Lasso, Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
@@ -193,7 +193,7 @@ def test_results_hold_the_callers_own_code(kind):
     class Helper:
         def describe(self): ...
 
-    class Model(Lasso):
+    class Model(Ridge):
         def fit(self, X, y):
             self.helper_, self.mode_, self.pid_ = Helper(), Mode.PLAIN, os.getpid()
             warnings.warn("noted", Note, stacklevel=1)
@@ -268,7 +268,7 @@ def test_estimators_may_write_to_data_that_workers_map_read_only(kind, container
     assert_same_search(search, NestedSearchCV(inner).fit(container(X), y))
 
 
-class ReportsItsSetting(Lasso):
+class ReportsItsSetting(Ridge):
     def fit(self, X, y):
         self.pid_ = os.getpid()
         self.setting_ = joblib.effective_n_jobs(2), get_config()["working_memory"]
