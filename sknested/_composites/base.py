@@ -62,7 +62,7 @@ class StepNode:
         are no estimators. Such nodes request the same metadata.
 
     group_keys : tuple of int
-        Nodes with an equal key can be fitted together. A composite has one key. Any
+        Nodes with an equal key can be fitted together. A composite has one key. Every
         other node has one for each of its shared fits.
 
     adapter : CompositeAdapter or None

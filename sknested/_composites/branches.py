@@ -107,7 +107,9 @@ class BranchesAdapter(CompositeAdapter):
         for idx, results in fit_all_children(
             fits, fit_children, share_input=self.branches_share_input(first)
         ):
-            fitted = {names[fit_idx]: result for fit_idx, result in results.items()}
+            fitted: dict = {
+                names[fit_idx]: result for fit_idx, result in results.items()
+            }
             yield self._join(idx, nodes[idx].estimator, fitted, data)
 
     def _children_by_name(self, node: StepNode) -> dict[str, StepNode]:

@@ -48,7 +48,7 @@ def adapter_for(estimator: BaseEstimator) -> CompositeAdapter | None:
 def inherited_adapter(estimator: BaseEstimator) -> CompositeAdapter | None:
     """Return the adapter for an estimator's type or its nearest base class, if any.
 
-    Use this to look inside an estimator. Any library's fitted search has an adapter.
+    Use this to look inside an estimator. Every fitted search has an adapter.
     """
     for kind in type(estimator).__mro__:
         if adapter := ADAPTERS.get(qualified_name(kind)):

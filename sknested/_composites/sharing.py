@@ -124,9 +124,10 @@ def fit_all_children(
                     is_over_budget = True
                     break
             for position, idx in enumerate(served):
-                is_stack = isinstance(outcome, Predictions)
                 results[idx][fit_idx] = (
-                    outcome.take([position]) if is_stack else outcome
+                    outcome.take([position])
+                    if isinstance(outcome, Predictions)
+                    else outcome
                 )
                 n_missing[idx] -= 1
                 if not n_missing[idx]:
@@ -141,9 +142,11 @@ def fit_all_children(
 def _size_of(outcome: FittedCandidate | Predictions) -> int:
     """Return about how many bytes a result takes."""
     counter = _ByteCounter()
-    parts = [outcome]
-    if isinstance(outcome, FittedCandidate):
-        parts = [outcome.output, outcome.evaluate, outcome.model]  # type: ignore[list-item]
+    parts = (
+        [outcome.output, outcome.evaluate, outcome.model]
+        if isinstance(outcome, FittedCandidate)
+        else outcome.values
+    )
     for part in parts:
         # A model that cannot be pickled counts up to where pickling stops.
         with suppress(Exception):

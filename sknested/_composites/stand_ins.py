@@ -7,7 +7,6 @@ would get. Once the real children are fitted, it is run around their stored resu
 import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
 from joblib import parallel_backend
@@ -118,8 +117,8 @@ def replace_stand_ins(
 ) -> BaseEstimator:
     """Return a shallow copy of a composite with something else for each stand-in."""
 
-    def replaced(value: Any) -> Any:
-        if type(value) in (list, tuple):
+    def replaced(value: object) -> object:
+        if type(value) is list or type(value) is tuple:
             return type(value)(map(replaced, value))
         return replacement(value) if isinstance(value, StandIn) else value
 

@@ -14,6 +14,7 @@ from sklearn.utils.validation import has_fit_parameter
 from .._scoring.predictions import (
     MethodChoices,
     Predictions,
+    Responses,
     predict_once,
     response_methods_for,
 )
@@ -149,7 +150,8 @@ class TargetsAdapter(WrapperAdapter):
                 X = data.evaluate[set_idx]
                 return predict_once(model, methods, [X], copy=False)
 
-        values, bounds, classes = [], [], None
+        values, classes = [], None
+        bounds: list[dict[str, np.ndarray]] = []
         for set_idx in range(len(data.evaluate)):
             responses = [_first_of(child.values[set_idx]) for child in children]
             errors = [
@@ -170,7 +172,7 @@ class TargetsAdapter(WrapperAdapter):
         return Predictions([0], classes, values, bounds if any(bounds) else None)
 
 
-def _first_of(stacks: Mapping[str, Sequence]) -> dict[str, np.ndarray]:
+def _first_of(stacks: Mapping[str, Responses]) -> dict[str, np.ndarray]:
     return {method: stack[0] for method, stack in stacks.items()}
 
 
@@ -186,7 +188,7 @@ def _moved(
 
 
 def _error_bound(
-    method: str, response: Sequence, extremes: Sequence[Sequence], is_label: bool
+    method: str, response: Responses, extremes: list[Responses], is_label: bool
 ) -> dict[str, np.ndarray]:
     """Return the bound on a response that lies between `extremes`; none for labels."""
     if extremes and all(isinstance(r, np.ndarray) for r in (response, *extremes)):

@@ -41,9 +41,9 @@ _ALWAYS_SPARSE = (
 )
 
 # Where ``coef_`` holds more than the coefficients that ``predict`` uses.
-_PREDICTING_COEFFICIENTS = {
-    "sksurv.ComponentwiseGradientBoostingSurvivalAnalysis": np.s_[1:],
-    "sksurv.CoxnetSurvivalAnalysis": np.s_[:, -1],
+_PREDICTING_COEFFICIENTS: dict[str, tuple[slice | int, ...]] = {
+    "sksurv.ComponentwiseGradientBoostingSurvivalAnalysis": (slice(1, None),),
+    "sksurv.CoxnetSurvivalAnalysis": (slice(None), -1),
 }
 
 # A boolean mask over a step's columns; None means all, however many there are.
@@ -164,7 +164,7 @@ def _used_by_model(model: BaseEstimator) -> Mask:
         is_used = _nonzero_coefficients(model)
         n_features = getattr(model, "n_features_in_", is_used.shape[-1])
         if is_used.shape[1:] == (n_features,) and (is_sparse or not is_used.all()):
-            return is_used.any(axis=0)
+            return np.asarray(is_used.any(axis=0))
         if not is_used.all():
             raise LookupError(
                 f"The coef_ of {type(model).__name__} has no column per feature."
@@ -183,7 +183,7 @@ def _nonzero_coefficients(model: BaseEstimator) -> np.ndarray:
     """Return a mask with a row for each output, if ``coef_`` has the usual layout."""
     coef = model.coef_.toarray() if sparse.issparse(model.coef_) else model.coef_
     names = map(qualified_name, type(model).__mro__)
-    part = next(filter(None, map(_PREDICTING_COEFFICIENTS.get, names)), ...)
+    part = next(filter(None, map(_PREDICTING_COEFFICIENTS.get, names)), ())
     return np.atleast_2d(np.asarray(coef)[part]) != 0
 
 

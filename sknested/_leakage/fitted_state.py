@@ -90,7 +90,7 @@ def find_fitted_state(
     """Yield the name and a description of each part of a cloned step that is fitted."""
     if name in trusted:
         return
-    # Any other subclass is searched as a whole, since its own code may hold state.
+    # Other subclasses are searched as a whole, since their own code may hold state.
     adapter = inherited_adapter(step) if is_sequence(step) else adapter_for(step)
     if adapter is None or adapter.layout == "wrapper":
         if state := _describe(step):

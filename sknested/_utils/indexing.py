@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from .fixes.estimators import num_samples, safe_indexing
+from .typing import MatrixLike, Params
 
 # What selects columns in a ``ColumnTransformer``: names, positions or a mask.
 ColumnKey: TypeAlias = str | int | slice | Sequence[str | int] | np.ndarray
@@ -17,7 +18,7 @@ _OBJECT = np.dtype(object)
 _CONTAINERS = (list, dict, set, bytearray, np.ndarray)
 
 
-def count_rows(value: Any) -> int | None:
+def count_rows(value: object) -> int | None:
     """Return the number of rows of a value, or None if it is not row-shaped."""
     is_plain_dict = isinstance(value, dict) and not hasattr(value, "shape")
     if value is None or is_plain_dict or isinstance(value, str | bytes):
@@ -28,14 +29,19 @@ def count_rows(value: Any) -> int | None:
         return None
 
 
-def is_frame(X: Any) -> bool:
+def is_frame(X: object) -> bool:
     """Tell whether `X` is a pandas or polars data frame."""
     return hasattr(X, "columns") and hasattr(type(X), "dtypes")
 
 
-def is_labelled(value: Any) -> bool:
+def is_labelled(value: object) -> bool:
     """Tell whether a value is a pandas object, whose rows have labels."""
     return hasattr(value, "iloc") and hasattr(value, "index")
+
+
+def has_unique_labels(X: MatrixLike) -> bool:
+    """Tell whether `X` is a pandas object in which no two rows have the same label."""
+    return getattr(getattr(X, "index", None), "is_unique", False)
 
 
 def row_indexable(X: Any) -> Any:
@@ -55,20 +61,20 @@ def take_rows(value: Any, rows: np.ndarray) -> Any:
     return taken.copy() if is_labelled(value) and len(taken) == len(value) else taken
 
 
-def take_columns(X: Any, columns: Any) -> Any:
+def take_columns(X: MatrixLike, columns: ColumnKey) -> MatrixLike:
     """Return the columns that a ``ColumnTransformer`` would select."""
     table = X if hasattr(X, "shape") else np.asarray(X, dtype=object)
     return safe_indexing(table, columns, axis=1)
 
 
-def first_columns(X: Any, n_columns: int) -> Any:
+def first_columns(X: Any, n_columns: int) -> MatrixLike:
     """Return a table without its later columns, and any other data as it is."""
     if len(getattr(X, "shape", ())) != 2 or X.shape[1] <= n_columns:
         return X
     return X.iloc[:, :n_columns] if is_labelled(X) else X[:, :n_columns]
 
 
-def take_pairwise(X: Any, rows: np.ndarray, columns: np.ndarray) -> Any:
+def take_pairwise(X: Any, rows: np.ndarray, columns: np.ndarray) -> MatrixLike:
     """Return a block of a precomputed kernel or distance matrix."""
     if not hasattr(X, "shape"):
         raise ValueError(
@@ -102,7 +108,7 @@ def copy_data(value: Any) -> Any:
     return value.copy() if sparse.issparse(value) else value
 
 
-def _copy_item(item: Any) -> Any:
+def _copy_item(item: object) -> object:
     # The common kinds first, for which deepcopy is several times slower.
     if type(item) in (list, np.ndarray):
         return copy_data(item)
@@ -155,7 +161,7 @@ def is_same_data(first: Any, second: Any) -> bool:
         return False
 
 
-def copy_values(keywords: dict[str, Any]) -> dict[str, Any]:
+def copy_values(keywords: Params) -> Params:
     """Return keyword arguments that a function is free to overwrite."""
     return {name: copy_data(value) for name, value in keywords.items()}
 

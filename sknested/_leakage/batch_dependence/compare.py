@@ -14,7 +14,7 @@ Table: TypeAlias = np.ndarray | sparse.csr_matrix
 def as_table(output: MatrixLike) -> Table:
     """Return a two-dimensional array or CSR matrix, with one row for each row."""
     if sparse.issparse(output):
-        return output.tocsr()
+        return sparse.csr_matrix(output)
     if is_frame(output) and not is_labelled(output):
         columns = columns_of(output)
         is_numeric = all(column.dtype.kind in "biuf" for column in columns)
@@ -28,11 +28,16 @@ def as_table(output: MatrixLike) -> Table:
     return table.reshape(len(table), -1)
 
 
+def as_dense(table: Table) -> np.ndarray:
+    """Return a table as an array."""
+    return table if isinstance(table, np.ndarray) else table.toarray()
+
+
 def differing_columns(first: Table, second: Table) -> np.ndarray:
     """Tell for each column whether two tables differ by more than rounding."""
     if sparse.issparse(first) and sparse.issparse(second):
         return _differing_sparse_columns(first, second)
-    first, second = (t.toarray() if sparse.issparse(t) else t for t in (first, second))
+    first, second = as_dense(first), as_dense(second)
     if first.dtype.kind not in "biuf" or second.dtype.kind not in "biuf":
         return np.array([_objects_differ(*pair) for pair in zip(first.T, second.T)])
     if np.array_equal(first, second):

@@ -6,14 +6,13 @@ from functools import partial
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import BaseEstimator
 
-from ..._utils.indexing import copy_data, is_labelled, take_rows
+from ..._utils.indexing import copy_data, has_unique_labels, take_rows
 from ..._utils.introspection import has_foreign_method
 from ..._utils.typing import MatrixLike
 from .batches import BatchComparison, Batches
-from .compare import Table, as_table, differing_columns
+from .compare import Table, as_dense, as_table, differing_columns
 from .randomness import may_be_random, random_states_restored
 
 if TYPE_CHECKING:
@@ -39,7 +38,7 @@ def depends_on_batch(
     """Tell whether a fitted step learns from the rows it transforms.
 
     `training_output` gives rows of its output for all of `X`. Most steps repeat that
-    output on a few small batches, which is cheap to see. Any other step is run on pairs
+    output on a few small batches, which is cheap to see. The others are run on pairs
     of batches, which tells a leak from noise, cross-fitting and rounding.
     """
     batches = Batches(X)
@@ -55,7 +54,7 @@ def depends_on_batch(
                 batch = _relabelled(X, rows, comparison.reference)
                 return run(np.arange(len(rows)), batch)
 
-            if not (is_labelled(X) and X.index.is_unique):
+            if not has_unique_labels(X):
                 return True
             cannot_run = _attempt(rerun, comparison.reference) is None
             return cannot_run or _kept_rows_change(rerun, comparison, is_random)
@@ -190,7 +189,7 @@ def _attempt(run: OutputOfRows, rows: np.ndarray) -> Table | None:
 
 def _keeps_its_sign(outputs: list[Table], kept: np.ndarray) -> np.ndarray:
     """Tell for each value of the `kept` rows whether all copies differ the same way."""
-    tables = [t.toarray() if sparse.issparse(t) else t for t in outputs]
+    tables = list(map(as_dense, outputs))
     try:
         changes = tables[0].astype(float) - tables[1].astype(float)
     except (ValueError, TypeError):

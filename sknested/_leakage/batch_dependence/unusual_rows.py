@@ -90,10 +90,10 @@ def _missing_mask(X: Any) -> np.ndarray:
     return mask
 
 
-def _rows_with_missing_values(X: Any) -> list[int]:
+def _rows_with_missing_values(X: MatrixLike) -> list[int]:
     """Return rows that between them lack a value in as many columns as possible."""
     if sparse.issparse(X):
-        entries = X.tocsr()
+        entries = sparse.csr_matrix(X)
         indices = np.flatnonzero(~np.isfinite(entries.data))[:_MAX_ROWS_WITH_MISSING]
         return (np.searchsorted(entries.indptr, indices, side="right") - 1).tolist()
     mask = _missing_mask(X)
