@@ -212,14 +212,14 @@ def matches_sklearn(
     for n_classes in (2, 3):
         classes = np.arange(n_classes, dtype=y_type if y_type in "fd" else int)
         if (label := keywords.get("pos_label")) not in (None, 0, 1):
-            classes = np.sort(np.append(classes[:-1].astype(int), label))
+            classes = np.sort(np.array([*range(n_classes - 1), label]))
         y = rng.choice(classes, size=n_rows)
         # Two of the four candidates have tied probabilities.
         proba = rng.integers(1, [[[10**6]], [[4]]] * 2, size=(4, n_rows, n_classes))
         proba = (proba / proba.sum(axis=-1, keepdims=True)).astype(dtype)
         for method, values in [
             ("predict", classes[proba.argmax(axis=-1)]),
-            ("predict", proba[:, :, 0]),
+            ("predict", proba[:, :, 0] / 7),
             ("predict_proba", proba),
         ]:
             truth = EvaluationSet(y, {})

@@ -125,8 +125,8 @@ def class_rate(
         return _average_rate(right, actual, called, rate)
     return np.concatenate(
         [
-            _average_rate(*(count[None, own] for count in counts), rate)
-            for own, *counts in zip(occurs, right, actual, called)
+            _average_rate(r[None, own], a[None, own], c[None, own], rate)
+            for own, r, a, c in zip(occurs, right, actual, called)
         ]
     )
 

@@ -22,7 +22,7 @@ class CoordinateDescentSolver(DirectSolver):
     def __init__(self, group: CandidateGroup) -> None:
         group.response_methods("predict")
         data, self.fit_intercept = group.data, group.estimators[0].fit_intercept
-        if np.ndim(data.y) != 1:
+        if np.asarray(data.y).ndim != 1:
             raise CannotShare("y has several columns")
         with estimator_errors():
             X, y = check_X_y(

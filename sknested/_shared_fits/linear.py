@@ -4,7 +4,6 @@ Each fit starts from zero, as the estimator's own does.
 """
 
 from collections.abc import Iterator
-from functools import cache
 from itertools import product
 from typing import NamedTuple
 
@@ -29,6 +28,7 @@ from .batches import may_decline, predictions_of, stacked, with_arrays
 
 # A larger value overflows in compiled solvers, and has to fail there.
 LARGEST_C_INT = 2**31 - 1
+_CHECKED: dict[tuple[type, type], bool] = {}
 
 
 class Solution(NamedTuple):
@@ -165,13 +165,20 @@ def _pop_served(group: CandidateGroup, pending: list[int], n_iter: int) -> list[
     return served
 
 
-@cache
 def reproduces_fit(solver_type: type[DirectSolver], kind: type[BaseEstimator]) -> bool:
     """Check, once per process, that a solver gives the bits of ``fit``."""
+    if (solver_type, kind) not in _CHECKED:
+        _CHECKED[solver_type, kind] = _compare_with_fit(solver_type, kind)
+    return _CHECKED[solver_type, kind]
+
+
+def _compare_with_fit(
+    solver_type: type[DirectSolver], kind: type[BaseEstimator]
+) -> bool:
     rng = np.random.default_rng(0)
     X = rng.normal(size=(30, 4)) * (rng.random((30, 4)) < 0.7)
     for example, is_sparse in product(solver_type.examples, (False, True)):
-        model, methods = kind(), ("predict",)
+        model, methods = kind(), ["predict"]
         known = model.get_params()
         # Where both exist, `alpha` has replaced `C`.
         settings = {n: v for n, v in example.items() if n in known}
@@ -181,7 +188,7 @@ def reproduces_fit(solver_type: type[DirectSolver], kind: type[BaseEstimator]) -
         y = X[:, 0] + rng.normal(size=len(X))
         if is_classifier(model):
             y = y.argsort() % example["n_classes"]
-            methods = ("predict", "decision_function", "predict_proba")
+            methods += ["decision_function", "predict_proba"]
         rows = sparse.csr_matrix(X) if is_sparse else X
         weights = {"sample_weight": rng.random(len(X)) + 1} if is_sparse else {}
         choices = tuple((method,) for method in methods)

@@ -57,7 +57,7 @@ class NeighborQuery(SharedFit):
             raise CannotShare("the metric is not a plain one")
         group = with_arrays(group)
         X, n_rows = group.data.X, count_rows(group.data.X) or 0
-        if np.ndim(group.data.y) != 1:
+        if np.asarray(group.data.y).ndim != 1:
             raise CannotShare("y has several columns")
         if first.metric == "cosine" and getattr(X, "dtype", None) != np.float64:
             raise CannotShare("cosine distances may be in single precision")
@@ -157,9 +157,9 @@ class _NeighborTable:
     ) -> None:
         with estimator_errors():
             self.distances, self.neighbors = model.kneighbors(X, width)
-            train, self.rows = (check_array(a, accept_sparse="csr") for a in (train, X))
+            known, self.rows = (check_array(a, accept_sparse="csr") for a in (train, X))
         self.input, self.targets = X, targets[self.neighbors]
-        self.tied = self._find_ties(model, train)
+        self.tied = self._find_ties(model, known)
         self.is_ambiguous = self._find_ambiguous(is_complete=width == len(targets))
         self._weights = {"uniform": np.ones(self.distances.shape)}
         with np.errstate(divide="ignore"):

@@ -37,7 +37,7 @@ class PCADecomposition(SharedFit):
         if sparse.issparse(X) or not first.copy:
             raise CannotShare("the input is sparse or may be overwritten")
         with estimator_errors():
-            n_rows, n_features = np.shape(X)
+            n_rows, n_features = np.asarray(X).shape
         if n_rows < n_features and first.svd_solver == "covariance_eigh":
             raise CannotShare("there are more eigenvectors than components")
         indices = group.eligible(

@@ -70,9 +70,7 @@ class SVMKernel(SharedFit):
             kernel, svms = kernels[alike[0]], [group.estimators[idx] for idx in alike]
             with may_decline(group):
                 if not fold.matrix_pays(kernel, svms):
-                    raise CannotShare(
-                        "too few support vectors for a kernel matrix to pay"
-                    )
+                    raise CannotShare("a kernel matrix would cost more than it saves")
                 if not _reproduces_libsvm(kernel.name, sparse.issparse(fold.X)):
                     raise CannotShare("this build of libsvm rounds differently")
                 gram = fold.products.gram(kernel)
@@ -115,6 +113,8 @@ class _Fold:
 
     def __init__(self, group: CandidateGroup) -> None:
         data = group.data
+        self.X: Rows
+        self.evaluate: list[Rows]
         checks: Params = {
             "dtype": np.float64,
             "order": "C",
@@ -133,13 +133,14 @@ class _Fold:
         self.n_evaluated = sum(X.shape[0] for X in self.evaluate)
         n_entries = self.n_rows * (self.n_rows + self.n_evaluated)
         require_memory((3 if is_sparse else 2) * n_entries, "the kernel")
-        if not is_sparse:
-            self.variance = self.X.var()
+        if isinstance(self.X, np.ndarray):
+            self.variance, self.product_cost = self.X.var(), self.n_features / 4
             return
         # The order of the entries, before they are sorted, decides the rounding.
         self.variance = self.X.multiply(self.X).mean() - self.X.mean() ** 2
+        self.product_cost = 5 * self.X.nnz / self.n_rows
         for X in (self.X, *self.evaluate):
-            if not sparse.issparse(X) or X.shape[1] != self.n_features:
+            if isinstance(X, np.ndarray) or X.shape[1] != self.n_features:
                 raise CannotShare("the evaluation rows are unlike the training rows")
             X.sort_indices()
             if not X.has_canonical_format:
@@ -148,6 +149,10 @@ class _Fold:
     @cached_property
     def products(self) -> Products:
         return Products(self.X, self.evaluate)
+
+    @cached_property
+    def sample(self) -> "_Sample":
+        return _Sample(self.X, self.targets)
 
     def kernel_of(self, svm: BaseEstimator) -> Kernel:
         gamma = svm.gamma
@@ -167,50 +172,57 @@ class _Fold:
         libsvm computes only the columns of those rows that become support vectors.
         """
         n_entries = self.n_rows + self.n_evaluated
-        per_product = (
-            5 * self.X.nnz / self.n_rows
-            if sparse.issparse(self.X)
-            else self.n_features / 4
-        )
         per_entry = _MATRIX_ENTRY
         if "products" not in vars(self):
-            per_entry += 2 + per_product / 6
+            per_entry += 2 + self.product_cost / 6
         to_save = per_entry * self.n_rows * n_entries - len(svms) * _ESTIMATOR_OVERHEAD
-        per_vector = n_entries * (_LIBSVM_ENTRY + per_product)
-        # A small `C` gives the most support vectors.
-        estimates = self._estimate_support(kernel, sorted(svms, key=lambda svm: svm.C))
-        while to_save > 0 and (n_vectors := next(estimates, None)) is not None:
-            to_save -= n_vectors * per_vector
-        return to_save <= 0
+        per_vector = n_entries * (_LIBSVM_ENTRY + self.product_cost)
+        if len(svms) * self.n_rows * per_vector < 2 * to_save:
+            # So many rows would have to be support vectors that a sample is not worth it.
+            return False
+        gram = None
+        # A smaller `C` gives more support vectors, so each estimate bounds the next.
+        for idx, svm in enumerate(sorted(svms, key=lambda svm: svm.C)):
+            if to_save <= 0:
+                break
+            gram = self.sample.gram(kernel) if gram is None else gram
+            saved = self.sample.estimate_support(svm, gram) * per_vector
+            if saved * (len(svms) - idx) < to_save:
+                return False
+            to_save -= saved
+        return True
 
-    def _estimate_support(
-        self, kernel: Kernel, svms: list[BaseEstimator]
-    ) -> Iterator[float]:
-        """Yield each model's likely number of support vectors, from a sample."""
-        targets = self.targets
+
+class _Sample:
+    """A few training rows, weighted to stand for all."""
+
+    def __init__(self, X: Rows, targets: Targets) -> None:
         rows = np.argsort(targets.y, kind="stable")[
-            :: max(self.n_rows // _SAMPLE_SIZE, 2)
+            :: max(X.shape[0] // _SAMPLE_SIZE, 2)
         ]
         if targets.classes is not None:
             rows = np.union1d(rows, np.unique(targets.y, return_index=True)[1])
-        growth = self.n_rows / len(rows)
-        sample = targets._replace(
-            y=targets.y[rows], sample_weight=growth * targets.sample_weight[rows]
+        self.growth = X.shape[0] / len(rows)
+        self.targets = targets._replace(
+            y=targets.y[rows], sample_weight=self.growth * targets.sample_weight[rows]
         )
-        X: Rows = self.X[rows]
+        self.products = safe_sparse_dot(X[rows], X[rows].T, dense_output=True)
+
+    def gram(self, kernel: Kernel) -> np.ndarray:
+        norms = self.products.diagonal()
         with np.errstate(all="ignore"):
-            products = safe_sparse_dot(X, X.T, dense_output=True)
-            norms = products.diagonal()
-            gram = np.ascontiguousarray(kernel.of(products, norms + norms[:, None], np))
-        for svm in svms:
-            solution = sample.solve(svm, gram, max_iter=5 * len(rows))
-            n_bounded = sample.count_bounded(svm, solution)
-            n_free = len(solution.support) - n_bounded
-            # Errors grow with the rows. Rows on the margin grow more slowly, unless
-            # nearly all rows are on it.
-            yield n_bounded * growth + n_free * growth ** (
-                0.5 + 0.5 * n_free / len(rows)
-            )
+            gram = kernel.of(self.products, norms + norms[:, None], np)
+        return np.ascontiguousarray(gram)
+
+    def estimate_support(self, svm: BaseEstimator, gram: np.ndarray) -> float:
+        """Return the likely number of a model's support vectors among all rows."""
+        solution = self.targets.solve(svm, gram, max_iter=5 * len(gram))
+        n_bounded = self.targets.count_bounded(svm, solution)
+        n_free = len(solution.support) - n_bounded
+        # Errors grow with the rows. Rows on the margin grow more slowly, unless nearly
+        # all rows are on it.
+        exponent = 0.5 + 0.5 * n_free / len(gram)
+        return n_bounded * self.growth + n_free * self.growth**exponent
 
 
 @cache

@@ -7,7 +7,6 @@ come from the training documents alone.
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cache
 from itertools import product
-from numbers import Integral
 
 import numpy as np
 from scipy import sparse
@@ -57,7 +56,7 @@ class VectorizerCounts(SharedFit):
             np.float32,
         ):
             raise CannotShare("dtype is neither float64 nor float32")
-        if not _reproduces_vectorizer(type(first), _csr_type()):
+        if not _reproduces_vectorizer(type(first) is TfidfVectorizer, _wants_arrays()):
             raise CannotShare("this version of scikit-learn counts differently")
         return _vectorize(group)
 
@@ -68,13 +67,14 @@ def _vectorize(group: CandidateGroup) -> Iterator[FittedCandidate]:
     template = clone(group.estimators[0])
     counts = _FoldCounts(group, template)
     alike: dict[Hashable, list[int]] = {}
-    kept_terms = {}
+    kept_terms: dict[Hashable, np.ndarray] = {}
+    key: Hashable
     for idx, estimator in enumerate(group.estimators):
         with may_decline(group):
             kept = counts.select(estimator)
             weighting = [getattr(estimator, n, None) for n in ("binary", *_WEIGHTING)]
             # Only a scorer that gets the model could tell equal results apart.
-            key = (kept.tobytes(), *weighting) if group.data.evaluate else idx
+            key = idx if group.data.scorer_gets_model else (kept.tobytes(), *weighting)
             alike.setdefault(key, []).append(idx)
             kept_terms[key] = kept
     for key, indices in alike.items():
@@ -112,11 +112,12 @@ class _FoldCounts:
             raise CannotShare("the vocabulary is empty")
         self.terms = [all_terms[rank] for rank in known.tolist()]
         self.first_seen = first_seen[known]
+        csr_type = sparse.csr_array if _wants_arrays() else sparse.csr_matrix
 
         def matrix(*arrays: np.ndarray, n_columns: int) -> sparse.csr_matrix:
             shape = len(arrays[2]) - 1, n_columns
             with estimator_errors():
-                counts = _csr_type()(arrays, shape, dtype=vectorizer.dtype, copy=True)
+                counts = csr_type(arrays, shape, dtype=vectorizer.dtype, copy=True)
             counts.sort_indices()
             return counts
 
@@ -128,7 +129,7 @@ class _FoldCounts:
         ordered = matrix(values, appearance[ranks], ends, n_columns=len(known))
         arrays = ordered.data, by_appearance[ordered.indices], ordered.indptr
         self.matrices = [
-            _csr_type()(arrays, ordered.shape),
+            csr_type(arrays, ordered.shape),
             *(matrix(*part, n_columns=len(all_terms))[:, known] for part in evaluate),
         ]
         self.document_counts = np.bincount(arrays[1], minlength=len(known))
@@ -137,7 +138,7 @@ class _FoldCounts:
         """Return a mask of the terms that a vectorizer's filters keep."""
         train, limit = self.matrices[0], vectorizer.max_features
         fewest, most = (
-            bound if isinstance(bound, Integral) else bound * train.shape[0]
+            bound * (1 if isinstance(bound, int | np.integer) else train.shape[0])
             for bound in (vectorizer.min_df, vectorizer.max_df)
         )
         kept = (fewest <= self.document_counts) & (self.document_counts <= most)
@@ -206,15 +207,15 @@ def _require_repeatable(analyze: Analyzer, documents: Sequence[str]) -> None:
         raise CannotShare("the analyzer gives different terms for the same document")
 
 
-def _csr_type() -> type[sparse.csr_matrix]:
-    """Return the type of sparse matrix that scikit-learn is set to return."""
-    wants_arrays = get_config().get("sparse_interface") == "sparray"
-    return sparse.csr_array if wants_arrays else sparse.csr_matrix
+def _wants_arrays() -> bool:
+    """Tell whether scikit-learn is set to return sparse arrays, and not matrices."""
+    return get_config().get("sparse_interface") == "sparray"
 
 
 @cache
-def _reproduces_vectorizer(kind: type[CountVectorizer], csr_type: type) -> bool:
+def _reproduces_vectorizer(is_tfidf: bool, wants_arrays: bool) -> bool:
     """Check, once per process, that the outputs have the installed version's bits."""
+    kind = TfidfVectorizer if is_tfidf else CountVectorizer
     rng = np.random.default_rng(0)
     documents = [
         " ".join(f"w{n}" for n in row) for row in rng.integers(40, size=(12, 9))
@@ -234,6 +235,6 @@ def _reproduces_vectorizer(kind: type[CountVectorizer], csr_type: type) -> bool:
             zip(ours, theirs), ("data", "indices", "indptr")
         ):
             is_same = getattr(own, name).tobytes() == getattr(other, name).tobytes()
-            if not (is_same and type(other) is csr_type):
+            if not (is_same and type(other) is type(own)):
                 return False
     return True

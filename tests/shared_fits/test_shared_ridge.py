@@ -27,9 +27,7 @@ SETTINGS = {
 
 @pytest.mark.parametrize("kind", SETTINGS)
 def test_equals_plain_fits(kind):
-    # With a large offset, a plain kernel model's training score depends on whether
-    # its input is a copy.
-    hunt(kind, GRID, TRAPS, SETTINGS[kind], 6, skip=["offset"] * (kind is KernelRidge))
+    hunt(kind, GRID, TRAPS, SETTINGS[kind], 6)
 
 
 @pytest.mark.parametrize("kind", SETTINGS)

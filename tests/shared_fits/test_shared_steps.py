@@ -158,3 +158,12 @@ def test_shared_time_is_divided_among_candidates():
     times = search.cv_results_["mean_fit_time"]
     assert times.min() > 0
     np.testing.assert_allclose(times, times[0])
+
+
+def test_selector_keeps_frames_where_it_is_set_to():
+    def scorer(model, X, y):
+        return len("".join(model["model"].feature_names_in_))
+
+    model = model_with(SelectKBest).set_output(transform="pandas")
+    X, y = classification()
+    assert compare(model, {"step__k": [1, 3]}, as_frame(X), y, scoring=scorer) == ""

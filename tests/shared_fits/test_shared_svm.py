@@ -103,11 +103,11 @@ def test_probabilities_are_fitted_only_if_they_can_be_read(
 def test_no_kernel_matrix_for_few_support_vectors():
     y = np.arange(2400) % 2
     X = np.random.default_rng(0).normal(size=(len(y), 10)) + 3 * y[:, None]
-    search = small_search(SVC(), {"C": [1, 10], "gamma": [0.01, 0.03]}, len(y))
+    search = small_search(SVC(), {"C": [1, 3, 10], "gamma": [0.01]}, len(y))
     with counting(Products, method="__init__") as matrices:
         search.fit(X, y)
     assert not matrices
-    assert "too few support vectors" in " ".join(search.report()._record.not_shared)
+    assert "more than it saves" in " ".join(search.report()._record.not_shared)
 
 
 def test_kernel_matrix_for_many_support_vectors():

@@ -35,9 +35,12 @@ def scorer_parts(scorer: Scorer) -> ScorerParts | None:
     """Return the function, sign, keywords and methods given to ``make_scorer``."""
     if type(scorer) is not _Scorer:
         return None
-    methods = scorer._response_method
+    settings = vars(scorer)
+    methods = settings["_response_method"]
     methods = (methods,) if isinstance(methods, str) else tuple(methods)
-    return ScorerParts(scorer._score_func, scorer._sign, scorer._kwargs, methods)
+    return ScorerParts(
+        settings["_score_func"], settings["_sign"], settings["_kwargs"], methods
+    )
 
 
 def accepts_sample_weight(scorer: Scorer) -> bool:
