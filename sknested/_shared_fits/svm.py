@@ -178,7 +178,7 @@ class _Fold:
         to_save = per_entry * self.n_rows * n_entries - len(svms) * _ESTIMATOR_OVERHEAD
         per_vector = n_entries * (_LIBSVM_ENTRY + self.product_cost)
         if len(svms) * self.n_rows * per_vector < 2 * to_save:
-            # So many rows would have to be support vectors that a sample is not worth it.
+            # Over half the rows would have to be support vectors, for little gain.
             return False
         gram = None
         # A smaller `C` gives more support vectors, so each estimate bounds the next.

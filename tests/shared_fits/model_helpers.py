@@ -160,4 +160,4 @@ def hunt(make_model, grid, traps, settings, n_cases, *, skip=(), prepare=np.asar
                     f"seed {seed}: {model} {own_grid} {options}"
                 ) from error
         n_shared += reasons is not None and bool(served)
-    assert n_shared >= max(n_cases // 5, 1)
+    assert n_shared >= max(n_cases // 5, 1), f"{make_model()} was rarely shared"
