@@ -26,14 +26,17 @@ ROUTABLE = [
     lambda cv: CalibratedClassifierCV(MODEL, cv=cv),
     lambda cv: ms.TunedThresholdClassifierCV(MODEL, cv=cv, thresholds=3),
     lambda cv: RidgeClassifierCV([1], cv=cv),
-    lambda cv: make_pipeline(RFECV(MODEL, cv=cv), MODEL),
-    lambda cv: make_fold_safe_pipeline(RFECV(MODEL, cv=cv), MODEL),
     lambda cv: make_pipeline(StandardScaler(), ms.GridSearchCV(MODEL, ALPHA, cv=cv)),
     lambda cv: VotingClassifier([("a", CalibratedClassifierCV(MODEL, cv=cv))]),
-    lambda cv: make_pipeline(SequentialFeatureSelector(MODEL, cv=cv), MODEL),
 ]
 if SKLEARN_VERSION >= (1, 9):
-    ROUTABLE.append(lambda cv: make_pipeline(TargetEncoder(cv=cv), MODEL))
+    # Older pipelines do not route groups to these steps' fit_transform.
+    ROUTABLE += [
+        lambda cv: make_pipeline(RFECV(MODEL, cv=cv), MODEL),
+        lambda cv: make_fold_safe_pipeline(RFECV(MODEL, cv=cv), MODEL),
+        lambda cv: make_pipeline(SequentialFeatureSelector(MODEL, cv=cv), MODEL),
+        lambda cv: make_pipeline(TargetEncoder(cv=cv), MODEL),
+    ]
 
 
 class Tuner(ClassifierMixin, BaseEstimator):
