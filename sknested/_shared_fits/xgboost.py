@@ -231,7 +231,6 @@ def _has_independent_rounds(estimator: BaseEstimator) -> bool:
         estimator.booster in (None, "gbtree")
         and estimator.tree_method in (None, "auto", "hist", "approx", "exact")
         and getattr(estimator, "device", None) in (None, "cpu")
-        and not (estimator.enable_categorical and estimator.tree_method == "exact")
         and all(getattr(estimator, name, None) is None for name in unsupported.split())
         and all(
             isinstance(name, str | None) for name in (estimator.objective, *metrics)

@@ -5,6 +5,7 @@ from unittest import mock
 import numpy as np
 import pytest
 from helpers import classification, counting, regression
+from numpy.testing import assert_array_equal
 from sklearn import config_context
 from sklearn.base import is_classifier
 from sklearn.ensemble import (
@@ -221,6 +222,16 @@ def squared_error(y_true, y_pred):
 def test_xgboost_traps(xgboost, grid, reason):
     model, grid = xgboost.XGBRegressor(n_jobs=1), {"n_estimators": [2, 4], **grid}
     check_shared(model, grid, *regression(), reason=reason)
+
+
+def test_xgboost_decides_whether_exact_splits_allow_categories(xgboost):
+    model = xgboost.XGBRegressor(n_jobs=1, tree_method="exact")
+    grid = {"n_estimators": [1, 2], "enable_categorical": [False, True]}
+    shared, plain = (
+        fit_one_split(model, grid, *regression(), share_work=share).cv_results_
+        for share in (True, False)
+    )
+    assert_array_equal(shared["mean_test_predict"], plain["mean_test_predict"])
 
 
 def test_xgboost_callbacks_run_for_every_candidate(xgboost):
