@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 
 import numpy as np
-from scipy import sparse
 from sklearn.pipeline import Pipeline
 
 from .._exceptions import warn, warn_of_leak
@@ -28,12 +27,12 @@ def _is_standardised(column: np.ndarray) -> bool:
 
 def warn_if_standardised(X: MatrixLike) -> None:
     """Warn if columns have mean 0 and spread 1 more exactly than chance gives."""
-    if sparse.issparse(X) or not (is_frame(X) or isinstance(X, np.ndarray)):
-        return
     with np.errstate(all="ignore"):
         if is_frame(X):
             suspects = [c for c in columns_of(X) if c.dtype.kind == "f"]
-        elif X.dtype.kind == "f" and X.ndim == 2 and len(X):
+        elif (
+            isinstance(X, np.ndarray) and X.dtype.kind == "f" and X.ndim == 2 and len(X)
+        ):
             X = np.asarray(X)
             means = X.mean(axis=0, dtype=np.float64)
             suspects = [X[:, c] for c in np.flatnonzero(~(np.abs(means) > _TOLERANCE))]

@@ -106,6 +106,7 @@ def validation_keywords(
 
     accepted = _fit_keywords(step)
     takes_lists = "X_val" not in accepted
+    keywords: Params
     if not takes_lists:
         keywords = {"X_val": X, "Y_val" if "Y_val" in accepted else "y_val": y}
         if accepted.isdisjoint(("y_val", "Y_val")):
@@ -113,7 +114,7 @@ def validation_keywords(
     elif "eval_X" in accepted:
         if _is_a(step, "lightgbm.LGBMClassifier"):
             # It encodes the labels in y and in the deprecated eval_set, but not eval_y.
-            y = np.searchsorted(np.unique(np.ravel(y_train)), np.ravel(y))
+            y = np.unique(np.asarray(y_train)).searchsorted(np.asarray(y).ravel())
         keywords = {"eval_X": X, "eval_y": y}
     else:
         keywords = {"eval_set": [(X, y)]}
