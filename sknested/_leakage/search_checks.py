@@ -21,9 +21,9 @@ from .._utils.estimators import (
     searched_estimator,
 )
 from .._utils.indexing import count_rows
-from .._utils.introspection import is_from_sklearn, module_of, qualified_name
+from .._utils.introspection import is_from_sklearn, module_of
 from .._utils.metadata_routing import requested_by, routes_to_steps, routing_is_on
-from .._utils.steps import is_fold_safe
+from .._utils.steps import is_fold_safe, is_instance_of
 from .._utils.typing import Params
 from .._utils.warning_log import WarningLog
 from .data_checks import warn_if_not_transformed, warn_if_validating_on_training_rows
@@ -64,7 +64,7 @@ def _parts_of(estimator: BaseEstimator) -> Params:
 
 def _refuse_shared_study(study: BaseEstimator) -> None:
     """Raise if a parameter is an Optuna study with scores from outside one fold."""
-    if all(qualified_name(kind) != "optuna.Study" for kind in type(study).__mro__):
+    if not is_instance_of(study, "optuna.Study"):
         return
     # Cloning copies a study in memory, but any other still points to its storage.
     if type(study._storage).__name__ != "InMemoryStorage":

@@ -9,18 +9,13 @@ from .._exceptions import warn
 from .._utils.data import is_validation_data
 from .._utils.estimators import is_passthrough
 from .._utils.indexing import count_rows
-from .._utils.introspection import qualified_name
+from .._utils.steps import is_instance_of
 from .._utils.typing import MatrixLike, Params, VectorLike
 
 # How libraries name the validation rows' counterpart of a per-row keyword.
 _COUNTERPARTS = ("{}_val", "val_{}", "eval_{}", "{}_eval_set")
 _POOL_COLUMNS = ("cat_features", "text_features", "embedding_features")
 _POOL_ROWS = {"sample_weight": "weight", "baseline": "baseline", "group_id": "group_id"}
-
-
-def _is_a(step: BaseEstimator, name: str) -> bool:
-    """Tell whether a step is of a class, without importing the class's library."""
-    return any(qualified_name(kind) == name for kind in type(step).__mro__)
 
 
 def _fit_keywords(step: BaseEstimator) -> set[str]:
@@ -46,7 +41,10 @@ def check_can_stop_early(name: str, step: BaseEstimator) -> None:
             'several models, add "validation": [None] to the grid of each model that '
             "cannot stop early."
         )
-    if _is_a(step, "sklearn.BaseHistGradientBoosting") and not step.early_stopping:
+    if (
+        is_instance_of(step, "sklearn.BaseHistGradientBoosting")
+        and not step.early_stopping
+    ):
         raise ValueError(
             f"validation holds rows out for the last step to stop on, but step "
             f"{name!r} ({what}) has early_stopping=False. Set it to True, or set "
@@ -67,7 +65,7 @@ def check_no_other_validation_set(keywords: Params) -> None:
 
 def with_early_stopping(step: BaseEstimator) -> BaseEstimator:
     """Return the step, or a clone that is set to use the validation rows."""
-    is_hist = _is_a(step, "sklearn.BaseHistGradientBoosting")
+    is_hist = is_instance_of(step, "sklearn.BaseHistGradientBoosting")
     if is_hist and step.early_stopping == "auto":
         # "auto" ignores X_val unless there are more than 10,000 training rows.
         return clone(step).set_params(early_stopping=True)
@@ -76,7 +74,7 @@ def with_early_stopping(step: BaseEstimator) -> BaseEstimator:
 
 def pool_columns(step: BaseEstimator) -> Params:
     """Return the settings of a CatBoost model that its validation set must repeat."""
-    settings = step.get_params() if _is_a(step, "catboost.CatBoost") else {}
+    settings = step.get_params() if is_instance_of(step, "catboost.CatBoost") else {}
     return {name: settings[name] for name in _POOL_COLUMNS if name in settings}
 
 
@@ -97,7 +95,7 @@ def validation_keywords(
         for keyword, value in params.items()
         if count_rows(value) == count_rows(X)
     }
-    if _is_a(step, "catboost.CatBoost"):
+    if is_instance_of(step, "catboost.CatBoost"):
         from catboost import Pool
 
         columns = {n: params[n] for n in _POOL_COLUMNS if params.get(n) is not None}
@@ -112,7 +110,7 @@ def validation_keywords(
         if accepted.isdisjoint(("y_val", "Y_val")):
             del keywords["y_val"]
     elif "eval_X" in accepted:
-        if _is_a(step, "lightgbm.LGBMClassifier"):
+        if is_instance_of(step, "lightgbm.LGBMClassifier"):
             # It encodes the labels in y and in the deprecated eval_set, but not eval_y.
             y = np.unique(np.asarray(y_train)).searchsorted(np.asarray(y).ravel())
         keywords = {"eval_X": X, "eval_y": y}
@@ -127,7 +125,7 @@ def validation_keywords(
                 f"The fit of {type(step).__name__} takes no weights for its validation "
                 "rows, such as sample_weight_val, so it stops on an unweighted score."
             )
-    if _is_a(step, "xgboost.XGBModel") and "verbose" not in params:
+    if is_instance_of(step, "xgboost.XGBModel") and "verbose" not in params:
         # Given an eval_set, XGBoost prints every round of every fit.
         keywords["verbose"] = False
     return keywords

@@ -40,6 +40,7 @@ from .steps import (
     as_names,
     as_plain_pipeline,
     divide_metadata,
+    score_steps,
     without_samplers,
 )
 from .validation_split import SPLIT_KEYWORDS
@@ -312,7 +313,7 @@ class FoldSafePipeline(Pipeline):
         """
         check_is_fitted(self)
         seen = self._seen_rows and self._seen_rows.fraction_in(X, allow_all=True)
-        score = self._view().score(X, y, sample_weight=sample_weight, **params)
+        score = score_steps(self._view(), X, y, sample_weight, params)
         if seen:
             warn_of_leak(
                 f"About {seen:.0%} of the rows passed to score were seen by fit, more "

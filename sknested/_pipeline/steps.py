@@ -5,13 +5,16 @@ from collections.abc import Iterable
 from typing import TypeAlias, TypeVar
 
 from sklearn.base import BaseEstimator
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags
 
+from .._composites.inputs import is_pairwise
 from .._model_selection.split import takes_keyword
-from .._utils.estimators import first_active_step, is_passthrough, is_sampler, tags_of
+from .._utils.estimators import is_passthrough, is_sampler, tags_of
 from .._utils.metadata_routing import requested_by, routes_to_steps, routing_is_on
-from .._utils.steps import is_fold_safe
+from .._utils.steps import is_fold_safe, is_instance_of
+from .._utils.typing import MatrixLike, Params, VectorLike
 
 T = TypeVar("T")
 Steps: TypeAlias = list[tuple[str, BaseEstimator]]
@@ -85,6 +88,25 @@ def _weights_of_last_step(steps: Steps) -> str:
     return f"{name}__sample_weight"
 
 
+def score_steps(
+    pipeline: Pipeline,
+    X: MatrixLike,
+    y: VectorLike | None,
+    weights: VectorLike | None,
+    params: Params,
+) -> float:
+    """Return ``pipeline.score``, also for CatBoost, whose own takes no weights."""
+    last = pipeline.steps[-1][1]
+    is_weighted = weights is not None and not routing_is_on()
+    if is_weighted and not takes_keyword(last.score, "sample_weight"):
+        if is_instance_of(last, "catboost.CatBoostClassifier"):
+            return accuracy_score(y, pipeline.predict(X), sample_weight=weights)
+        if is_instance_of(last, "catboost.CatBoostRegressor"):
+            y_pred, outputs = pipeline.predict(X), "variance_weighted"
+            return r2_score(y, y_pred, sample_weight=weights, multioutput=outputs)
+    return pipeline.score(X, y, sample_weight=weights, **params)
+
+
 def add_tags_of_steps(tags: Tags, pipeline: Pipeline) -> None:
     """Complete the tags of a ``Pipeline`` with what its steps accept and need."""
     try:
@@ -96,7 +118,7 @@ def add_tags_of_steps(tags: Tags, pipeline: Pipeline) -> None:
         return
     each = [tags_of(step) for step in active]
     tags.input_tags = copy.deepcopy(each[0].input_tags)
-    tags.input_tags.pairwise = tags_of(first_active_step(pipeline)).input_tags.pairwise
+    tags.input_tags.pairwise = is_pairwise(pipeline)
     tags.input_tags.sparse = all(t.input_tags.sparse for t in each)
     # Missing values must pass every step up to the first imputer. No tag marks one.
     imputes = ["Imputer" in type(step).__name__ for step in active[:-1]] + [True]

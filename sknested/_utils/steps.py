@@ -1,4 +1,4 @@
-"""The steps of a pipeline: recognising ours, and fitting one."""
+"""The steps of a pipeline: recognising them, and fitting one."""
 
 from collections.abc import Mapping
 
@@ -6,7 +6,13 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
 from .estimators import is_sampler
+from .introspection import qualified_name
 from .typing import MatrixLike, Params, VectorLike
+
+
+def is_instance_of(value: BaseEstimator, name: str) -> bool:
+    """Tell whether a value is of a class such as "xgboost.XGBModel", with no import."""
+    return any(qualified_name(kind) == name for kind in type(value).__mro__)
 
 
 def is_fold_safe(estimator: BaseEstimator) -> bool:

@@ -64,7 +64,9 @@ TRUSTING = make_fold_safe_pipeline(FROZEN, GaussianNB(), trusted="frozenestimato
     ],
 )
 def test_cloned_or_trusted_state_is_silent(estimator, grid):
-    assert NestedSearchCV(estimator, grid, cv=2).fit(X, y).nested_score_ > 0.5
+    assert "fitted state" not in str(
+        NestedSearchCV(estimator, grid, cv=2).fit(X, y).report()
+    )
 
 
 def test_model_to_continue_warns():

@@ -364,6 +364,18 @@ def test_catboost_keeps_its_categories():
     assert pipe[-1].get_cat_feature_indices() == [1]
 
 
+@pytest.mark.parametrize("scoring", ["accuracy", "r2"])
+def test_catboost_is_scored_with_weights(scoring):
+    model, _ = booster("catboost", scoring == "accuracy")
+    target = np.digitize(y, [-30, 30]) if scoring == "accuracy" else y
+    pipe = make_fold_safe_pipeline(model.set_params(n_estimators=3), validation=0.25)
+    default, explicit = (
+        NestedSearchCV(pipe, {}, cv=2, scoring=s).fit(X, target, sample_weight=WEIGHTS)
+        for s in (None, scoring)
+    )
+    assert default.nested_score_ == pytest.approx(explicit.nested_score_)
+
+
 def test_offsets_reach_the_validation_rows():
     model, _ = booster("xgboost", False)
     pipe = make_fold_safe_pipeline(model, validation=0.25)
