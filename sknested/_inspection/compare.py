@@ -54,7 +54,7 @@ def compare(
     """Compare every pair of nested searches on their shared outer splits.
 
     Means over folds get the corrected t test of Nadeau and Bengio, and pooled
-    scores a t test on twice the jackknife variance of their difference. The
+    scores a t test on a multiple of the jackknife variance of their difference. The
     probabilities are the posterior of Benavoli et al.
 
     Parameters
@@ -121,7 +121,8 @@ def compare(
         try:
             if ours.by_fold is None or theirs.by_fold is None:
                 gaps = [a - b for a, b in zip(left_out(first), left_out(second))]
-                error = jackknife_error(gaps)
+                factor = _variance_factor(results[first], ours.info)
+                error = jackknife_error(gaps, factor)
             else:
                 differences = ours.by_fold - theirs.by_fold
                 row["difference"] = differences.mean()
@@ -142,6 +143,18 @@ def compare(
     columns.metric = scores[firsts[0]].name
     columns.rope, columns.confidence = rope, confidence
     return columns
+
+
+def _variance_factor(result: NestedCVResult, info: MetricInfo) -> float:
+    """Return the multiple of the jackknife's variance that a pooled difference gets.
+
+    Pairing removes much of the variation between rows, but none between models. In
+    simulations, doubling did not allow for the latter under leave-one-out, nor for
+    rates that follow how many rows a model calls positive.
+    """
+    if info.evidence == "positives" and "average_precision" not in info.label:
+        return 4.0
+    return 3.0 if all(split.test.size == 1 for split in result.splits) else 2.0
 
 
 def _result_of(name: Hashable, search: BaseEstimator | NestedReport) -> NestedCVResult:

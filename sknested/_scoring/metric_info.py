@@ -6,9 +6,10 @@ from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 from sklearn.base import BaseEstimator
-from sklearn.metrics import get_scorer_names
+from sklearn.metrics import check_scoring, get_scorer_names
+from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 
-from .._utils.estimators import last_step
+from .._utils.estimators import kinds_of_candidate, last_step
 from .._utils.fixes.scoring import ScorerParts, scorer_parts
 from .._utils.introspection import is_from_sklearn
 from .._utils.typing import Params
@@ -68,7 +69,10 @@ _LOWER_BOUNDS = {
 def metric_info_of(metric: NamedScorer, estimator: BaseEstimator | None) -> MetricInfo:
     """Describe a metric; nothing is assumed of one that is not scikit-learn's."""
     if metric.is_default:
-        metric = metric.as_explicit_scorer(last_step(estimator), {})
+        final = last_step(estimator)
+        if isinstance(final, GridSearchCV | RandomizedSearchCV):
+            return _info_of_search(final)
+        metric = metric.as_explicit_scorer(final, {})
     if metric.parts is None:
         name = getattr(metric.scorer, "__name__", "<unnamed>")
         if not name.startswith("<"):
@@ -99,6 +103,25 @@ def metric_info_of(metric: NamedScorer, estimator: BaseEstimator | None) -> Metr
     if name.endswith("likelihood_ratio") or name == "mutual_info_score":
         return MetricInfo(label, "other", sign, 0.0)
     return MetricInfo(label)
+
+
+def _info_of_search(search: GridSearchCV | RandomizedSearchCV) -> MetricInfo:
+    """Describe what a search's ``score`` computes, if all candidates agree on it."""
+    scoring = search.scoring
+    if isinstance(scoring, dict):
+        scoring = scoring.get(search.refit, search.refit)
+    elif isinstance(scoring, list | tuple | set):
+        scoring = search.refit
+    unknown = MetricInfo("score", origin=_origin(search))
+    if scoring is not None and (
+        scoring is search.refit and not isinstance(scoring, str)
+    ):
+        return unknown
+    infos = {
+        metric_info_of(NamedScorer("score", check_scoring(kind, scoring)), kind)
+        for kind in kinds_of_candidate(search)
+    }
+    return infos.pop() if len(infos) == 1 else unknown
 
 
 def _origin(source: Callable | BaseEstimator) -> str:

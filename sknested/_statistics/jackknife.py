@@ -25,12 +25,14 @@ def assign_blocks(units: np.ndarray, max_blocks: int, is_ordered: bool) -> np.nd
     return blocks[codes]
 
 
-def jackknife_error(left_out: Sequence[np.ndarray]) -> StandardError:
+def jackknife_error(
+    left_out: Sequence[np.ndarray], factor: float = 2.0
+) -> StandardError:
     """Return the standard error, given each repeat's scores without each block.
 
-    The jackknife sees only how test rows vary. Its variance is doubled, to allow for
-    the variation of the model. A few dominant blocks lower the degrees of freedom.
-    Repeats reuse the same rows, so their variances are averaged and not reduced.
+    The jackknife sees only how test rows vary. Its variance is multiplied by `factor`,
+    to allow for the variation of the model. A few dominant blocks lower the degrees of
+    freedom. Repeats reuse the same rows, so their variances are averaged.
     """
     if min(map(len, left_out)) < 2:
         raise UndefinedError("the score rests on a single row or group")
@@ -46,5 +48,5 @@ def jackknife_error(left_out: Sequence[np.ndarray]) -> StandardError:
     second, fourth = squares.sum() / len(left_out), (squares**2).sum() / len(left_out)
     excess = fourth - second**2 / n_blocks
     freedom = min(n_blocks - 1, 2 * second**2 / excess if excess > 0 else np.inf)
-    error = largest * np.sqrt(2 * second * (n_blocks - 1) / n_blocks)
+    error = largest * np.sqrt(factor * second * (n_blocks - 1) / n_blocks)
     return StandardError(float(error), float(freedom))

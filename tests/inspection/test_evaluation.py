@@ -466,3 +466,34 @@ def test_compare_of_pooled_families():
         compare({"pooled": search, "averaged": averaged.fit(XR, YR)})
     with pytest.warns(UserWarning, match="this score is pooled"):
         assert_array_equal(search.report().interval(method="corrected_t")[1:], np.nan)
+
+
+@pytest.mark.parametrize("metric, factor", [("accuracy", 3), ("recall", 4)])
+def test_compare_widens_the_variance_where_doubling_is_too_little(metric, factor):
+    rows, labels, cv = X[:14], y[:14], ms.LeaveOneOut()
+    models = {"bayes": GaussianNB(), "ridge": RidgeClassifier(1e3)}
+    first, second = (
+        ms.cross_val_predict(m, rows, labels, cv=cv) for m in models.values()
+    )
+    score = getattr(metrics, f"{metric}_score")
+    error, q = jackknife(
+        [lambda k: score(labels[k], first[k]) - score(labels[k], second[k])],
+        np.arange(14),
+    )
+    searches = {
+        name: NestedSearchCV(model, cv=cv, pool=True).fit(rows, labels)
+        for name, model in models.items()
+    }
+    found = compare(searches, metric=metric)
+    assert_allclose(
+        found["high"] - found["difference"], q * error * (factor / 2) ** 0.5
+    )
+
+
+@pytest.mark.parametrize(
+    "scoring, label", [(None, "accuracy"), (["f1", "roc_auc"], "f1")]
+)
+def test_the_score_of_a_pipeline_that_ends_in_a_search_is_known(scoring, label):
+    search = clone_with(BAYES, scoring=scoring, refit=label if scoring else True)
+    report = NestedSearchCV(Pipeline([("search", search)]), cv=2).fit(X, y).report()
+    assert list(report.evaluate()["metric"]) == [label] and report.interval().high <= 1
