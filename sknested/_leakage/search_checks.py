@@ -20,7 +20,6 @@ from .._utils.estimators import (
     parameter_spaces,
     searched_estimator,
 )
-from .._utils.indexing import count_rows
 from .._utils.introspection import is_from_sklearn, module_of
 from .._utils.metadata_routing import requested_by, routes_to_steps, routing_is_on
 from .._utils.steps import is_fold_safe, is_instance_of
@@ -163,9 +162,9 @@ def _warn_of_unlabelled_rows(
     log: WarningLog,
 ) -> None:
     """Warn if a built-in metric is computed on rows whose label is -1."""
-    if count_rows(data.y) != np.size(data.y):
+    is_unlabelled = np.asarray(data.y, dtype=object).ravel() == -1
+    if len(is_unlabelled) != data.n_rows:
         return
-    is_unlabelled = np.ravel(data.y).astype(object) == -1
     is_scored = is_unlabelled.copy()
     if (weights := data.params.get("sample_weight")) is not None:
         is_scored &= np.asarray(weights) != 0

@@ -81,9 +81,9 @@ def pool_columns(step: BaseEstimator) -> Params:
 def validation_keywords(
     step: BaseEstimator,
     X: MatrixLike,
-    y: VectorLike,
+    y: VectorLike | None,
     params: Params,
-    y_train: VectorLike,
+    y_train: VectorLike | None,
 ) -> Params:
     """Return the keywords of ``step.fit`` that hand it the validation rows.
 

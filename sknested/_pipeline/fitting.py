@@ -175,7 +175,7 @@ def _with_validation_set(
     keywords: dict[str, Params],
     routes: dict[str, ParamMapping],
     held_out: DataSubset,
-    y_train: VectorLike,
+    y_train: VectorLike | None,
 ) -> Params:
     """Return all keywords for the last step's ``fit``, the other steps being fitted."""
     given, head = keywords.get("fit", {}), before_last_step(steps)
@@ -213,7 +213,7 @@ def _refuse_resampled_metadata(
     """Raise if a step after a sampler gets metadata with one value per row."""
     sampler = None
     for name, step in steps:
-        own = routes.get(name, {}) if sampler else {}
+        own: dict[str, ParamMapping] = routes.get(name, {}) if sampler else {}
         for keyword, passed in (i for route in own.values() for i in route.items()):
             if count_rows(params[passed]) == n_rows and not is_validation_data(keyword):
                 raise ValueError(

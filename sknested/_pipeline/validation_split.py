@@ -39,7 +39,7 @@ def hold_out(
     data, labels = Dataset.checked(X, y, params), None
     groups = params.get("validation_groups", params.get("groups"))
     if is_stratified(pipeline) and has_class_labels(y):
-        labels = np.ravel(y)
+        labels = np.asarray(y).ravel()
     if isinstance(pipeline.validation, Real):
         is_held_out = _draw_fraction(
             float(pipeline.validation),
