@@ -81,11 +81,12 @@ class Corrections:
 
     def _is_uncorrelated(self, train: PackedIndices) -> bool:
         """Tell whether some class has no covariance with any column on these rows."""
-        if np.shape(self._data.y) not in ((n_rows := self._data.n_rows,), (n_rows, 1)):
+        y = np.asarray(self._data.y)
+        if y.size != self._data.n_rows:
             return False
         if train not in self._uncorrelated:
             rows = train.positions()
-            codes = encode(self._data.y)[1][rows]
+            codes = encode(y)[1][rows]
             is_class = codes[:, None] == np.unique(codes)
             X, centred = self._numbers[rows], is_class - is_class.mean(axis=0)
             is_zero = abs(X.T @ centred) <= TOLERANCE * (abs(X).T @ abs(centred))
