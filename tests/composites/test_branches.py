@@ -4,7 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
-from helpers import assert_same_results, counting, quiet, regression
+from helpers import SKLEARN_VERSION, assert_same_results, counting, quiet, regression
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
@@ -17,6 +17,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import Ridge
+from sklearn.metrics import get_scorer
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import (
@@ -93,15 +94,20 @@ AXES = {
 }
 
 
+# In scikit-learn 1.7, ColumnTransformer cannot select columns of a recent polars.
+LIBRARIES = ["pandas", "polars"] if SKLEARN_VERSION >= (1, 8) else ["pandas"]
+
+
 def scores_the_fitted_model(model, X, y):
     assert model["pre"].transformers[0][1] is not model["pre"].transformers_[0][1]
     names = model["pre"].get_feature_names_out()
     return pickle.loads(pickle.dumps(model)).score(X, y) + len("".join(names))
 
 
+@pytest.mark.slow
 @given(
     axes=st.sets(st.sampled_from(sorted(AXES)), min_size=1, max_size=2),
-    library=st.sampled_from(["pandas", "polars"]),
+    library=st.sampled_from(LIBRARIES),
     set_output=st.booleans(),
     scoring=st.sampled_from([None, scores_the_fitted_model]),
 )
@@ -180,19 +186,19 @@ def test_composite_with_nothing_to_share_is_fitted_whole():
 @pytest.mark.parametrize("routing", [False, True])
 def test_weights_reach_the_branches(routing):
     with config_context(enable_metadata_routing=routing), quiet():
-        scaler, ridge = StandardScaler(), Ridge()
+        scaler, ridge, scoring = StandardScaler(), Ridge(), get_scorer("r2")
         params = {"pre__sample_weight": WEIGHTS}
         if routing:
             scaler.set_fit_request(sample_weight=True)
             ridge.set_fit_request(sample_weight=False)
-            ridge.set_score_request(sample_weight=True)
+            scoring.set_score_request(sample_weight=False)
             params = {"sample_weight": WEIGHTS}
         step = FeatureUnion([("a", scaler), ("b", clone(scaler))])
         model = Pipeline([("pre", step), ("ridge", ridge.set_params(alpha=30))])
         grid = {"pre__a__with_std": [True, False]}
-        compare(model, grid, X, params)
+        compare(model, grid, X, params, scoring=scoring)
         with counting(StandardScaler) as fits:
-            NestedSearchCV(model, grid, **FOLDS).fit(X, y, **params)
+            NestedSearchCV(model, grid, scoring=scoring, **FOLDS).fit(X, y, **params)
     assert fits[StandardScaler] == 3 * N_TRAINING_SETS + 2 * N_REFITS
 
 

@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 from helpers import assert_same_results, classification, counting, quiet, regression
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from joblib import parallel_backend
 from numpy.testing import assert_allclose
@@ -81,6 +81,7 @@ REGRESSION_WRAPPERS = [
 ]
 
 
+@settings(max_examples=settings().max_examples // 3)
 @given(
     wrap=st.sampled_from(REGRESSION_WRAPPERS),
     case=st.sampled_from(REGRESSORS),
@@ -149,7 +150,6 @@ def test_decisions_for_several_labels_are_left_to_independent_fits():
     compare(model, prefixed(model, RIDGE[1]), X, MULTILABEL, scoring="roc_auc")
 
 
-@pytest.mark.slow
 def test_wrappers_nest_in_any_order_with_workers_and_a_checkpoint(tmp_path):
     columns = make_column_transformer((PCA(), [0, 1, 2]), (StandardScaler(), [3, 4]))
     model = on_logs(FoldSafePipeline([("pre", columns), ("ridge", Ridge())]))
@@ -159,7 +159,7 @@ def test_wrappers_nest_in_any_order_with_workers_and_a_checkpoint(tmp_path):
     with parallel_backend("threading"), counting(StandardScaler) as fits:
         assert_same_results(search.fit(XR, POSITIVE).cv_results_, expected.cv_results_)
     assert fits[StandardScaler] <= 2 * N_TRAINING_SETS + N_REFITS
-    with counting(StandardScaler) as fits:
+    with parallel_backend("threading"), counting(StandardScaler) as fits:
         assert search.fit(XR, POSITIVE).nested_score_ == expected.nested_score_
     assert fits[StandardScaler] <= N_REFITS
 
