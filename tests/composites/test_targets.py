@@ -269,7 +269,7 @@ def test_groups_reach_a_pipeline_with_a_search_inside_wrappers(routing):
 
 
 def test_imbalanced_learn_pipeline_resamples_once_per_training_set():
-    pipeline = pytest.importorskip("imblearn.pipeline")
+    pipeline = pytest.importorskip("imblearn.pipeline", exc_type=ImportError)
     from imblearn.over_sampling import RandomOverSampler
 
     sampler = RandomOverSampler(random_state=0)
