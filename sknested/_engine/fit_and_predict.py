@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from time import perf_counter
 from typing import Any
 
+import joblib
 from sklearn.base import BaseEstimator, clone
 
 from .._composites.base import FailedCandidates, Outcome, StepNode
@@ -148,9 +149,10 @@ class StepTreeRunner:
             fitted = FittedCandidate([0], model)
             if data.transforms:
                 _, X, y = fit_inner_step(model, train.X, train.y, train.params)
-                fitted = replace(
-                    fitted, output=X, resampled_y=y if is_sampler(model) else None
+                is_new = is_sampler(model) or (
+                    y is not data.y and joblib.hash(y) != joblib.hash(data.y)
                 )
+                fitted = replace(fitted, output=X, resampled_y=y if is_new else None)
             elif train.y is None and not node.name:
                 model.fit(train.X, **train.fit_params)
             else:

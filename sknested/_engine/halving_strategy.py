@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator
 from .._utils.fixes.search import drive_search, prepare_halving_search
 from .._utils.indexing import take_rows
 from .._utils.typing import CVResults, Params
+from .context import FitContext
 from .sklearn_strategy import SklearnSearchStrategy
 from .strategies import EvaluationRequest, Ranking
 
@@ -22,6 +23,15 @@ class HalvingSearchStrategy(SklearnSearchStrategy):
     """
 
     _is_repeated = _has_best_score = True
+
+    def __init__(self, context: FitContext, search_idx: int) -> None:
+        super().__init__(context, search_idx)
+        if callable(self.template.refit):
+            context.log.warn(
+                "A halving search ignores a callable refit, and picks the best "
+                "candidate of its last round. Use a grid or randomized search to "
+                "apply the rule."
+            )
 
     def ask(self) -> EvaluationRequest | None:
         self._run_until_scores_are_needed()
@@ -56,12 +66,6 @@ class HalvingSearchStrategy(SklearnSearchStrategy):
                 "families needs every candidate scored on the same rows, but a halving "
                 "search drops candidates after each round. Use a grid or randomized "
                 "search, or leave out families."
-            )
-        if callable(self.template.refit):
-            self.context.log.warn(
-                "A halving search ignores a callable refit, and picks the best "
-                "candidate of its last round. Use a grid or randomized search to "
-                "apply the rule."
             )
         # The survivors' order matters too: it breaks exact ties in later rounds.
         n_kept = ceil(len(params) / self.template.factor)

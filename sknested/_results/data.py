@@ -3,7 +3,9 @@
 import numpy as np
 from scipy import sparse
 
+from .._model_selection.times import as_times, holds_dates
 from .._utils.indexing import count_rows, is_frame
+from .._utils.introspection import module_of
 from .._utils.typing import MatrixLike, Params, VectorLike
 
 
@@ -27,8 +29,16 @@ def describe_data(
             sample_weight if count_rows(sample_weight) else None
         ),
         "has_groups": groups is not None,
-        "groups": copy_as_array(groups),
+        "groups": _plain_groups(groups),
     }
+
+
+def _plain_groups(groups: VectorLike | None) -> np.ndarray | None:
+    """Return a copy of the groups, without pandas objects, which skops cannot load."""
+    array = copy_as_array(groups)
+    if array is None or not module_of(type(array.flat[0])).startswith("pandas"):
+        return array
+    return as_times(array) if holds_dates(array) else array
 
 
 def copy_as_array(values: VectorLike | None) -> np.ndarray | None:

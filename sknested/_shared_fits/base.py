@@ -110,7 +110,7 @@ class FittedCandidate:
         The transformed evaluation inputs. If left out, the engine calls ``transform``.
 
     resampled_y : array-like or None
-        The targets that go with `output`, if a sampler changed the rows.
+        The targets that go with `output`, if the step resampled or overwrote them.
     """
 
     candidates: Sequence[int]

@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import DecisionTreeRegressor
 
-from sknested import NestedSearchCV
+from sknested import NestedSearchCV, WalkForwardSplit
 
 X, y = regression()
 ALPHAS = {"alpha": [1, 30]}
@@ -83,10 +83,12 @@ def test_a_model_that_assigns_best_params_is_no_search(kind):
     check_grid(kind(), ALPHAS, X, y)
 
 
-def test_skops_loads_a_fitted_search():
+@pytest.mark.parametrize("time_zone", [None, "Europe/Paris"])
+def test_skops_loads_a_fitted_search(time_zone):
     skops = pytest.importorskip("skops.io")
-    search = NestedSearchCV(Ridge(), ALPHAS, cv=3, families="alpha")
-    printed = str(search.fit(X, y, groups=np.arange(60) // 2).report())
+    days = pytest.importorskip("pandas").date_range("2024", periods=30, tz=time_zone)
+    search = NestedSearchCV(Ridge(), ALPHAS, cv=WalkForwardSplit(3), families="alpha")
+    printed = str(search.fit(X, y, groups=days.repeat(2)).report())
     stored = skops.dumps(search)
     loaded = skops.loads(stored, trusted=skops.get_untrusted_types(data=stored))
     assert (loaded.predict(X) == search.predict(X)).all()
