@@ -24,10 +24,6 @@ def as_frame(X):
     return pytest.importorskip("pandas").DataFrame(X).add_prefix("c")
 
 
-CLASSIFICATION_SCORINGS = [
-    *(None, "roc_auc", "neg_log_loss", "f1_macro", "roc_auc_ovr"),
-    *(["accuracy", "average_precision"], own_score),
-]
 REGRESSION_SCORINGS = [
     *(None, "neg_mean_squared_error", "explained_variance", make_scorer(spearman)),
     *(["r2", "neg_median_absolute_error"], own_score),
@@ -47,6 +43,18 @@ DISTORTIONS = {
     "fortran": np.asfortranarray,
     "missing": lambda X: np.where(X.max() == X, np.nan, X),
 }
+
+
+def scorings_for(model, n_classes):
+    """Return scorings that apply, so that few searches fail on both sides."""
+    if not is_classifier(model):
+        return REGRESSION_SCORINGS
+    scorings = [None, "f1_macro", own_score]
+    if hasattr(model, "predict_proba"):
+        scorings += ["neg_log_loss", "roc_auc_ovr"]
+    if n_classes == 2:
+        scorings += ["roc_auc", ["accuracy", "average_precision"]]
+    return scorings
 
 
 def data_for(model, n=48, p=6, classes=2, seed=0):
@@ -146,9 +154,7 @@ def hunt(make_model, grid, traps, settings, n_cases, *, skip=(), prepare=np.asar
             and pick([0, 0, 1])
         ):
             params["sample_weight"] = np.arange(48) % 4 + pick([0, 0.5, 0.5])
-        scorings = (
-            CLASSIFICATION_SCORINGS if is_classifier(model) else REGRESSION_SCORINGS
-        )
+        scorings = scorings_for(model, len(np.unique(y)))
         options = {"scoring": pick(scorings) if seed else None}
         options["cv"] = ShuffleSplit(1, test_size=0.4, random_state=0)
         options["return_train_score"] = pick([False, False, True])
