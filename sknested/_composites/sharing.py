@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from sklearn import get_config
 from sklearn.base import BaseEstimator
@@ -24,6 +24,8 @@ from .._utils.fixes.estimators import has_valid_parameters
 from .._utils.indexing import is_same_data
 from .._utils.typing import MatrixLike, Params
 from .base import FailedCandidates, FitChildren, StepNode
+
+_OriginalAndCopy: TypeAlias = tuple[MatrixLike | None, MatrixLike | None]
 
 
 class ChildFits(NamedTuple):
@@ -97,7 +99,7 @@ def fit_all_children(
 
     Results are held only until their composites are complete. A composite is left out
     if a child fails, or if its results would exceed ``working_memory``. `share_input`
-    says that the composite gives all its children the same `X` and not copies.
+    says that the composite gives all its children the same `X`, as it does `y`.
     """
     n_missing = Counter(idx for children, _ in fits for idx in children)
     results: dict[int, dict] = {idx: {} for idx in n_missing}
@@ -110,9 +112,9 @@ def fit_all_children(
         indices = [idx for idx in children if idx in results]
         if not indices:
             continue
-        watched = _WatchedData.of(data)
+        watched = _WatchedData.of(data, watches_X=share_input)
         nodes, n_bytes = [children[idx] for idx in indices], None
-        for outcome in fit_children(nodes, watched if share_input else data):
+        for outcome in fit_children(nodes, watched):
             watched.require_unchanged()
             if isinstance(outcome, FailedCandidates):
                 continue
@@ -165,29 +167,33 @@ class _ByteCounter:
 
 @dataclass(frozen=True)
 class _WatchedData(FoldData):
-    """Data that remembers the copies of `X` which steps were free to overwrite.
+    """Data that remembers the copies of `X` and `y` that steps may overwrite.
 
     In an independent fit such a change would reach the other children as well.
     """
 
-    copies: list[tuple[MatrixLike, MatrixLike]] = field(default_factory=list)
+    watches_X: bool = False
+    copies: list[_OriginalAndCopy] = field(default_factory=list)
 
     @classmethod
-    def of(cls, data: FoldData) -> "_WatchedData":
+    def of(cls, data: FoldData, *, watches_X: bool) -> "_WatchedData":
         # If an enclosing composite watches this data, either can act on a change.
         if isinstance(data, cls):
-            return replace(data)
+            return replace(data, watches_X=watches_X or data.watches_X)
         names = data.__dataclass_fields__.values()
-        return cls(**{f.name: getattr(data, f.name) for f in names if f.init})
+        values = {f.name: getattr(data, f.name) for f in names if f.init}
+        return cls(**values, watches_X=watches_X)
 
     def writable(self, may_overwrite: bool) -> FoldData:
         copied = super().writable(may_overwrite)
         if may_overwrite:
             self.copies[:] = self._changed()[:1]
-            self.copies.append((self.X, copied.X))
+            self.copies.append((self.y, copied.y))
+            if self.watches_X:
+                self.copies.append((self.X, copied.X))
         return copied
 
-    def _changed(self) -> list[tuple[MatrixLike, MatrixLike]]:
+    def _changed(self) -> list[_OriginalAndCopy]:
         return [pair for pair in self.copies if not is_same_data(*pair)]
 
     def require_unchanged(self) -> None:

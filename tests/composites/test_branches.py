@@ -228,6 +228,24 @@ def test_branch_that_writes_into_a_common_input_affects_the_next(step):
     assert_same_results(ours.cv_results_, theirs.cv_results_)
 
 
+class ClipsTargets(Shift):
+    def fit(self, X, y):
+        np.clip(y, -50, 50, out=y)
+        return self
+
+
+def test_branch_that_writes_into_the_targets_affects_the_next():
+    parts = [("a", ClipsTargets(), [0]), ("b", SelectKBest(f_regression), [1, 2, 3])]
+    model, grid = ending_in_ridge(ColumnTransformer(parts)), {"pre__b__k": [1, 2]}
+
+    def scoring(model, X, y):
+        return model["pre"]["b"].scores_.sum() + model["pre"]["b"].k
+
+    ours = NestedSearchCV(model, grid, scoring=scoring, **FOLDS).fit(X, y)
+    theirs = GridSearchCV(model, grid, scoring=scoring, cv=FOLDS["cv"]).fit(X, y.copy())
+    assert_same_results(ours.cv_results_, theirs.cv_results_)
+
+
 def test_outputs_beyond_working_memory_are_not_held():
     step = FeatureUnion([("a", PolynomialFeatures()), ("b", Shift())])
     grid = {"pre__a__degree": [1, 2], "pre__b__by": [0, 1, 2]}
