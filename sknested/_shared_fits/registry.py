@@ -4,28 +4,59 @@ from sklearn.base import BaseEstimator
 
 from .._utils.introspection import qualified_name
 from .base import SharedFit
+from .boosting import (
+    GradientBoostingStages,
+    HistGradientBoostingStages,
+    TruncatedAdaBoost,
+    TruncatedGradientBoosting,
+    TruncatedHistGradientBoosting,
+)
 from .elastic_net import ElasticNetFits
 from .feature_selection import UnivariateScores
+from .forest import SharedTrees, TruncatedForests
+from .lightgbm import LightGBMRounds, TruncatedLightGBM
 from .linear import LinearFits, SGDFits
 from .logistic import LogisticFits
+from .mlp import MLPEpochs
 from .naive_bayes import NaiveBayesCounts, NaiveBayesVariances
 from .neighbors import NeighborQuery
 from .pca import PCADecomposition
-from .registry_trees import TREE_SHARED_FITS
 from .ridge import KernelRidgeDecomposition, RidgeDecomposition
 from .svm import SVMKernel, SVMSettings
 from .text import VectorizerCounts
+from .xgboost import TruncatedXGBoost, XGBoostRounds
+
+_TREE = (SharedTrees(min_candidates=2),)
+# Even one forest is quicker without an estimator for each tree.
+_FOREST = SharedTrees(min_candidates=1), TruncatedForests()
+_BOOSTING = GradientBoostingStages(), TruncatedGradientBoosting()
+_HIST_BOOSTING = HistGradientBoostingStages(), TruncatedHistGradientBoosting()
+_LIGHTGBM = LightGBMRounds(), TruncatedLightGBM()
+_XGBOOST = XGBoostRounds(), TruncatedXGBoost()
 
 # Keyed by package and class name, so that no library has to be imported. A subclass
 # may change anything, so it has no entry. Several shared fits are tried in order.
 SHARED_FITS: dict[str, tuple[SharedFit, ...]] = {
-    **TREE_SHARED_FITS,
+    "lightgbm.LGBMClassifier": _LIGHTGBM,
+    "lightgbm.LGBMRegressor": _LIGHTGBM,
+    "sklearn.AdaBoostClassifier": (TruncatedAdaBoost(),),
+    "sklearn.AdaBoostRegressor": (TruncatedAdaBoost(),),
     "sklearn.BernoulliNB": (NaiveBayesCounts(),),
     "sklearn.ComplementNB": (NaiveBayesCounts(),),
     "sklearn.CountVectorizer": (VectorizerCounts(),),
+    "sklearn.DecisionTreeClassifier": _TREE,
+    "sklearn.DecisionTreeRegressor": _TREE,
     "sklearn.ElasticNet": (ElasticNetFits(),),
+    "sklearn.ExtraTreeClassifier": _TREE,
+    "sklearn.ExtraTreeRegressor": _TREE,
+    "sklearn.ExtraTreesClassifier": _FOREST,
+    "sklearn.ExtraTreesRegressor": _FOREST,
     "sklearn.GammaRegressor": (LinearFits(needs_seed=False),),
     "sklearn.GaussianNB": (NaiveBayesVariances(),),
+    "sklearn.GradientBoostingClassifier": _BOOSTING,
+    "sklearn.GradientBoostingRegressor": _BOOSTING,
+    "sklearn.HistGradientBoostingClassifier": _HIST_BOOSTING,
+    "sklearn.HistGradientBoostingRegressor": _HIST_BOOSTING,
     "sklearn.HuberRegressor": (LinearFits(needs_seed=False),),
     "sklearn.KNeighborsClassifier": (NeighborQuery(),),
     "sklearn.KNeighborsRegressor": (NeighborQuery(),),
@@ -34,6 +65,8 @@ SHARED_FITS: dict[str, tuple[SharedFit, ...]] = {
     "sklearn.LinearSVC": (LinearFits(),),
     "sklearn.LinearSVR": (LinearFits(),),
     "sklearn.LogisticRegression": (LogisticFits(),),
+    "sklearn.MLPClassifier": (MLPEpochs(),),
+    "sklearn.MLPRegressor": (MLPEpochs(),),
     "sklearn.MultiTaskElasticNet": (LinearFits(),),
     "sklearn.MultiTaskLasso": (LinearFits(),),
     "sklearn.MultinomialNB": (NaiveBayesCounts(),),
@@ -44,6 +77,8 @@ SHARED_FITS: dict[str, tuple[SharedFit, ...]] = {
     "sklearn.PassiveAggressiveRegressor": (LinearFits(),),
     "sklearn.Perceptron": (LinearFits(),),
     "sklearn.PoissonRegressor": (LinearFits(needs_seed=False),),
+    "sklearn.RandomForestClassifier": _FOREST,
+    "sklearn.RandomForestRegressor": _FOREST,
     "sklearn.Ridge": (RidgeDecomposition(),),
     "sklearn.RidgeClassifier": (RidgeDecomposition(),),
     "sklearn.SGDClassifier": (SGDFits(),),
@@ -54,6 +89,8 @@ SHARED_FITS: dict[str, tuple[SharedFit, ...]] = {
     "sklearn.SelectPercentile": (UnivariateScores("percentile"),),
     "sklearn.TfidfVectorizer": (VectorizerCounts(),),
     "sklearn.TweedieRegressor": (LinearFits(needs_seed=False),),
+    "xgboost.XGBClassifier": _XGBOOST,
+    "xgboost.XGBRegressor": _XGBOOST,
 }
 
 
