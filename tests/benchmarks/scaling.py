@@ -1,6 +1,6 @@
-"""Full-size searches, growth and memory, as ratios within one run.
+"""Full-size searches and memory, as ratios within one run.
 
-python tests/benchmarks/scaling.py {full_size,growth,memory} [--repeats 3]
+python tests/benchmarks/scaling.py {full_size,memory}
 """
 
 import argparse
@@ -21,7 +21,6 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from workloads import build
 
 from sknested import NestedSearchCV
 
@@ -46,7 +45,7 @@ def run_at_full_size(name, way, n_jobs):
     return seconds[0][0], (peak - before) / 1024, results[0]
 
 
-def full_size(n_repeats):
+def full_size():
     for name, n_jobs in product(("forest-small", "xgb-18"), (1, 2)):
         runs = []
         for way in (runners.nested, runners.loop):
@@ -65,30 +64,7 @@ def full_size(n_repeats):
         )
 
 
-def growth(n_repeats):
-    for name in ("ridge", "knn", "text"):
-        times = {}
-        for grown in (None, "rows", "candidates"):
-            work = build(name, **({grown: 10} if grown else {}))
-            ours, found = runners.timed({0: partial(runners.nested, work)}, n_repeats)
-            # A grown baseline takes minutes, and is timed once.
-            theirs, expected = runners.timed(
-                {0: partial(runners.loop, work)}, 1 if grown else n_repeats
-            )
-            runners.largest_gap(found[0], expected[0])
-            times[grown] = {"ours": np.median(ours[0]), "theirs": np.median(theirs[0])}
-        for grown in ("rows", "candidates"):
-            ours, theirs = (
-                times[grown][way] / times[None][way] for way in ("ours", "theirs")
-            )
-            print(
-                f"{name}, 10 x {grown}: our time x {ours:.1f}, the baseline's x "
-                f"{theirs:.1f}",
-                flush=True,
-            )
-
-
-def memory(n_repeats):
+def memory():
     X, y = make_regression(200_000, 100, noise=10, random_state=0)
     for n_folds, n_candidates in ((3, 5), (8, 5), (3, 500)):
         search = NestedSearchCV(
@@ -108,10 +84,9 @@ def memory(n_repeats):
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (full_size, growth, memory)}
+    studies = {study.__name__: study for study in (full_size, memory)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", choices=studies)
-    parser.add_argument("--repeats", type=int, default=3)
     args = parser.parse_args()
     with runners.one_quiet_thread():
-        studies[args.study](args.repeats)
+        studies[args.study]()

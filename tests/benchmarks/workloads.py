@@ -83,8 +83,8 @@ def _texts(n_texts):
     return [" ".join(rng.choice(words, 100, p=weights[topic])) for topic in y], y
 
 
-def build(name, rows=1, candidates=1):
-    """Return a workload; ridge, knn and text can have more rows or candidates."""
+def build(name, rows=1):
+    """Return a workload. The text workload can have `rows` times as many rows."""
     digits = [part[:900] for part in datasets.load_digits(return_X_y=True)]
     if name == "iris":
         grid = {"kernel": ["rbf", "linear"], "C": [1, 10]}
@@ -95,22 +95,20 @@ def build(name, rows=1, candidates=1):
         return folded(_scaled(LinearSVR(random_state=0)), grid, *data, 5, 5)
     if name == "text":
         model = Pipeline([("tfidf", TfidfVectorizer()), ("model", MultinomialNB())])
-        grid = {"model__alpha": np.logspace(-2, 1, 10 * candidates)}
+        grid = {"model__alpha": np.logspace(-2, 1, 10)}
         return folded(model, grid, *_texts(1000 * rows), 5, 3)
     if name == "omics":
         data = datasets.make_classification(200, 5000, n_informative=20, random_state=0)
         grid = {"select__k": [10, 30, 100, 300], "model__C": np.logspace(-2, 2, 5)}
         return folded(_scaled(SelectKBest(), LogisticRegression()), grid, *data, 5, 5)
     if name == "ridge":
-        data = datasets.make_regression(2000 * rows, 200, noise=10, random_state=0)
-        grid = {"model__alpha": np.logspace(-3, 4, 50 * candidates)}
+        data = datasets.make_regression(2000, 200, noise=10, random_state=0)
+        grid = {"model__alpha": np.logspace(-3, 4, 50)}
         return folded(_scaled(Ridge()), grid, *data, 5, 5)
     if name == "knn":
-        data = datasets.make_classification(
-            1500 * rows, 30, n_informative=10, random_state=0
-        )
+        data = datasets.make_classification(1500, 30, n_informative=10, random_state=0)
         grid = {
-            "model__n_neighbors": range(1, 30 * candidates + 1),
+            "model__n_neighbors": range(1, 31),
             "model__weights": ["uniform", "distance"],
         }
         return folded(_scaled(KNeighborsClassifier()), grid, *data, 5, 5)
