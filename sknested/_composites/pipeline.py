@@ -153,6 +153,10 @@ class PipelineAdapter(CompositeAdapter):
                         done = [*fitted, outcome.model]
                         yield from descend(list(outcome.candidates), after, done)
                         continue
+                    is_new = data.transforms and given.y is not data.y
+                    if is_new and outcome.resampled_y is None:
+                        # An earlier step wrote into `y`, which later steps must see.
+                        outcome = replace(outcome, resampled_y=given.y)
                     for idx in outcome.candidates:
                         model = self._assemble(nodes[idx], [*fitted, outcome.model])
                         yield replace(outcome, candidates=[idx], model=model)

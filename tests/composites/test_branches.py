@@ -246,6 +246,15 @@ def test_branch_that_writes_into_the_targets_affects_the_next():
     assert_same_results(ours.cv_results_, theirs.cv_results_)
 
 
+@pytest.mark.parametrize("kind", [Pipeline, FeatureUnion])
+def test_targets_that_a_nested_step_overwrites_reach_the_last_step(kind):
+    model = ending_in_ridge(kind([("a", ClipsTargets()), ("b", Shift())]))
+    grid = {"pre__b__by": [0, 1]}
+    ours = NestedSearchCV(model, grid, **FOLDS).fit(X, y)
+    theirs = GridSearchCV(model, grid, cv=FOLDS["cv"]).fit(X, y.copy())
+    assert_same_results(ours.cv_results_, theirs.cv_results_)
+
+
 def test_outputs_beyond_working_memory_are_not_held():
     step = FeatureUnion([("a", PolynomialFeatures()), ("b", Shift())])
     grid = {"pre__a__degree": [1, 2], "pre__b__by": [0, 1, 2]}
