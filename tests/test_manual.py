@@ -26,7 +26,11 @@ def elsewhere(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     "page",
-    [page for page in PAGES if SNIPPET.search(page.read_text("utf-8"))],
+    [
+        pytest.param(page, marks=[pytest.mark.slow] * ("from distributed" in text))
+        for page in PAGES
+        if SNIPPET.search(text := page.read_text("utf-8"))
+    ],
     ids=lambda page: page.name,
 )
 def test_snippets(page, capsys):

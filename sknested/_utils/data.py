@@ -13,7 +13,7 @@ from .indexing import (
     is_labelled,
     take_pairwise,
     take_rows,
-    with_own_cells,
+    with_own_values,
 )
 from .typing import MatrixLike, Params, VectorLike
 
@@ -94,7 +94,7 @@ class Dataset:
             # Its items, which may be lists or dicts, are still the caller's.
             X = copy_data(X)
         elif deep:
-            X = with_own_cells(X)
+            X = with_own_values(X)
         return DataSubset(X, take_rows(self.y, rows), self.params_of(rows))
 
     def params_of(self, rows: np.ndarray) -> Params:

@@ -94,13 +94,13 @@ def take_pairwise(X: Any, rows: np.ndarray, columns: np.ndarray) -> MatrixLike:
 def copy_data(value: Any) -> Any:
     """Return a copy that an estimator is free to overwrite, nested lists included."""
     if isinstance(value, np.ndarray):
-        return with_own_cells(value.copy(order="K"))
+        return with_own_values(value.copy(order="K"))
     if isinstance(value, list):
         is_flat = all(issubclass(kind, _ATOMS) for kind in set(map(type, value)))
         # Item by item, so that two rows that are one object become two.
         return list(value if is_flat else map(_copy_item, value))
     if hasattr(value, "iloc"):
-        return with_own_cells(copy.deepcopy(value))
+        return with_own_values(copy.deepcopy(value))
     if hasattr(value, "shape") and hasattr(value, "clone"):  # polars, PyTorch
         return value.clone()
     if is_frame(value) or (isinstance(value, dict) and hasattr(value, "shape")):
@@ -120,7 +120,7 @@ def _copy_item(item: object) -> object:
         return item
 
 
-def with_own_cells(copied: Any) -> Any:
+def with_own_values(copied: Any) -> Any:
     """Copy the lists and arrays that are values of a table, which is itself a copy."""
     if isinstance(copied, np.ndarray) and copied.dtype == _OBJECT:
         if (values := _copy_containers(np.asarray(copied).ravel())) is not None:
