@@ -71,16 +71,6 @@ def tags_of(estimator: BaseEstimator) -> Tags:
     return Tags(estimator_type=None, target_tags=TargetTags(required=False))
 
 
-def first_active_step(estimator: BaseEstimator) -> BaseEstimator:
-    """Return the innermost step that receives the raw input."""
-    while isinstance(estimator, Pipeline):
-        active = [step for _, step in estimator.steps if not is_passthrough(step)]
-        if not active:
-            break
-        estimator = active[0]
-    return estimator
-
-
 def last_step(estimator: BaseEstimator) -> BaseEstimator:
     """Return the innermost final step, fitted if the pipeline is."""
     while isinstance(estimator, Pipeline) and len(estimator.steps):

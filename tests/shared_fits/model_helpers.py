@@ -112,13 +112,15 @@ def compare(model, grid, X, y, params=None, **settings):
     return reasons
 
 
-def hunt(make_model, grid, traps, settings, n_cases, *, skip=(), prepare=np.asarray):
+def compare_random_searches(
+    make_model, grid, edge_values, settings, n_cases, *, skip=(), prepare=np.asarray
+):
     """Compare seeded random searches with independent fits.
 
-    `grid` varies along the shared fit, `traps` holds values that may be added to it,
-    and `settings` other parameters. `skip` names distortions of the data to leave out.
+    `grid` varies along the shared fit, `edge_values` holds values that may be added
+    to it, and `settings` other parameters. `skip` names distortions to leave out.
     """
-    # The larger profiles hunt for longer.
+    # The larger profiles draw more cases.
     n_cases = n_cases * profile().max_examples // 12
     distortions = [name for name in DISTORTIONS if name not in skip]
     n_shared = 0
@@ -133,7 +135,11 @@ def hunt(make_model, grid, traps, settings, n_cases, *, skip=(), prepare=np.asar
         own_grid = {
             name: [
                 *values,
-                *([pick(traps[name])] if name in traps and seed % 2 else []),
+                *(
+                    [pick(edge_values[name])]
+                    if name in edge_values and seed % 2
+                    else []
+                ),
             ]
             for name, values in grid.items()
         }

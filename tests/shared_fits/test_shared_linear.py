@@ -13,7 +13,13 @@ from helpers import (
     quiet,
     regression,
 )
-from model_helpers import DISTORTIONS, compare, data_for, hunt, small_search
+from model_helpers import (
+    DISTORTIONS,
+    compare,
+    compare_random_searches,
+    data_for,
+    small_search,
+)
 from sklearn import linear_model as lm
 from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning
@@ -80,7 +86,9 @@ def checked_solvers():
     ids=lambda value: getattr(value, "__name__", ""),
 )
 def test_equals_plain_fits(kind, grid, settings, n_cases):
-    hunt(partial(kind, random_state=0), grid, TRAPS, settings, n_cases)
+    compare_random_searches(
+        partial(kind, random_state=0), grid, TRAPS, settings, n_cases
+    )
 
 
 @pytest.mark.parametrize(

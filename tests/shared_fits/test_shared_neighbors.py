@@ -5,7 +5,13 @@ import tracemalloc
 import numpy as np
 import pytest
 from helpers import classification, counting, own_score, regression
-from model_helpers import as_frame, compare, data_for, hunt, small_search
+from model_helpers import (
+    as_frame,
+    compare,
+    compare_random_searches,
+    data_for,
+    small_search,
+)
 from sklearn import config_context
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
@@ -22,7 +28,7 @@ SETTINGS = {
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_equals_plain_fits(kind):
-    hunt(kind, GRID, TRAPS, SETTINGS, 5)
+    compare_random_searches(kind, GRID, TRAPS, SETTINGS, 5)
 
 
 @pytest.mark.parametrize("kind", KINDS)

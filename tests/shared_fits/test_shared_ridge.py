@@ -5,7 +5,14 @@ from functools import partial
 import numpy as np
 import pytest
 from helpers import check_grid, counting, own_score, regression, shuffled
-from model_helpers import as_frame, compare, data_for, hunt, small_search, spearman
+from model_helpers import (
+    as_frame,
+    compare,
+    compare_random_searches,
+    data_for,
+    small_search,
+    spearman,
+)
 from sklearn import config_context
 from sklearn.base import is_classifier
 from sklearn.kernel_ridge import KernelRidge
@@ -27,7 +34,7 @@ SETTINGS = {
 
 @pytest.mark.parametrize("kind", SETTINGS)
 def test_equals_plain_fits(kind):
-    hunt(kind, GRID, TRAPS, SETTINGS[kind], 6)
+    compare_random_searches(kind, GRID, TRAPS, SETTINGS[kind], 6)
 
 
 @pytest.mark.parametrize("kind", SETTINGS)

@@ -13,7 +13,7 @@ from helpers import (
     regression,
     shuffled,
 )
-from model_helpers import as_frame, compare, hunt, small_search
+from model_helpers import as_frame, compare, compare_random_searches, small_search
 from sklearn import naive_bayes
 from sklearn.base import clone
 from sklearn.decomposition import PCA
@@ -78,7 +78,7 @@ def counting_fits(kind):
 
 @pytest.mark.parametrize("kind", CASES)
 def test_equals_plain_fits(kind):
-    hunt(lambda: model_with(kind), *CASES[kind], 3, prepare=np.abs)
+    compare_random_searches(lambda: model_with(kind), *CASES[kind], 3, prepare=np.abs)
 
 
 @pytest.mark.parametrize("scoring", ["neg_log_loss", own_score])

@@ -5,7 +5,13 @@ from unittest import mock
 import numpy as np
 import pytest
 from helpers import classification, counting, own_score, quiet, regression
-from model_helpers import compare, data_for, hunt, small_search, spearman
+from model_helpers import (
+    compare,
+    compare_random_searches,
+    data_for,
+    small_search,
+    spearman,
+)
 from scipy import sparse
 from sklearn import config_context
 from sklearn.metrics import make_scorer
@@ -40,7 +46,9 @@ def test_equals_plain_fits(kind, extra):
         return kind(random_state=0) if kind is SVC else kind()
 
     # libsvm takes minutes on a polynomial of large values.
-    hunt(make_model, GRID, TRAPS, SETTINGS | extra, 8, skip=("offset", "uneven scales"))
+    compare_random_searches(
+        make_model, GRID, TRAPS, SETTINGS | extra, 8, skip=("offset", "uneven scales")
+    )
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
