@@ -214,7 +214,7 @@ def _with_equivalent_params(
     return estimator
 
 
-def _plain_settings(estimator: BaseEstimator) -> dict[str, Hashable]:
+def _plain_settings(estimator: BaseEstimator) -> dict[str, tuple]:
     """Return keys for those parameters whose values can be compared by content."""
     params = estimator.get_params(deep=False).items()
     return {n: _value_key(value) for n, value in params if isinstance(value, SCALARS)}

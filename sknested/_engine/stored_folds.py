@@ -34,6 +34,7 @@ class StoredFolds:
                 context.route_identity(task.fit_route),
             )
             for task in tasks
+            if task.split is not None
         ]
 
     def load(self) -> dict[int, FoldOutcome]:

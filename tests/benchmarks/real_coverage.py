@@ -61,7 +61,10 @@ def one_draw(study, seed):
 
 
 def intervals(seeds):
-    print("| study | interval | draws | covers | too optimistic | width | noted | of misses |")
+    print(
+        "| study | interval | draws | covers | too optimistic | width | noted "
+        "| of misses |"
+    )
     cells = defaultdict(list)
     for family, studies in STUDIES.items():
         for study in studies:
@@ -75,7 +78,8 @@ def intervals(seeds):
                 missed = (truth < low) | (high < truth)
                 cells[kind].append((family, metric, 1 - missed.mean(), noted.mean()))
                 print(
-                    f"| {study} | {kind} {metric} | {len(low)} | {1 - missed.mean():.1%} "
+                    f"| {study} | {kind} {metric} | {len(low)} "
+                    f"| {1 - missed.mean():.1%} "
                     f"| {np.mean(truth < low):.1%} | {np.median(high - low):.3g} | "
                     f"{noted.mean():.0%} | {noted[missed].sum():.0f}/{missed.sum()} |",
                     flush=True,
@@ -119,7 +123,9 @@ def compare_equals(seeds):
                 reports[columns] = NestedReport(replace(result, pooled=metrics))
             pvalues.append([compare(reports, metric=m)["pvalue"][0] for m in metrics])
         own = np.mean(np.array(pvalues) <= 0.05, axis=0)
-        print(study, *(f"| {m} {rate:.1%}" for m, rate in zip(metrics, own)), flush=True)
+        print(
+            study, *(f"| {m} {rate:.1%}" for m, rate in zip(metrics, own)), flush=True
+        )
         rates.extend(own)
     print(f"{len(rates)} cells, mean {np.mean(rates):.1%}, worst {max(rates):.1%}")
     return max(rates) <= 0.07
@@ -149,8 +155,12 @@ def main():
     args = parser.parse_args()
     warnings.simplefilter("ignore")
     error = np.sqrt(0.05 * 0.95 / args.draws)
-    print(f"{args.draws} draws; a rate of 95% or 5% has a standard error of {error:.1%}")
-    sys.exit(not studies[args.study](range(args.first_seed, args.first_seed + args.draws)))
+    print(
+        f"{args.draws} draws; a rate of 95% or 5% has a standard error of {error:.1%}"
+    )
+    sys.exit(
+        not studies[args.study](range(args.first_seed, args.first_seed + args.draws))
+    )
 
 
 if __name__ == "__main__":
