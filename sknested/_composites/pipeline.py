@@ -117,51 +117,70 @@ class PipelineAdapter(CompositeAdapter):
             for node in {node.structure: node for node in nodes}.values()
         }
 
-        def descend(
-            indices: list[int], given: FoldData, fitted: list[BaseEstimator]
-        ) -> Iterator[Outcome]:
-            """Fit the next step of the pipelines that begin with the `fitted` steps."""
-            depth = len(fitted)
+        return self._descend(nodes, params, fit_children, data, opened, data, [])
 
-            def kind_of_step(idx: int) -> Hashable:
-                node = nodes[idx]
-                is_last = depth == len(node.children) - 1
-                kind = (
-                    node.children[depth].structure
-                    if is_last and not data.transforms
-                    else None
-                )
-                return is_last, kind, params_key(params[node.structure][depth])
+    def _descend(
+        self,
+        nodes: Sequence[StepNode],
+        params: dict[int, list[dict[str, Params]]],
+        fit_children: FitChildren,
+        data: FoldData,
+        indices: list[int],
+        given: FoldData,
+        fitted: list[BaseEstimator],
+    ) -> Iterator[Outcome]:
+        """Fit the next step of the pipelines that begin with the `fitted` steps.
 
-            for group in group_by(indices, kind_of_step):
-                first = nodes[group[0]]
-                step_data = replace(given, params=params[first.structure][depth])
-                is_last = depth == len(first.children) - 1
-                if is_last:
-                    step_data = self.data_for_last_step(first.estimator, step_data)
-                else:
-                    step_data = replace(step_data, methods=(), transforms=True)
-                steps = [nodes[idx].children[depth] for idx in group]
-                numbers = [[idx] for idx in group]
-                for result in fit_children(steps, step_data):
-                    outcome = result.renumbered(numbers)
-                    if not isinstance(outcome, FittedCandidate):
-                        yield outcome
-                        continue
-                    if not is_last:
-                        after = _data_after(outcome, given)
-                        done = [*fitted, outcome.model]
-                        yield from descend(list(outcome.candidates), after, done)
-                        continue
-                    is_new = data.transforms and given.y is not data.y
-                    if is_new and outcome.resampled_y is None:
-                        # An earlier step wrote into `y`, which later steps must see.
-                        outcome = replace(outcome, resampled_y=given.y)
-                    for idx in outcome.candidates:
-                        model = self._assemble(nodes[idx], [*fitted, outcome.model])
-                        yield replace(outcome, candidates=[idx], model=model)
+        `params` holds the children's keyword arguments, by the pipeline's structure.
+        `data` is what the pipelines got, and `given` what their steps made of it.
+        """
+        depth = len(fitted)
 
-        return descend(opened, data, [])
+        def kind_of_step(idx: int) -> Hashable:
+            node = nodes[idx]
+            is_last = depth == len(node.children) - 1
+            kind = (
+                node.children[depth].structure
+                if is_last and not given.transforms
+                else None
+            )
+            return is_last, kind, params_key(params[node.structure][depth])
+
+        for group in group_by(indices, kind_of_step):
+            first = nodes[group[0]]
+            step_data = replace(given, params=params[first.structure][depth])
+            is_last = depth == len(first.children) - 1
+            if is_last:
+                step_data = self.data_for_last_step(first.estimator, step_data)
+            else:
+                step_data = replace(step_data, methods=(), transforms=True)
+            steps = [nodes[idx].children[depth] for idx in group]
+            numbers = [[idx] for idx in group]
+            for result in fit_children(steps, step_data):
+                outcome = result.renumbered(numbers)
+                if not isinstance(outcome, FittedCandidate):
+                    yield outcome
+                    continue
+                if not is_last:
+                    after = _data_after(outcome, given)
+                    done = [*fitted, outcome.model]
+                    yield from self._descend(
+                        nodes,
+                        params,
+                        fit_children,
+                        data,
+                        list(outcome.candidates),
+                        after,
+                        done,
+                    )
+                    continue
+                is_new = data.transforms and given.y is not data.y
+                if is_new and outcome.resampled_y is None:
+                    # An earlier step wrote into `y`, which later steps must see.
+                    outcome = replace(outcome, resampled_y=given.y)
+                for idx in outcome.candidates:
+                    model = self._assemble(nodes[idx], [*fitted, outcome.model])
+                    yield replace(outcome, candidates=[idx], model=model)
 
     def data_for_last_step(self, pipeline: Pipeline, data: FoldData) -> FoldData:
         """Return what the last step gets, given the output of the steps before it."""
