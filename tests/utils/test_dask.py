@@ -8,11 +8,12 @@ import joblib
 import numpy as np
 import pytest
 from helpers import assert_same_search, counting, regression, shuffled
+from sklearn.base import clone
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
-from sknested import NestedSearchCV
+from sknested import FoldSafePipeline, NestedSearchCV, WalkForwardSplit
 
 distributed = pytest.importorskip("distributed")
 
@@ -117,3 +118,27 @@ def test_worker_killed_in_mid_run(client, tmp_path):
     client.wait_for_workers(2)
     assert set(client.run(os.getpid).values()) != before
     assert_same_search(search, search_of(Ridge(solver="lsqr")).fit(X, y))
+
+
+def test_early_stopping_families_pooling_and_shared_folds_together(client, tmp_path):
+    xgboost = pytest.importorskip("xgboost")
+    days = np.datetime64("2024-01-01") + np.arange(len(y))[::-1] // 2
+    boosting = xgboost.XGBRegressor(n_estimators=20, early_stopping_rounds=2, n_jobs=1)
+    grid = [
+        {"last": [Ridge()], "last__alpha": [0.1, 8]},
+        {"last": [boosting], "last__max_depth": [1, 3], "validation": [0.2]},
+    ]
+    search = NestedSearchCV(
+        FoldSafePipeline([("scale", StandardScaler()), ("last", Ridge())]),
+        grid,
+        cv=WalkForwardSplit(3),
+        share_folds=True,
+        pool=True,
+        families="last",
+    )
+    metadata = {"groups": days, "sample_weight": 1.0 + np.arange(len(y)) % 3}
+    plain = clone(search).set_params(share_work=False).fit(X, y, **metadata)
+    with joblib.parallel_config("dask"):
+        search.set_params(n_jobs=2, checkpoint=tmp_path).fit(X, y, **metadata)
+    assert_same_search(search, plain)
+    assert str(search.report()) == str(plain.report())
