@@ -25,6 +25,7 @@ from sklearn.linear_model import Lasso, Ridge
 from sklearn.model_selection import HalvingGridSearchCV, KFold, RandomizedSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils import _metadata_requests
 
 import sknested
 from sknested import NestedSearchCV, make_fold_safe_pipeline
@@ -81,9 +82,12 @@ def cases():
 
 
 @contextmanager
-def fixed_library_versions():
-    """Keys hold these versions, which differ from one test run to the next."""
+def fixed_libraries():
+    """Keys hold these settings, which differ from one test run to the next."""
+    # Importing imbalanced-learn adds a method to the requests that scorers hold.
+    methods = [m for m in _metadata_requests.SIMPLE_METHODS if m != "fit_resample"]
     with (
+        mock.patch.object(_metadata_requests, "SIMPLE_METHODS", methods),
         mock.patch.object(np, "__version__", "2.0.0"),
         mock.patch.object(scipy, "__version__", "1.15.0"),
     ):
@@ -97,7 +101,7 @@ def test_resumes_with_no_inner_fit(name, tmp_path, capsys):
     search, params, n_refits = cases()[name]
     search.set_params(checkpoint=tmp_path, verbose=1)
     models = Lasso, Ridge, GradientBoostingRegressor
-    with fixed_library_versions(), counting(*models) as fits:
+    with fixed_libraries(), counting(*models) as fits:
         search.fit(X, y, **params)
     assert fits.total() == n_refits
     # A shared fit calls no `fit`, but would be announced.
@@ -108,7 +112,7 @@ def test_resumes_with_no_inner_fit(name, tmp_path, capsys):
 
 if __name__ == "__main__":
     target = DATA / f"resume_{sknested.__version__}_{VERSIONS}.sqlite3"
-    with tempfile.TemporaryDirectory() as folder, fixed_library_versions():
+    with tempfile.TemporaryDirectory() as folder, fixed_libraries():
         scores = {
             name: search.set_params(checkpoint=folder).fit(X, y, **params).nested_score_
             for name, (search, params, _) in cases().items()
