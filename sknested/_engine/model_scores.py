@@ -32,8 +32,19 @@ class Failure(NamedTuple):
         """Describe an exception, or raise it if `error_score` does not cover it."""
         if error_score == "raise" or isinstance(error, _ALWAYS_RAISED):
             raise error
+        drop_tracebacks(error)
         text = f"{type(error).__name__}: {error}"
         return cls(text, isinstance(error, TypeError), metric)
+
+
+def drop_tracebacks(*errors: BaseException) -> None:
+    """Remove the tracebacks of stored errors that will not be raised.
+
+    A traceback refers to the frames that hold the error and a training set. That
+    cycle would keep the training set in memory until the garbage collector runs.
+    """
+    for error in errors:
+        error.__traceback__ = error.__cause__ = error.__context__ = None
 
 
 def score_fold(
@@ -52,9 +63,10 @@ def score_fold(
         return score_predictions(scorer, predictions, set_idx, evaluation_set, model)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        values, bounds, _ = score_predictions(
+        values, bounds, errors = score_predictions(
             scorer, predictions, set_idx, evaluation_set, model
         )
+    drop_tracebacks(*errors.values())
     return Scores(values, np.where(np.isnan(values), 0, bounds), {})
 
 

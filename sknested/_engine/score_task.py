@@ -22,7 +22,7 @@ from .._utils.metadata_routing import select_params
 from .candidates import Candidate
 from .context import TaskData
 from .fit_and_predict import StepTreeRunner
-from .model_scores import Failure, score_fold, score_model
+from .model_scores import Failure, drop_tracebacks, score_fold, score_model
 from .score_table import ScoreTable
 
 
@@ -138,6 +138,7 @@ class _CandidateScorer:
             else:
                 # The error may concern only some of the test sets or metrics.
                 need_models += outcome.candidates
+                drop_tracebacks(outcome.error)
         if inexact:
             runner.not_shared.add("Rounding could move a score by more than 1e-9")
         return inexact, need_models
@@ -169,6 +170,8 @@ class _CandidateScorer:
                 if is_exact[position]:
                     failure = Failure.of(error, self.scorers.error_score, name)
                     self._record_failed_score(indices[position], set_idx, failure)
+                else:
+                    drop_tracebacks(error)
             self._store(
                 indices[is_kept],
                 set_idx,
