@@ -1,5 +1,7 @@
 """Following the adapters down to the step that predicts, scores or splits rows."""
 
+from collections.abc import Iterator
+
 from sklearn.base import BaseEstimator
 from sklearn.utils.metadata_routing import get_routing_for_object
 
@@ -32,22 +34,27 @@ def predicting_step(
 
 def split_metadata(estimator: BaseEstimator) -> ParamMapping:
     """Return the keywords under which ``fit`` takes groups and the time order."""
+    return {keyword: wanted for _, keyword, wanted in split_routes(estimator)}
+
+
+def split_routes(estimator: BaseEstimator) -> Iterator[tuple[BaseEstimator, str, str]]:
+    """Yield each item of `split_metadata`, after the part that it is meant for."""
     adapter = inherited_adapter(estimator)
     if adapter is None:
-        return {}
-    route = {}
+        return
     for name, child in adapter.children(estimator):
         if is_sampler(child):
             # The steps after it get other rows.
             break
-        for keyword, wanted in split_metadata(child).items():
+        for part, keyword, wanted in split_routes(child):
             if routing_is_on():
                 own = keyword if _is_requested(estimator, keyword) else None
             else:
                 own = adapter.keyword_for_child(estimator, name, keyword)
             if own is not None:
-                route[own] = wanted
-    return route | adapter.split_metadata(estimator)
+                yield part, own, wanted
+    for keyword, wanted in adapter.split_metadata(estimator).items():
+        yield estimator, keyword, wanted
 
 
 def _is_requested(estimator: BaseEstimator, keyword: str) -> bool:

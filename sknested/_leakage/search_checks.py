@@ -13,11 +13,11 @@ from .._scoring.scorers import Scorers
 from .._utils.data import Dataset, is_validation_data
 from .._utils.estimators import (
     SCALARS,
-    is_estimator,
     is_search,
     kinds_of_candidate,
     listed_values,
     parameter_spaces,
+    parts_of,
     searched_estimator,
 )
 from .._utils.introspection import is_from_sklearn, module_of
@@ -27,6 +27,7 @@ from .._utils.typing import Params
 from .._utils.warning_log import WarningLog
 from .data_checks import warn_if_not_transformed, warn_if_validating_on_training_rows
 from .fitted_state import find_fitted_state
+from .validation_checks import check_validation_reach
 
 # The fit parameters with which XGBoost, LightGBM and CatBoost continue another model.
 _INITIAL_MODELS = ("xgb_model", "init_model")
@@ -41,7 +42,7 @@ def check_search(
 ) -> None:
     """Check an unfitted search, or an estimator that is not tuned, and its metadata."""
     kinds = kinds_of_candidate(search)
-    parts = [part for root in (search, *kinds) for part in _parts_of(root).values()]
+    parts = [part for root in (search, *kinds) for part in parts_of(root).values()]
     if splits.outer:
         for part in parts:
             _refuse_shared_study(part)
@@ -51,14 +52,9 @@ def check_search(
         with log.collecting_warnings():
             for kind in kinds:
                 _warn_of_raw_validation_set(kind, data, {n: n for n in data.params})
+    check_validation_reach(search, kinds, data, splits.time_order is not None, log)
     if any(map(_is_semi_supervised, parts)):
         _warn_of_unlabelled_rows(data, splits, scorers, log)
-
-
-def _parts_of(estimator: BaseEstimator) -> Params:
-    """Return an estimator, under the empty name, and its parameters at any depth."""
-    has_params = is_estimator(estimator) and hasattr(estimator, "get_params")
-    return {"": estimator} | (estimator.get_params() if has_params else {})
 
 
 def _refuse_shared_study(study: BaseEstimator) -> None:
@@ -101,7 +97,7 @@ def _fitted_state(search: BaseEstimator) -> Iterator[tuple[str, str]]:
     A `FoldSafePipeline` is left out, with the values set in it: it checks its steps.
     """
     estimator = searched_estimator(search)
-    guarded = [name for name, p in _parts_of(estimator).items() if is_fold_safe(p)]
+    guarded = [name for name, p in parts_of(estimator).items() if is_fold_safe(p)]
     if "" in guarded:
         return
     yield from _fitted_state_in("estimator", estimator)
@@ -122,7 +118,7 @@ def _fitted_state_in(name: str, value: BaseEstimator) -> Iterator[tuple[str, str
     """Yield the fitted state in a clone, outside any `FoldSafePipeline`."""
     guarded = {
         f"{name}__{inner}" if inner else name
-        for inner, part in _parts_of(value).items()
+        for inner, part in parts_of(value).items()
         if is_fold_safe(part)
     }
     return find_fitted_state(name, value, guarded)

@@ -71,6 +71,12 @@ def tags_of(estimator: BaseEstimator) -> Tags:
     return Tags(estimator_type=None, target_tags=TargetTags(required=False))
 
 
+def parts_of(estimator: BaseEstimator) -> Params:
+    """Return an estimator, under the empty name, and its parameters at any depth."""
+    has_params = is_estimator(estimator) and hasattr(estimator, "get_params")
+    return {"": estimator} | (estimator.get_params() if has_params else {})
+
+
 def last_step(estimator: BaseEstimator) -> BaseEstimator:
     """Return the innermost final step, fitted if the pipeline is."""
     while isinstance(estimator, Pipeline) and len(estimator.steps):

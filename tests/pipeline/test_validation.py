@@ -22,8 +22,10 @@ from scipy import sparse
 from sklearn import model_selection as ms
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 from sklearn.ensemble import (
+    BaggingRegressor,
     HistGradientBoostingClassifier,
     HistGradientBoostingRegressor,
+    VotingRegressor,
 )
 from sklearn.linear_model import Ridge
 from sklearn.metrics import get_scorer, r2_score
@@ -505,6 +507,53 @@ def test_pipeline_inside_a_wrapper_gets_the_time_order(routing):
             assert Spy.tested
             for spy, _ in Spy.tested:
                 assert spy.train_.max() < spy.held_out_.min()
+
+
+DESIGNS = [({"groups": GROUPS}, 2), ({}, ms.TimeSeriesSplit(2))]
+STOPPING = FoldSafePipeline([("spy", Spy())], validation=0.25)
+
+
+def stops_as_the_search_splits(search, params):
+    Spy.tested.clear()
+    search.fit(numbered(X), y, **params)
+    pairs = [(spy.train_, spy.held_out_) for spy, _ in Spy.tested]
+    assert pairs
+    if params:
+        return not any(set(GROUPS[a]) & set(GROUPS[b]) for a, b in pairs)
+    return all(a.max() < b.min() for a, b in pairs)
+
+
+@pytest.mark.parametrize("params, cv", DESIGNS)
+def test_grid_that_turns_validation_on_is_served_or_refused(params, cv, routing):
+    off, grid = clone(STOPPING).set_params(validation=None), {"validation": [0.2]}
+    for search in (ms.GridSearchCV(off, grid, cv=cv), OwnSearch(STOPPING, grid, cv=cv)):
+        assert stops_as_the_search_splits(NestedSearchCV(search), params)
+    for model, space in [
+        (off, grid),
+        (make_pipeline(off), {"foldsafepipeline__validation": [0.2]}),
+        (make_pipeline(Ridge()), {"ridge": [STOPPING]}),
+        (make_pipeline(STOPPING), {"foldsafepipeline": [STOPPING, Ridge()]}),
+    ]:
+        with pytest.raises(ValueError, match="OwnSearch gives all its candidates"):
+            NestedSearchCV(OwnSearch(model, space, cv=cv)).fit(X, y, **params)
+
+
+@pytest.mark.parametrize("params, cv", DESIGNS)
+def test_wrapper_that_passes_nothing_on_warns(params, cv, routing):
+    search = NestedSearchCV(VotingRegressor([("a", STOPPING)]), {}, cv=cv)
+    if routing:
+        assert stops_as_the_search_splits(search, params)
+        return
+    with pytest.warns(UserWarning, match="cannot reach.*enable metadata routing"):
+        assert not stops_as_the_search_splits(search, params)
+
+
+def test_no_remedy_is_given_where_routing_would_not_help():
+    bagging = BaggingRegressor(STOPPING, n_estimators=1, random_state=0)
+    search = NestedSearchCV(bagging, {}, cv=ms.TimeSeriesSplit(2))
+    with pytest.warns(UserWarning, match="time order.*stop too late.$"):
+        search.fit(X, y)
+    search.set_params(cv=2).fit(X, y, groups=np.arange(60))
 
 
 def test_checkpoint_tells_fractions_apart(tmp_path):
