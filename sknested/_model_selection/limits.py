@@ -1,22 +1,26 @@
 """Counting what a search would need, and refusing what could never finish."""
 
+import inspect
 import math
 from collections.abc import Callable, Iterable, Sized
+from contextlib import suppress
 from decimal import Decimal
 from functools import cache
 from numbers import Integral
 
+import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
+from sklearn.model_selection import BaseCrossValidator, GridSearchCV, RandomizedSearchCV
 
 from .._utils.estimators import parameter_spaces
 from .._utils.fixes.search import HALVING_SEARCHES
+from .._utils.introspection import is_from_sklearn
 from .indices import Split
 
 MAX_SPLITS = 10**7
 MAX_SCORES = 10**8
-# An iterator can only be counted by reading it, so it is given up on sooner: after this
-# many splits, or after the smaller number if they hold that many row positions in all.
+# An iterator that tests no new rows may never end, so it is given up on sooner: after
+# this many such splits, or after the smaller number if they hold that many positions.
 MAX_UNCOUNTED_SPLITS = 20_000
 MAX_UNCOUNTED_LARGE_SPLITS = 1_000
 MAX_UNCOUNTED_POSITIONS = 4 * 10**7
@@ -58,17 +62,34 @@ def check_size(n_outer: int, n_inner: int, n_candidates: int) -> None:
 
 
 def collect_splits(
-    splits: Iterable[Split], count: Callable[[], int], argument: str
+    splits: Iterable[Split],
+    count: Callable[[], int],
+    argument: str,
+    n_rows: int,
+    serves_both_levels: bool = False,
 ) -> list[Split]:
     """List the splits, or raise if they are many and `count` announces fewer."""
     collected: list[Split] = []
-    n_positions, count = 0, cache(count)
+    is_untested, count = np.ones(n_rows, dtype=bool), cache(count)
+    n_untested, n_repeated, n_positions = n_rows, 0, 0
     for split in splits:
         collected.append(split)
+        if serves_both_levels and len(collected) * (len(collected) + 2) > MAX_SPLITS:
+            raise TooManyError(
+                f"{argument} has given {len(collected):,} splits so far. They serve "
+                "both levels unless outer_cv is given, which is over the limit of "
+                f"{MAX_SPLITS:,} splits in all. Pass fewer."
+            )
+        if n_untested:
+            is_untested[split.test.positions()] = False
+            n_before, n_untested = n_untested, int(np.count_nonzero(is_untested))
+            if n_untested < n_before:
+                continue
+        n_repeated += 1
         n_positions += split.train.size + split.test.size
         is_large = n_positions > MAX_UNCOUNTED_POSITIONS
         limit = MAX_UNCOUNTED_LARGE_SPLITS if is_large else MAX_UNCOUNTED_SPLITS
-        if len(collected) > limit and len(collected) > count():
+        if n_repeated > limit and len(collected) > count():
             raise TooManyError(
                 f"{argument} has given {len(collected):,} splits and may never end. "
                 "That is over the limit for splits that cannot be counted beforehand. "
@@ -76,6 +97,21 @@ def collect_splits(
                 "them."
             )
     return collected
+
+
+def count_pairs(pairs: Iterable) -> int:
+    """Return at most how many index pairs there are, or 0 if that is not known."""
+    if isinstance(pairs, Sized):
+        return len(pairs)
+    # The generator that a splitter's ``split`` returns still holds its arguments.
+    held = inspect.getgeneratorlocals(pairs) if inspect.isgenerator(pairs) else {}
+    splitter: BaseCrossValidator = held.get("self")
+    if hasattr(splitter, "get_n_splits") and is_from_sklearn(type(splitter)):
+        # If the arguments are at fault, the generator says so.
+        with suppress(TypeError, ValueError):
+            arguments = map(held.get, ("X", "y", "groups"))
+            return int(splitter.get_n_splits(*arguments))
+    return 0
 
 
 def count_candidates(search: BaseEstimator) -> int:

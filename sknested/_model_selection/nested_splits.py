@@ -124,8 +124,10 @@ def draw_nested_splits(
     )
     share_folds = share_folds and _can_share_folds(search, outer_cv)
     level = CVLevel("inner", "cv", data, any(map(is_pairwise, kinds)))
-    inner = level.resolve(search.cv, stratify) if _has_readable_cv(search) else None
-    outer = None
+    inner = outer = None
+    if _has_readable_cv(search):
+        serves_both_levels = is_nested and outer_cv is None and not share_folds
+        inner = level.resolve(search.cv, stratify, serves_both_levels)
     if is_nested and outer_cv is None and inner is not None:
         argument = "cv" if share_folds else "cv (or in an outer_cv)"
         outer = replace(inner, name="outer", argument=argument)

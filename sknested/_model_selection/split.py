@@ -3,7 +3,7 @@
 import copy
 import inspect
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -26,7 +26,7 @@ from .._utils.metadata_routing import requested_by, routing_is_on, select_params
 from .._utils.typing import CVLike, IndexPairs, Params
 from .group_kfold import RepeatedStratifiedGroupKFold
 from .indices import PackedIndices, Split
-from .limits import check_size, collect_splits
+from .limits import check_size, collect_splits, count_pairs
 from .split_errors import explain_failure
 from .walk_forward import WalkForwardSplit
 
@@ -63,7 +63,9 @@ class CVLevel:
     splitter: BaseCrossValidator | None = None
     fixed: list[Split] | None = None
 
-    def resolve(self, cv: CVLike, stratify: bool) -> "CVLevel":
+    def resolve(
+        self, cv: CVLike, stratify: bool, serves_both_levels: bool = False
+    ) -> "CVLevel":
         """Return this level with the splitter or the fixed splits of a ``cv``."""
         data = self.data
         if cv is None or isinstance(cv, Integral):
@@ -83,9 +85,17 @@ class CVLevel:
             return replace(self, splitter=cv, fixed=list(self._packed(cv.split())))
         if hasattr(cv, "split") or not isinstance(cv, Iterable):
             return replace(self, splitter=cv)
-        expected = len(cv) if isinstance(cv, Sized) else 0
+        expected = count_pairs(cv)
+        if serves_both_levels:
+            check_size(expected, expected * (expected + 1), 1)
         check_size(expected, 0, 1)
-        fixed = collect_splits(self._packed(cv), lambda: expected, self.argument)
+        fixed = collect_splits(
+            self._packed(cv),
+            lambda: expected,
+            self.argument,
+            data.n_rows,
+            serves_both_levels,
+        )
         return replace(self, fixed=fixed)
 
     def count(self, within: Split | None = None) -> int:
@@ -128,7 +138,7 @@ class CVLevel:
                 warnings.filterwarnings("ignore", "The groups parameter is ignored")
                 warnings.filterwarnings("ignore", "The least populated class")
                 return collect_splits(
-                    splits, lambda: self._count(subset), self.argument
+                    splits, lambda: self._count(subset), self.argument, self.data.n_rows
                 )
         if within is None:
             return self.fixed

@@ -70,6 +70,23 @@ def test_endless_splits(cv, limit, monkeypatch):
     assert len(draw(Ridge(), X, y, list(ms.KFold(30).split(X))).outer) == 30
 
 
+def test_generator_that_serves_both_levels_is_refused_sooner(monkeypatch):
+    monkeypatch.setattr(limits, "MAX_SPLITS", 120)
+    with pytest.raises(ValueError, match="11 splits so far"):
+        draw(ridge_search(Endless().split(X)), X, y)
+    pairs = (pair for pair in ms.KFold(10).split(X))
+    assert sum(map(len, draw(ridge_search(pairs), X, y).inner)) == 100
+
+
+def test_generators_that_are_known_to_end_are_read(monkeypatch):
+    monkeypatch.setattr(limits, "MAX_UNCOUNTED_SPLITS", 20)
+    walk_forward = ((np.arange(day), [day, day + 1]) for day in range(10, 60))
+    for cv in (walk_forward, ms.RepeatedKFold(n_repeats=10, random_state=0).split(X)):
+        assert len(draw(Ridge(), X, y, cv).outer) == 50
+    with pytest.raises(ValueError, match="10,658,668,000 splits"):
+        draw(Ridge(), X, y, ms.LeavePOut(3).split(X))
+
+
 def test_only_what_will_run_is_counted():
     few = ms.RandomizedSearchCV(Ridge(), {"max_iter": range(1, 10**9)}, n_iter=2, cv=2)
     assert len(NestedSearchCV(few).fit(X, y).cv_results_["params"]) == 2
