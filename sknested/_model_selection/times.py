@@ -63,6 +63,10 @@ def _values_and_codes(groups: VectorLike) -> tuple[np.ndarray, np.ndarray]:
             return np.asarray(distinct), codes
         local, utc = distinct.tz_localize(None), distinct.tz_convert(None)
         return _dates_or_utc(np.asarray(local), np.asarray(utc)), codes
+    if hasattr(groups, "to_series") and groups.shape[1:] == (1,):  # a polars frame
+        groups = groups.to_series()
+    if getattr(getattr(groups, "type", None), "tz", None):  # Arrow
+        groups = groups.to_pylist()
     values = np.asarray(groups)
     # polars gives NumPy the times in UTC.
     dtype = getattr(groups, "dtype", None)
@@ -133,8 +137,9 @@ def _convert_objects(times: list) -> np.ndarray:
         return np.array(times)
     local = np.array([_to_numpy(value.replace(tzinfo=None)) for value in times])
     utc = local - np.array([value.utcoffset() for value in times], "timedelta64[s]")
-    is_one_zone = len({str(value.tzinfo) for value in times}) == 1
-    return _dates_or_utc(local, utc) if is_one_zone else utc
+    # Text gives one zone two offsets, so only their order shows that clocks disagree.
+    has_one_order = (rank_times(local) == rank_times(utc)).all()
+    return _dates_or_utc(local, utc) if has_one_order else utc
 
 
 def _dates_or_utc(local: np.ndarray, utc: np.ndarray) -> np.ndarray:

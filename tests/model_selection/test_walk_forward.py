@@ -116,6 +116,8 @@ def test_counts_and_days_agree_on_daily_rows(test_size, gap, most):
         STAMPS.dt.strftime("%Y-%m-%dT%H:%M:%SZ"),
         STAMPS.dt.tz_localize("Europe/Berlin"),
         list(STAMPS.dt.tz_localize("Europe/Berlin")),
+        STAMPS.dt.tz_localize("Europe/Berlin").astype(str),
+        pl.DataFrame({"day": list(STAMPS.dt.tz_localize("Europe/Berlin"))}),
         STAMPS.dt.tz_localize("UTC").dt.tz_convert("Europe/Berlin"),
         pl.Series(DATES),
         pl.Series(DATES).cast(pl.Datetime).dt.replace_time_zone("Europe/Berlin"),
@@ -125,6 +127,18 @@ def test_counts_and_days_agree_on_daily_rows(test_size, gap, most):
 def test_every_kind_of_date_gives_the_same_splits(groups):
     cv = WalkForwardSplit(3, test_size=timedelta(6), gap=timedelta(1))
     assert splits(cv, groups) == reference(DAY, 3, 6, 1, 99)
+
+
+def test_arrow_keeps_its_time_zone():
+    groups = pytest.importorskip("pyarrow").array(
+        STAMPS.dt.tz_localize("Europe/Berlin")
+    )
+    test_every_kind_of_date_gives_the_same_splits(groups)
+
+
+def test_midnights_of_two_zones_are_two_times():
+    groups = ["2024-01-01T00:00-05:00", "2024-01-01T00:00+09:00"]
+    assert splits(WalkForwardSplit(1), groups) == [([1], [0])]
 
 
 def test_timestamps_are_ordered_across_zones_and_a_repeated_hour():
