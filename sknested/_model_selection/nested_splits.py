@@ -48,6 +48,7 @@ from .time_checks import (
     check_time_order,
     finest_ranks,
     order_of_own_splitters,
+    warn_of_other_own_order,
     warn_of_unsorted_dates,
 )
 
@@ -178,7 +179,9 @@ def _check_time(
     """Warn where the design breaks its time order, and return the rows' ranks in it."""
     order = drawer.inner_order or own_order
     orders = filter(None, (order, drawer.outer_order))
-    is_unsorted = any(warn_of_unsorted_dates(found, data) for found in orders)
+    is_unsorted = warn_of_other_own_order(
+        own_order, [drawer.inner_order, drawer.outer_order]
+    ) or any(warn_of_unsorted_dates(found, data) for found in orders)
     if order is not None and not is_unsorted:
         check_time_order(
             order, drawer.outer, drawer.inner if drawer.inner_order else None

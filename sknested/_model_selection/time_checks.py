@@ -21,6 +21,7 @@ from .time_order import (
     ranks_of_groups,
 )
 from .times import holds_dates
+from .walk_forward import WalkForwardSplit
 
 # Enough splits to show whether a model's own splitter walks forward.
 _N_SAMPLED_SPLITS = 10
@@ -122,5 +123,20 @@ def warn_of_unsorted_dates(order: TimeOrder, data: Dataset) -> bool:
     warn_of_leak(
         "The splits follow an order of the rows, but not that of the dates in groups, "
         "so they train on the future. Use WalkForwardSplit, which reads the dates."
+    )
+    return True
+
+
+def warn_of_other_own_order(
+    own: TimeOrder | None, levels: Iterable[TimeOrder | None]
+) -> bool:
+    """Warn, and return True, if a model's own splitter goes against the rows' times."""
+    ranks = [o.ranks for o in levels if o and isinstance(o.splitter, WalkForwardSplit)]
+    if not (own and ranks) or first_backward_split(own.splits, ranks[0]) is None:
+        return False
+    warn_of_leak(
+        f"The {type(own.splitter).__name__} inside the model follows the order of the "
+        "rows, but not that of the times in groups, so it trains on the future. Sort "
+        "the rows by time."
     )
     return True

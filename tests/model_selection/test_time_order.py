@@ -235,3 +235,11 @@ def test_a_limited_window_gets_a_note(most):
     text = notes(NestedSearchCV(Ridge(), ALPHA, cv=cv).fit(X, y))
     assert ("final model uses all rows" in text) == (most == 25)
     assert "history" not in text
+
+
+def test_splitter_inside_the_model_must_follow_the_times():
+    model = LassoCV(cv=ms.TimeSeriesSplit(2))
+    draw(model, X, y, WalkForwardSplit(2), groups=YEAR)
+    with pytest.warns(LeakageWarning) as raised:
+        draw(model, X, y, WalkForwardSplit(2), groups=MIXED)
+    assert ["Sort the rows by time" in str(w.message) for w in raised] == [True]
