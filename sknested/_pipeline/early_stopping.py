@@ -102,6 +102,8 @@ def validation_keywords(
         rows = {new: per_row[old] for old, new in _POOL_ROWS.items() if old in per_row}
         return {"eval_set": Pool(X, y, **pool_columns(step) | columns, **rows)}
 
+    if isinstance(X, list) and is_instance_of(step, "lightgbm.LGBMModel"):
+        X = np.asarray(X)  # It converts the training rows only.
     accepted = _fit_keywords(step)
     takes_lists = "X_val" not in accepted
     keywords: Params

@@ -492,6 +492,9 @@ class FoldSafePipeline(Pipeline):
                 "transform_input needs metadata routing. Call "
                 "sklearn.set_config(enable_metadata_routing=True)."
             )
+        # As in scikit-learn, None means that the metadata was not passed.
+        optional = params if routing_is_on() else ["sample_weight"]
+        params = {k: v for k, v in params.items() if v is not None or k not in optional}
         clones = self._with_steps(clone_steps(self.steps))
         clones.trusted = self.trusted
         checker, data = check_pipeline(clones), DataSubset(X, y, params)

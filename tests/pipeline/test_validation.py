@@ -355,6 +355,13 @@ def test_nested_search_equals_a_loop_by_hand(library):
         )
 
 
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+def test_lightgbm_stops_on_rows_given_as_lists():
+    pipe = make_fold_safe_pipeline(booster("lightgbm", False)[0], validation=0.25)
+    expected = pipe.fit(X, y).predict(X)
+    assert_array_equal(pipe.fit(X.tolist(), y.tolist()).predict(X), expected)
+
+
 def test_catboost_keeps_its_categories():
     pd = pytest.importorskip("pandas")
     model, _ = booster("catboost", False)
@@ -485,6 +492,12 @@ def test_weights_reach_the_last_step_and_both_levels():
     assert final.best_score_ == pytest.approx(around.best_score_)
     whole = clone(around).set_params(share_work=False)
     assert_same_search(whole.fit(X, y, sample_weight=WEIGHTS), around)
+
+
+def test_weights_of_none_are_no_weights(routing):
+    steps = StandardScaler(), KNeighborsRegressor()
+    pipe = make_fold_safe_pipeline(*steps).fit(X, y, sample_weight=None)
+    assert_array_equal(pipe.predict(X), make_pipeline(*steps).fit(X, y).predict(X))
 
 
 def test_weights_that_cannot_be_used_are_refused():
