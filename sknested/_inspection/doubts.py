@@ -5,6 +5,7 @@ import numpy as np
 from .._results.result import NestedCVResult
 from .metrics import find_metric
 from .pooling import Units, held_out_for, leave_blocks_out, weights_of
+from .small_folds import POOLING_ADVICE, small_folds_caveat
 
 _SQUARED_ERRORS = ("neg_mean_squared_error", "neg_root_mean_squared_error", "r2")
 _RATES_OF_POSITIVES = ("f1_score", "fbeta_score", "jaccard_score", "recall_score")
@@ -22,11 +23,27 @@ def doubt_notes(result: NestedCVResult) -> list[str]:
 
 def doubts_about(result: NestedCVResult, key: str) -> list[str]:
     """Return the notes that concern one outer metric."""
-    checks = (_outliers_note, _few_positives_note, _small_folds_note)
+    checks = (
+        unchecked_mean_note,
+        _outliers_note,
+        _few_positives_note,
+        _small_folds_note,
+    )
     try:
         return [note for check in checks if (note := check(result, key))]
     except ValueError:  # the stored predictions cannot serve the metric
         return []
+
+
+def unchecked_mean_note(result: NestedCVResult, key: str) -> str | None:
+    """Return the note that ``fit`` gives of small folds, for a result from elsewhere.
+
+    That is one from ``cross_validate``, or from a release that could not pool.
+    """
+    if "outer_cv" in result.description:
+        return None
+    caveat = small_folds_caveat(result, key)
+    return caveat and f"{caveat} {POOLING_ADVICE}"
 
 
 def _outliers_note(result: NestedCVResult, key: str) -> str | None:

@@ -9,17 +9,19 @@ from sklearn.metrics import get_scorer_names
 
 from .._exceptions import warn
 from .._results.result import NestedCVResult
+from .._results.same_data import warn_of_reordered_index
 from .._scoring.scorers import built_in_scorer
 from .._statistics.intervals import Interval, UndefinedError
 from .._utils.indexing import count_rows
 from .._utils.typing import Params, ScoringLike, VectorLike
 from .evidence import correlation_within_groups
 from .labels import as_labels, method_behind_labels
-from .metrics import Metric, find_metric, find_metrics
+from .metrics import Metric, find_metric, find_metrics, warn_of_other_positive_class
 from .pooling import (
     HeldOut,
     Units,
     call_metric,
+    explain_failure,
     held_out_for,
     leave_blocks_out,
     mean_over_repeats,
@@ -56,9 +58,11 @@ def evaluate(
         raise ValueError(f"unit must be 'row' or 'group', but is {unit!r}.")
     if unit == "group":
         require_groups(result, "unit='group'")
-    params = _checked_params(params or {}, result.n_rows)
+    given = params or {}
+    params = _checked_params(given, result)
     metrics = find_metrics(result, scoring, params)
     labels, subgroups = find_subgroups(result, by)
+    warn_of_reordered_index(result, {"by": by} | given)
     label_method = method_behind_labels(result, threshold, unit)
     if threshold is not None and not any(map(_reads_labels, metrics)):
         warn(
@@ -73,7 +77,7 @@ def evaluate(
     table: list[tuple] = []
     gaps: dict[tuple[str, str], list[Hashable]] = {}
     for metric in metrics:
-        _warn_of_other_positive_class(result, metric)
+        warn_of_other_positive_class(result, metric)
         method = label_method if _reads_labels(metric) else None
         held = held_out_for(result, metric, method)
         if unit == "group":
@@ -99,7 +103,11 @@ def _reads_labels(metric: Metric) -> bool:
     return metric.parts.methods[0] == "predict"
 
 
-def _checked_params(params: Params, n_rows: int) -> Params:
+def _checked_params(params: Params, result: NestedCVResult) -> Params:
+    n_rows = result.n_rows
+    if result.sample_weight is not None and params.get("sample_weight", ()) is None:
+        # As in scikit-learn, None asks for no weights.
+        params = params | {"sample_weight": np.ones(n_rows)}
     for name, value in params.items():
         if count_rows(value) not in (None, n_rows):
             raise ValueError(
@@ -124,17 +132,6 @@ def _lie_in_one_group(result: NestedCVResult, subgroups: np.ndarray) -> bool:
     return bool((result.group_codes == result.group_codes[first_rows][subgroups]).all())
 
 
-def _warn_of_other_positive_class(result: NestedCVResult, metric: Metric) -> None:
-    classes, label = result.classes, metric.parts.keywords.get("pos_label")
-    is_built_in = metric.name == metric.info.label and metric.name in get_scorer_names()
-    is_built_in = is_built_in and "pos_label" not in metric.sources
-    if classes is not None and is_built_in and label not in (None, classes[-1]):
-        warn(
-            f"{metric.name} takes {label!r} as the positive class, as it did in the "
-            f"search, while other metrics take {classes.tolist()[-1]!r}."
-        )
-
-
 def _score_parts(
     result: NestedCVResult,
     metric: Metric,
@@ -156,7 +153,8 @@ def _score_parts(
             failed = True
             continue
         if not np.isfinite(pooled.estimate):
-            found[code] = _UNDEFINED, "is not defined on these rows"
+            where = " in at least one repeat" if len(pooled.left_out) > 1 else ""
+            found[code] = _UNDEFINED, f"is not defined on these rows{where}"
             continue
         try:
             found[code] = (
@@ -179,7 +177,8 @@ def _check_applies(result: NestedCVResult, metric: Metric, held: HeldOut) -> Non
             call_metric(metric, next(held.split_by(held.repeat)), result.classes)
     except ValueError as error:
         raise ValueError(
-            f"{metric.name} cannot be computed from these predictions: {error}"
+            f"{metric.name} cannot be computed from these predictions: "
+            f"{explain_failure(error, held)}"
         ) from error
 
 

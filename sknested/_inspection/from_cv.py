@@ -11,7 +11,7 @@ from sklearn.metrics import get_scorer_names
 from .._composites.inputs import is_pairwise
 from .._exceptions import warn
 from .._model_selection.indices import PackedIndices, Split
-from .._results.data import describe_data
+from .._results.data import describe_data, time_order_of
 from .._results.description import describe_cv, describe_search
 from .._results.fold import describe_winner, predictor_for, with_search_results
 from .._results.result import NestedCVResult
@@ -97,6 +97,7 @@ def result_from_cv_results(
         best_score=np.nan,
         estimator_type=tags_of(model).estimator_type,
         notes=[],
+        time_order=time_order_of(splits, data.n_rows),
         description=_describe(tested[0].model),
         scorers={k: tuple(p) for k, p in parts.items() if p and not built_in_name(p)},
         routes={key: {} for key in parts if parts[key]},
@@ -166,10 +167,18 @@ def _identify_scorers(
             guesses.append(declared[key])
         else:
             guesses = [declared[key]]
-        if match := next(
-            (g for g in guesses if _reproduces(g, key, values, tested)), None
-        ):
-            found[key], is_reproduced = match, True
+        matches = (g for g in guesses if _reproduces(g, key, values, tested))
+        if (match := next(matches, None)) is None:
+            continue
+        is_reproduced = True
+        is_guess = key not in declared and match is not picker
+        if is_guess and not _tell_metrics_apart(values, tested) and any(matches):
+            warn(
+                f"Several metrics would give the scores in test_{key}, so the report "
+                "does not name theirs. Pass the same scoring= as to cross_validate."
+            )
+        else:
+            found[key] = match
     if not is_reproduced:
         warn(
             "None of the scores in cv_results could be reproduced from X and y. That "
@@ -178,6 +187,18 @@ def _identify_scorers(
             "report's predictions are wrong."
         )
     return found
+
+
+def _tell_metrics_apart(scores: np.ndarray, tested: list[_TestedModel]) -> bool:
+    """Tell whether only a metric's own aliases, as a rule, give these scores too.
+
+    Many metrics agree on a single row or class, and at the ends of their range.
+    """
+    targets = (np.asarray(fold.targets.y) for fold in tested)
+    return any(
+        np.isfinite(score) and score not in (0, 1) and y.ndim and (y != y[0]).any()
+        for score, y in zip(scores, targets)
+    )
 
 
 def _declared_scorers(

@@ -6,6 +6,7 @@ import numpy as np
 
 from .._results.result import NestedCVResult
 from .._utils.formatting import join_words
+from .small_folds import small_folds_caveat
 from .summary import describe_estimate, interval_methods, metric_keys
 
 _MOST_CLASSES_LISTED = 10
@@ -23,7 +24,7 @@ def _count(number: int, noun: str) -> str:
 
 def _data(result: NestedCVResult) -> list[str]:
     text = "The data had "
-    if result.n_features is not None:
+    if result.n_features is not None and not result.description.get("is_pairwise"):
         text += f"{_count(result.n_features, 'feature')} and "
     text += _count(result.n_rows, "row")
     if result.group_codes is not None:
@@ -40,13 +41,24 @@ def _data(result: NestedCVResult) -> list[str]:
         return [f"{text}."]
     classes, counts = np.unique(np.asarray(result.y), return_counts=True)
     names = [repr(label) for label in classes.tolist()]
-    if len(classes) == 2:
+    if len(classes) == 2 and not _keys_of_first_class(result):
         events = f"{_count(counts[1], 'event')} ({counts[1] / result.n_rows:.1%})"
         return [f"{text}, with {events}, which are the rows of class {names[1]}."]
     sizes = f"{counts.min():,} to {counts.max():,} rows each"
     if len(classes) <= _MOST_CLASSES_LISTED:
         sizes = join_words([f"{n:,} rows of {name}" for name, n in zip(names, counts)])
     return [f"{text}, with {len(classes)} classes ({sizes})."]
+
+
+def _keys_of_first_class(result: NestedCVResult) -> list[str]:
+    """Return the outer metrics whose positive class is the first of two."""
+    if result.classes is None or len(result.classes) != 2:
+        return []
+    return [
+        key
+        for key, info in result.metrics.items()
+        if info.evidence == "positives" and info.positive == result.classes.tolist()[0]
+    ]
 
 
 def _model(result: NestedCVResult) -> list[str]:
@@ -101,14 +113,23 @@ def _splits(result: NestedCVResult) -> list[str]:
         f"Performance was estimated by {kind}cross-validation, with "
         f"{_count(len(result.splits), noun)}{_splitter(result, 'outer_cv')}."
     ]
+    if n_left_out := description.get("n_left_out"):
+        sentences.append(
+            f"The splitter gave {n_left_out} more, with too little history for tuning."
+        )
     if n_tested < result.n_rows:
         sentences.append(f"The test sets covered {n_tested:,} of the rows.")
     if description.get("share_folds") and result.is_tuned:
-        sentences.append(
-            "Each outer training set was tuned on the other folds of the same splitter."
-        )
+        folds = "other folds of the same splitter"
+        if result.time_order is not None:
+            folds = "earlier folds of the same splitter"
+        elif len(result.layout.repeats) > 1:
+            folds = "other folds of the same repeat"
+        sentences.append(f"Each outer training set was tuned on the {folds}.")
     elif "inner_cv" in description:
         splitter = _splitter(result, "inner_cv")
+        if fewest := description.get("fewest_inner_splits"):
+            splitter += f", or on as many as its history allowed (at least {fewest})"
         sentences.append(
             f"Each outer training set was tuned on inner splits{splitter}."
         )
@@ -154,13 +175,29 @@ def _score(result: NestedCVResult) -> list[str]:
         how = f"the mean over the {'outer ' if result.is_tuned else ''}test sets"
         if key in result.pooled:
             how = "computed on the pooled held-out predictions"
-            how += " of each repeat and averaged" * (len(result.layout.repeats) > 1)
+            how += _pooled_parts(result)
+        if key in _keys_of_first_class(result):
+            how += f", with {result.metrics[key].positive!r} as the positive class"
         sentences.append(
             f"The {result.label(key)}, {how}, was {describe_estimate(result, key)}."
         )
+        if caveat := small_folds_caveat(result, key):
+            sentences.append(f"However, {caveat}")
     for method, scope in interval_methods(result):
         sentences.append(f"The interval{scope} is a {method}.")
     return sentences
+
+
+def _pooled_parts(result: NestedCVResult) -> str:
+    """Return the end of a clause about the sets of predictions that were pooled."""
+    repeats, n_tested = result.layout.repeats, len(result.layout.tested)
+    if len(repeats) == 1:
+        return ""
+    if sum(split.test.size for split in result.splits) == len(repeats) * n_tested:
+        return " of each repeat and averaged"
+    if len(repeats) == len(result.splits):
+        return " of each split and averaged"
+    return f" of each of {len(repeats)} runs of disjoint test sets and averaged"
 
 
 def _software(result: NestedCVResult) -> list[str]:

@@ -217,6 +217,29 @@ def _with_positive_class(
     return parts._replace(keywords=parts.keywords | {"pos_label": label})
 
 
+def warn_of_other_positive_class(result: NestedCVResult, metric: Metric) -> None:
+    """Warn if a built-in metric's default ``pos_label`` is not the last class."""
+    classes, label = result.classes, metric.parts.keywords.get("pos_label")
+    is_built_in = metric.name == metric.info.label and "pos_label" not in metric.sources
+    is_built_in = is_built_in and metric.name in metrics.get_scorer_names()
+    if classes is not None and is_built_in and label not in (None, classes[-1]):
+        warn(
+            f"{metric.name} takes {label!r} as the positive class, as it does in a "
+            f"search, while sensitivity, calibration and the plots take "
+            f"{classes.tolist()[-1]!r}."
+        )
+
+
+def scorer_named(result: NestedCVResult, name: str) -> Scorer:
+    """Return a scorer of fitted models for any name that `find_metric` knows."""
+    metric = find_metric(result, name, {}, prefer_last_class=False)
+    warn_of_other_positive_class(result, metric)
+    function, sign, keywords, methods = metric.parts
+    return metrics.make_scorer(
+        function, response_method=methods, greater_is_better=sign > 0, **keywords
+    )
+
+
 def _stored_metadata(result: NestedCVResult) -> Params:
     stored = {"groups": result.groups, "sample_weight": result.sample_weight}
     return {k: v for k, v in stored.items() if v is not None} | result.metadata

@@ -160,6 +160,17 @@ def call_metric(metric: Metric, held: HeldOut, classes: np.ndarray | None) -> fl
     return sign * float(score)
 
 
+def explain_failure(error: ValueError, held: HeldOut) -> str:
+    """Return why a metric failed, with the cause of decisions that are NaN."""
+    if held.method != "decision_function" or not np.isnan(held.response).any():
+        return str(error)
+    return (
+        f"{str(error).rstrip('.')}. A winner has no decision_function for a class that "
+        "its training set lacked. Probabilities have no such gaps; ask for them with "
+        "make_scorer(..., response_method='predict_proba')."
+    )
+
+
 def mean_over_repeats(result: NestedCVResult, metric: Metric) -> float:
     """Return the metric of each repeat's pooled predictions, averaged over repeats."""
     held = held_out_for(result, metric)
@@ -240,9 +251,10 @@ def _by_calls(
 ) -> np.ndarray:
     """Return what `scores_by_formula` would, by calling the metric for each block."""
     scores = np.full(blocks.max() + 2, np.nan)
-    # scikit-learn warns where it returns 0 for a ratio that is not defined. One class's
-    # ratio does not leave an average over the classes undefined.
-    is_average = metric.parts.keywords.get("average") in ("macro", "weighted")
+    # scikit-learn warns where it returns 0 for a ratio that is not defined. The ratio
+    # of one class or row does not leave an average over them undefined.
+    average = metric.parts.keywords.get("average")
+    is_average = average in ("macro", "weighted", "samples")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         if not is_average:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.utils import Bunch
 
 from .._exceptions import warn
@@ -16,6 +17,7 @@ from .._statistics.intervals import Interval, UndefinedError
 from .._statistics.stability import nogueira_index
 from .._utils.typing import CVResults, MatrixLike, Scorer, ScoringLike, VectorLike
 from .displays import Display, plot_predictions
+from .doubts import unchecked_mean_note
 from .evaluation import evaluate, pooled_score
 from .from_cv import result_from_cv_results
 from .html import as_fragment
@@ -128,6 +130,9 @@ class NestedReport:
             raise ValueError(
                 f"method must be 'auto' or 'corrected_t', but is {method!r}."
             )
+        key = self._record.key_of(metric)
+        if key is not None and (note := unchecked_mean_note(self._record, key)):
+            warn(note, UndefinedMetricWarning)
         try:
             return interval_of(self._record, metric, confidence, method)
         except UndefinedError as reason:
@@ -185,6 +190,7 @@ class NestedReport:
 
         **params : dict
             Further arguments of the metrics, with one value for each row of `X`.
+            ``sample_weight=None`` scores without the weights of ``fit``.
 
         Returns
         -------

@@ -1,6 +1,5 @@
 """The nested score with its interval and its optimism, or why they do not exist."""
 
-import warnings
 from numbers import Real
 from typing import NamedTuple
 
@@ -22,18 +21,20 @@ from .._statistics.intervals import (
 from .._statistics.jackknife import jackknife_error
 from .._utils.typing import ScoringLike
 from .evidence import correlation_within_groups, most_independent_rows
-from .metrics import Metric, find_metric
+from .metrics import Metric, find_metric, warn_of_other_positive_class
 from .pooling import (
     HeldOut,
     PooledScore,
     Units,
     call_metric,
+    explain_failure,
     held_out_for,
     leave_blocks_out,
     mean_over_repeats,
     units_of,
     weights_of,
 )
+from .small_folds import POOLING_ADVICE, describe_small_folds, find_small_folds
 
 
 class OuterScore(NamedTuple):
@@ -67,43 +68,27 @@ def outer_score(result: NestedCVResult, scoring: ScoringLike) -> OuterScore:
             return OuterScore(name, info, float(scores.mean()), scores)
         _store_pooled_scores(result)
         return OuterScore(name, info, result.pooled_scores[key], None)
-    metric = find_metric(result, scoring, {})
-    held = held_out_for(result, metric)
-    folds = list(held.split_by(held.fold))
-    n_small = 0 if result.pool is True else _count_small_folds(result, metric, folds)
-    if result.pool is True or (result.pool == "auto" and n_small == len(folds)):
+    metric = find_metric(result, scoring, {}, prefer_last_class=False)
+    warn_of_other_positive_class(result, metric)
+    is_small = find_small_folds(result, metric)
+    if result.pool is True or (result.pool == "auto" and is_small.all()):
         estimate = mean_over_repeats(result, metric)
         return OuterScore(metric.name, metric.info, estimate, None)
-    if n_small:
+    if is_small.any():
         warn(
-            f"{n_small} of {len(folds)} outer test folds hold only one row or class, "
-            f"so the mean of {metric.name} over the folds is not that metric. "
-            "report.evaluate computes it on the pooled predictions.",
+            f"{describe_small_folds(is_small, metric.name)} {POOLING_ADVICE}",
             UndefinedMetricWarning,
         )
-    scores = np.array([call_metric(metric, fold, result.classes) for fold in folds])
-    return OuterScore(metric.name, metric.info, float(scores.mean()), scores)
-
-
-def _count_small_folds(
-    result: NestedCVResult, metric: Metric, folds: list[HeldOut]
-) -> int:
-    """Count the folds of one row or class, unless the metric is a mean over rows."""
-    has_classes = result.classes is not None
-    n_small = sum(len(np.unique(f.y) if has_classes else f.y) == 1 for f in folds)
-    if not n_small:
-        return 0
-    first = [folds[fold_idx] for fold_idx in result.layout.repeats[0]]
-    held = held_out_for(result, metric)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        together = call_metric(metric, next(held.split_by(held.repeat)), result.classes)
+    held, scores = held_out_for(result, metric), np.empty(len(result.folds))
+    for fold_idx, fold in enumerate(held.split_by(held.fold)):
         try:
-            apart = [call_metric(metric, fold, result.classes) for fold in first]
-        except (ValueError, ZeroDivisionError):
-            return n_small
-    mean = np.average(apart, weights=[weights_of(fold).sum() for fold in first])
-    return 0 if np.isclose(together, mean, rtol=1e-9, atol=0) else n_small
+            scores[fold_idx] = call_metric(metric, fold, result.classes)
+        except ValueError as error:
+            raise ValueError(
+                f"{metric.name} cannot be computed on the {len(fold.y)} test rows of "
+                f"outer fold {fold_idx}: {explain_failure(error, fold)}"
+            ) from error
+    return OuterScore(metric.name, metric.info, float(scores.mean()), scores)
 
 
 def _store_pooled_scores(result: NestedCVResult) -> None:
@@ -172,7 +157,7 @@ def jackknife_of(
     if not np.isfinite(score.estimate):
         raise UndefinedError("the pooled score is not finite")
     try:
-        metric = find_metric(result, scoring, {})
+        metric = find_metric(result, scoring, {}, prefer_last_class=False)
     except ValueError:
         raise UndefinedError(
             "the scorer or its metadata was not saved with the report; pass them to "
@@ -224,9 +209,13 @@ def pooled_interval(
 
 
 def _with_known_range(info: MetricInfo, result: NestedCVResult) -> MetricInfo:
+    """Give the Brier score its upper limit, which is 1 if it is halved."""
+    if not ("brier" in info.label and info.kind == "loss"):
+        return info
     is_binary = result.classes is not None and len(result.classes) <= 2
-    is_brier = "brier" in info.label and info.kind == "loss"
-    return info._replace(high=1.0) if is_binary and is_brier else info
+    is_halved = is_binary and "scale_by_half=False" not in info.label
+    is_halved |= "scale_by_half=True" in info.label
+    return info._replace(high=1.0) if is_halved else info
 
 
 def describe_interval(result: NestedCVResult, key: str) -> str:

@@ -3,10 +3,14 @@
 import numpy as np
 from scipy import sparse
 
+from .._model_selection.indices import Split
+from .._model_selection.time_order import find_time_order
 from .._model_selection.times import as_times, holds_dates
+from .._utils.data import Dataset
 from .._utils.indexing import count_rows, is_frame
 from .._utils.introspection import module_of
 from .._utils.typing import MatrixLike, Params, VectorLike
+from .digest import index_digests
 
 
 def describe_data(
@@ -24,6 +28,7 @@ def describe_data(
         "n_rows": count_rows(X),
         "n_features": shape[1] if shape is not None and len(shape) > 1 else None,
         "feature_names": list(columns) if is_frame(X) else None,
+        "index_digests": index_digests(X),
         "y": copy_as_array(y),
         "sample_weight": copy_as_array(
             sample_weight if count_rows(sample_weight) else None
@@ -31,6 +36,12 @@ def describe_data(
         "has_groups": groups is not None,
         "groups": _plain_groups(groups),
     }
+
+
+def time_order_of(splits: list[Split], n_rows: int) -> np.ndarray | None:
+    """Return each row's rank in time, if splits of unknown origin walk forward."""
+    rows = Dataset.checked(np.empty((n_rows, 0)), None, {})
+    return find_time_order(splits, None, rows)
 
 
 def _plain_groups(groups: VectorLike | None) -> np.ndarray | None:

@@ -10,12 +10,17 @@ import numpy as np
 import scipy
 import sklearn
 from sklearn.base import BaseEstimator
+from sklearn.metrics import check_scoring
 from sklearn.pipeline import Pipeline
 
 from .._composites.base import TIME_ORDER
+from .._composites.inputs import is_pairwise
 from .._exceptions import warn
 from .._model_selection.nested_splits import NestedSplits
 from .._model_selection.refit import OneStandardError
+from .._model_selection.time_order import TIME_SPLITTERS
+from .._scoring.metric_info import metric_info_of
+from .._scoring.scorers import NamedScorer
 from .._utils.data import Dataset
 from .._utils.estimators import (
     SCALARS,
@@ -25,6 +30,7 @@ from .._utils.estimators import (
     parameter_spaces,
     searched_estimator,
 )
+from .._utils.fixes.search import BaseSearchCV
 from .._utils.formatting import format_code
 from .._utils.typing import CVLike, Params
 from .._version import __version__
@@ -65,6 +71,8 @@ def _describe_run(
     description = describe_search(search)
     if splits.inner:
         description["inner_cv"] = describe_cv(splits.inner_splitter)
+    if splits.inner and splits.time_order is not None:
+        description |= _describe_short_history(splits)
     return description | {
         "outer_cv": describe_cv(splits.outer_splitter),
         "share_folds": share_folds,
@@ -74,12 +82,26 @@ def _describe_run(
     }
 
 
+def _describe_short_history(splits: NestedSplits) -> Params:
+    """Return how far time-ordered splits fall short of their splitters' numbers."""
+    outer, n_outer = splits.outer_splitter, len(splits.outer)
+    n_drawn = outer.n_splits if isinstance(outer, TIME_SPLITTERS) else n_outer
+    fewest = min(map(len, splits.inner))
+    return {
+        "n_left_out": n_drawn - n_outer,
+        "fewest_inner_splits": fewest if fewest < len(splits.inner[-1]) else None,
+    }
+
+
 def describe_search(search: BaseEstimator) -> Params:
     """Return the steps of the model and, for a search, its candidates and rules."""
     spaces = parameter_spaces(search) if is_search(search) else []
     tuned = {name for space in spaces for name in space}
     model = searched_estimator(search)
-    description: Params = {"steps": _describe_steps(model, tuned)}
+    description: Params = {
+        "steps": _describe_steps(model, tuned),
+        "is_pairwise": is_pairwise(model),
+    }
     if isinstance(model, Pipeline) and getattr(model, "validation", None) is not None:
         description["validation"] = format_code(model.validation)
     if not is_search(search):
@@ -90,6 +112,9 @@ def describe_search(search: BaseEstimator) -> Params:
         if name in vars(search)
     ]
     refit, scoring = getattr(search, "refit", True), getattr(search, "scoring", None)
+    if scoring is None and isinstance(search, BaseSearchCV):
+        own_score = NamedScorer("score", check_scoring(search))
+        scoring = metric_info_of(own_score, search).label
     return description | {
         "search": type(search).__name__
         + (f"({', '.join(settings)})" if settings else ""),
@@ -107,7 +132,7 @@ def describe_cv(cv: CVLike) -> str | None:
     if not hasattr(cv, "split"):
         return f"cv={cv}" if isinstance(cv, Integral) else None
     text = " ".join(repr(cv).split())
-    if " object at 0x" in text or len(text) > _LONGEST_SPLITTER:
+    if " object at 0x" in text or "array([" in text or len(text) > _LONGEST_SPLITTER:
         return type(cv).__name__
     return re.sub(r"RandomState\(\w+\) at 0x\w+", "<RandomState>", text)
 

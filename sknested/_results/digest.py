@@ -1,12 +1,14 @@
 """A cheap checksum, by which later calls recognise the data that ``fit`` saw."""
 
 import zlib
+from contextlib import suppress
 from numbers import Number
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from .._utils.indexing import as_matrix, columns_of, count_rows, take_rows
+from .._utils.indexing import as_matrix, columns_of, count_rows, is_labelled, take_rows
 from .._utils.typing import MatrixLike
 
 # Every fit pays for the digest. These limits keep it to about a millisecond.
@@ -47,6 +49,15 @@ def digest_of(X: MatrixLike) -> str | None:
     for part in parts:
         checksum = zlib.crc32(_as_bytes(part), checksum)
     return f"{n_rows}-{checksum:08x}"
+
+
+def index_digests(table: Any) -> list[str | None] | None:
+    """Return checksums of a pandas index, as it is and sorted; None for other data."""
+    if is_labelled(table):
+        with suppress(TypeError):  # labels of mixed types have no order
+            orders = table.index, table.index.sort_values()
+            return [digest_of(index.to_numpy()) for index in orders]
+    return None
 
 
 def _spaced_rows(n_rows: int, row_size: int, limit: int) -> np.ndarray:

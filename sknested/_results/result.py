@@ -18,6 +18,7 @@ from .._model_selection.layout import FoldLayout
 from .._scoring.metric_info import MetricInfo
 from .._utils.metadata_routing import ParamMapping
 from .._utils.typing import CVResults, Params, ScoringLike
+from .data import time_order_of
 
 FORMAT_VERSION = 2
 
@@ -185,6 +186,9 @@ class NestedCVResult:
     pooled_scores : dict of float
         The nested scores of the `pooled` metrics. They are stored when first computed,
         since a pickle may lose the scorer.
+
+    index_digests : list of str or None
+        Checksums of the index of a pandas `X`, as it is and sorted.
     """
 
     splits: list[Split]
@@ -214,6 +218,7 @@ class NestedCVResult:
     routes: dict[str, ParamMapping] = field(default_factory=dict)
     metadata: Params = field(default_factory=dict)
     pooled_scores: dict[str, float] = field(default_factory=dict)
+    index_digests: list[str | None] | None = None
 
     def __getstate__(self) -> Params:
         state = {item.name: getattr(self, item.name) for item in fields(self)}
@@ -241,7 +246,8 @@ class NestedCVResult:
                 f"up to {FORMAT_VERSION}. Upgrade sknested to open it."
             )
         if version == 1:
-            state = {**state, "metrics": state["scales"]}
+            times = time_order_of(state["splits"], state["n_rows"])
+            state = {**state, "metrics": state["scales"], "time_order": times}
         _restore(self, {**state, "format_version": FORMAT_VERSION})
 
     @cached_property

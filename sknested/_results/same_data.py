@@ -3,10 +3,12 @@
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from .._exceptions import warn
 from .._utils.data import Dataset
+from .._utils.typing import Params
 from .data import copy_as_array, describe_data
 from .description import describe_search, digest_metadata
-from .digest import digest_of
+from .digest import digest_of, index_digests
 from .result import NestedCVResult, OuterFoldResult
 
 
@@ -26,6 +28,18 @@ def check_same_data(
             "ends a FoldSafePipeline, pass the whole pipeline. If it was changed, fit "
             "it again."
         )
+
+
+def warn_of_reordered_index(result: NestedCVResult, columns: Params) -> None:
+    """Warn of pandas columns that have the index of `X` in another order."""
+    for name, column in columns.items():
+        then, now = result.index_digests, index_digests(column)
+        if then and now and then[1] == now[1] and then[0] != now[0]:
+            warn(
+                f"The index of {name} holds the same labels as that of X in another "
+                "order. Rows are paired by position, not by label. If labels should "
+                f"pair them, pass {name}.loc[X.index]."
+            )
 
 
 def _find_difference(result: NestedCVResult, data: Dataset) -> str | None:

@@ -15,6 +15,8 @@ from .._composites.inputs import is_pairwise
 from .._engine.context import FitContext, FitOptions, TaskData, prepare_fit
 from .._engine.outer_fold import OuterFoldTask
 from .._exceptions import warn
+from .._inspection.metrics import find_metric, scorer_named
+from .._inspection.small_folds import find_small_folds
 from .._inspection.stability import feature_labels
 from .._model_selection.indices import Split
 from .._pipeline.final_search import with_steps_inside
@@ -67,7 +69,8 @@ def held_out_importance(
         The targets that ``fit`` got.
 
     scoring : str or callable, default=None
-        One metric; by default that of ``nested_score_``.
+        One metric, by any name that `NestedReport.interval` takes, or a scorer. By
+        default that of ``nested_score_``.
 
     n_repeats : int, default=5
         How often each column is shuffled in each fold.
@@ -116,7 +119,8 @@ def held_out_importance(
     data = Dataset.checked(X, y, {k: v for k, v in params.items() if v is not None})
     check_same_data(result, inner, data)
     _check_columns_can_move(result, inner)
-    scorers, key = _one_scorer(scoring, unfitted, inner, data, result.metric)
+    scorers, key = _one_scorer(scoring, unfitted, inner, data, result)
+    is_small = _small_folds(result, scoring)
     with ExitStack() as resources:
         # With nothing to tune and no outer level, this draws no splits.
         context = prepare_fit(
@@ -146,7 +150,7 @@ def held_out_importance(
         found = dict(workers.run(tasks))
     drops, are_same = zip(*(found[idx] for idx in range(len(tasks))))
     _warn_of_other_winners(are_same)
-    return _summarise(np.column_stack(drops), result)
+    return _summarise(np.where(is_small, np.nan, np.column_stack(drops)), result)
 
 
 def _fitted_search(search: BaseEstimator) -> NestedSearchCV:
@@ -182,19 +186,38 @@ def _one_scorer(
     nested: NestedSearchCV,
     inner: BaseEstimator,
     data: Dataset,
-    metric: str,
+    result: NestedCVResult,
 ) -> tuple[Scorers, str]:
     """Return the one scorer to use, and the name under which it returns its score."""
     if isinstance(scoring, list | tuple | set | dict):
         raise ValueError(f"scoring must be one metric, but is {scoring!r}.")
-    key = metric if scoring is None else "score"
-    if scoring is None:
+    key = result.key_of(scoring)
+    if key is not None:
         scoring = nested.scoring
+    elif isinstance(scoring, str):
+        scoring = scorer_named(result, scoring)
+    key = key or "score"
     if scoring is None and is_search(inner):
         scoring = getattr(inner, "scoring", None)
     resolved = Scorers.resolve(scoring, representative(inner), data.params)
     chosen = [s for s in resolved.scorers if s.name == key] or resolved.scorers[:1]
     return Scorers(tuple(chosen), error_score="raise"), key
+
+
+def _small_folds(result: NestedCVResult, scoring: ScoringLike) -> np.ndarray:
+    """Mark the folds on which a metric would give a number that is not that metric."""
+    try:
+        metric = find_metric(result, scoring, {}, prefer_last_class=False)
+        is_small = find_small_folds(result, metric)
+    except ValueError:  # nothing is known of a scorer that needs the model
+        return np.zeros(len(result.folds), dtype=bool)
+    if is_small.all():
+        raise ValueError(
+            f"{metric.name} is not defined on any outer test set, since each holds one "
+            "value of y. Pass scoring= a mean over rows, such as accuracy, "
+            "neg_log_loss or neg_mean_squared_error."
+        )
+    return is_small
 
 
 def _untuned(search: BaseEstimator) -> BaseEstimator:

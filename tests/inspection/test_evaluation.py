@@ -11,9 +11,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn import metrics
 from sklearn import model_selection as ms
+from sklearn.dummy import DummyClassifier
 from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline
 
 from sknested import NestedReport, NestedSearchCV, WalkForwardSplit, compare
@@ -497,3 +499,78 @@ def test_the_score_of_a_pipeline_that_ends_in_a_search_is_known(scoring, label):
     search = clone_with(BAYES, scoring=scoring, refit=label if scoring else True)
     report = NestedSearchCV(Pipeline([("search", search)]), cv=2).fit(X, y).report()
     assert list(report.evaluate()["metric"]) == [label] and report.interval().high <= 1
+
+
+def test_a_metric_named_later_has_the_positive_class_that_it_would_have_had():
+    report = NestedSearchCV(GaussianNB(), cv=3).fit(X, y + 1).report()
+    expected = ms.cross_val_score(GaussianNB(), X, y + 1, cv=3, scoring="precision")
+    with pytest.warns(UserWarning, match="precision takes 1 as the positive class"):
+        assert_allclose(report.interval("precision").estimate, expected.mean())
+
+
+def test_weights_can_be_switched_off():
+    search = NestedSearchCV(Ridge(), cv=3).fit(XR, YR, sample_weight=WEIGHTS)
+    predicted = ms.cross_val_predict(
+        Ridge(), XR, YR, cv=3, params={"sample_weight": WEIGHTS}
+    )
+    found = search.report().evaluate(sample_weight=None)
+    assert_allclose(found["estimate"], metrics.r2_score(YR, predicted))
+
+
+def test_columns_with_the_index_in_another_order_are_warned_of():
+    pd = pytest.importorskip("pandas")
+    frame = pd.DataFrame(X).sample(frac=1, random_state=0)
+    report = NestedSearchCV(GaussianNB(), cv=2).fit(frame, y[frame.index]).report()
+    column = pd.Series(1 + np.arange(N) % 2)
+    for name in ("by", "sample_weight"):
+        report.evaluate(**{name: column.loc[frame.index]})
+        report.evaluate(**{name: column.set_axis(column.index + N)})
+        with pytest.warns(UserWarning, match=f"index of {name} holds the same labels"):
+            report.evaluate(**{name: column})
+
+
+def test_time_order_is_read_off_the_splits_of_other_reports():
+    cv = ms.TimeSeriesSplit(3)
+    record = NestedSearchCV(Ridge(), cv=cv).fit(XR, YR).report()._record
+    results = ms.cross_validate(
+        Ridge(), XR, YR, cv=cv, return_estimator=True, return_indices=True
+    )
+    old = object.__new__(type(record))
+    old.__setstate__(
+        vars(record)
+        | {"format_version": 1, "scales": record.metrics, "time_order": None}
+    )
+    expected = limits(NestedReport(record).evaluate())
+    for report in (NestedReport.from_cv_results(results, XR, YR), NestedReport(old)):
+        assert_allclose(limits(report.evaluate()), expected)
+
+
+def test_rows_without_labels_leave_an_average_over_rows_defined():
+    labels, model = np.column_stack([y, X[:, 0] > 0]), KNeighborsClassifier()
+    predicted = ms.cross_val_predict(model, X, labels, cv=2)
+    expected = metrics.f1_score(labels, predicted, average="samples", zero_division=0)
+    report = NestedSearchCV(model, cv=2).fit(X, labels).report()
+    assert_allclose(report.evaluate("f1_samples")["estimate"], expected)
+
+
+def test_the_brier_score_is_cut_to_the_range_of_its_scale():
+    scorer = metrics.make_scorer(
+        metrics.brier_score_loss, response_method="predict_proba", scale_by_half=False
+    )
+    always = DummyClassifier(strategy="constant", constant=1)
+    labels = (np.arange(N) % 5 == 0).astype(int)
+    report = NestedSearchCV(always, cv=2).fit(X, labels).report()
+    estimate, low, high = limits(report.evaluate(scorer))
+    assert low < estimate == pytest.approx(1.6) and estimate < high <= 2
+
+
+def test_a_class_that_a_fold_lacks_is_named_as_the_cause():
+    labels = np.where(np.arange(N) < 3, 2, y)
+    with quiet():
+        report = (
+            NestedSearchCV(LogisticRegression(), cv=ms.KFold(3)).fit(X, labels).report()
+        )
+    with pytest.raises(ValueError, match="class that its training set lacked"):
+        report.evaluate("top_k_accuracy")
+    with pytest.raises(ValueError, match="20 test rows of outer fold 1"):
+        report.interval("roc_auc_ovr")

@@ -15,6 +15,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.feature_selection import SelectKBest
+from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import Ridge, RidgeClassifier
 from sklearn.metrics import make_scorer, mean_pinball_loss, roc_auc_score
 from sklearn.naive_bayes import GaussianNB
@@ -279,3 +280,54 @@ def test_a_model_that_cannot_be_described_keeps_its_fit():
     with pytest.warns(UserWarning, match="raised RuntimeError: no words"):
         search = NestedSearchCV(Ridge(), cv=Unprintable(2)).fit(XR, YR)
     assert f"{search.nested_score_:.3f}" in search.report().methods()
+
+
+def methods_of(X, y, model=None, grid=None, **options):
+    if model is None:
+        model, grid = Ridge(), {"alpha": [1, 2]}
+    with quiet():
+        return NestedSearchCV(model, grid, **options).fit(X, y).report().methods()
+
+
+def test_methods_calls_no_other_class_the_event_than_the_metric_does():
+    text = methods_of(X, y + 1, GaussianNB(), scoring="f1", cv=2)
+    assert "event" not in text and f"{(y == 0).sum()} rows of 1" in text
+    assert "with 1 as the positive class" in text
+
+
+def test_methods_names_the_default_metric_that_picked_winners():
+    search = ms.GridSearchCV(Ridge(), {"alpha": [1, 2]}, cv=2)
+    assert "best inner r2" in methods_of(XR, YR, search, scoring="neg_max_error")
+
+
+def test_methods_counts_no_features_in_a_kernel():
+    text = methods_of(XR @ XR.T, YR, KernelRidge(kernel="precomputed"), cv=2)
+    assert text.startswith("The data had 60 rows.")
+
+
+@pytest.mark.parametrize(
+    "options, phrases",
+    [
+        (
+            {"cv": ms.TimeSeriesSplit(5, test_size=11)},
+            ["4 outer splits", "gave 1 more, with too little", "allowed (at least 1)"],
+        ),
+        ({"cv": ms.TimeSeriesSplit(4), "share_folds": True}, ["the earlier folds"]),
+        (
+            {
+                "cv": ms.RepeatedKFold(n_splits=3, n_repeats=2, random_state=0),
+                "share_folds": True,
+                "pool": True,
+            },
+            ["folds of the same repeat", "predictions of each repeat"],
+        ),
+        (
+            {"cv": ms.ShuffleSplit(2, test_size=0.5, random_state=0), "pool": True},
+            ["predictions of each split"],
+        ),
+        ({"cv": ms.PredefinedSplit(np.arange(60) % 3)}, ["by PredefinedSplit. "]),
+    ],
+)
+def test_methods_states_the_splits_that_were_made(options, phrases):
+    text = methods_of(XR, YR, **options)
+    assert [phrase for phrase in phrases if phrase not in text] == []

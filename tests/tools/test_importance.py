@@ -16,6 +16,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.inspection import permutation_importance
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import Ridge, RidgeClassifier
+from sklearn.metrics import make_scorer, recall_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import ExtraTreeRegressor
@@ -240,3 +241,18 @@ def test_digest_ignores_the_container_and_sees_a_reordering_of_large_data():
     assert digest_of(large) == digest_of(pd.DataFrame(large)) != digest_of(large[::-1])
     assert digest_of(X) == digest_of(X.tolist()) == digest_of(np.asfortranarray(X))
     assert digest_of(sparse.csr_array(X)) == digest_of(sparse.csc_matrix(X))
+
+
+@pytest.mark.parametrize("name", ["sensitivity", "recall", "own"])
+def test_metrics_go_by_the_names_that_the_report_knows(name):
+    labels, recall = (
+        np.where(y > 0, "sick", "healthy"),
+        make_scorer(recall_score, pos_label="sick"),
+    )
+    search = nested(RidgeClassifier(), scoring={"accuracy": "accuracy", "own": recall})
+    found = held_out_importance(
+        search.fit(X, labels), X, labels, scoring=name, **SHUFFLES
+    )
+    assert_allclose(
+        found.importances, by_loop(RidgeClassifier(), GRID, X, labels, scoring=recall)
+    )
