@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import UndefinedMetricWarning
+from sklearn.metrics import get_scorer_names
 
 from .._model_selection.indices import Split
 from .._model_selection.labels import has_class_labels
@@ -15,7 +16,7 @@ from .._scoring.evaluation_set import EvaluationSet
 from .._scoring.predictions import Predictions
 from .._scoring.score import score_predictions
 from .._scoring.scorers import NamedScorer, Scorers
-from .._utils.estimators import tags_of
+from .._utils.estimators import is_nested_search, tags_of
 from .._utils.indexing import take_rows
 from .candidates import explicit_scorers
 from .context import FitContext
@@ -51,6 +52,8 @@ def decide_pooling(context: FitContext) -> FitContext:
         )
     if inner is not None:
         _check_inner_metric(inner, context)
+    elif context.splits.inner and not is_nested_search(context.search):
+        _check_opaque_metric(context)
     splits, pooled, has_small_folds = context.splits.outer, [], False
     for scorer in _explicit(outer, context.kinds) if splits else ():
         small = _find_small_folds(scorer, splits, context)
@@ -80,6 +83,23 @@ def _check_inner_metric(scorers: Scorers, context: FitContext) -> None:
     _warn_of_small_folds("inner", scorer, small, len(splits), context)
     if not small.n_folds:
         _warn_of_unequal_folds("inner", context.splits.inner[-1], context)
+
+
+def _check_opaque_metric(context: FitContext) -> None:
+    """Warn of small inner folds in a search that scores its candidates itself."""
+    search, scorers = context.search, context.outer_scorers
+    if context.options.scoring is not None:
+        own = getattr(search, "scoring", None)
+        # Another library may have names of its own for metrics.
+        if not (isinstance(own, str) and own in get_scorer_names()):
+            return
+        scorers = Scorers.resolve(own, context.kinds[0], {})
+    splits = list(dict.fromkeys(s for own in context.splits.inner for s in own))
+    rule = getattr(search, "refit", None)
+    for scorer in _explicit(scorers, context.kinds):
+        if scorer.name == rule or rule not in scorers.names:
+            small = _find_small_folds(scorer, splits, context)
+            _warn_of_small_folds("inner", scorer, small, len(splits), context)
 
 
 def _explicit(scorers: Scorers, kinds: list[BaseEstimator]) -> list[NamedScorer]:
@@ -170,10 +190,13 @@ def _warn_of_small_folds(
 ) -> None:
     # A score that is NaN or fails gets a warning of its own after the fits.
     if small.n_folds and not (small.gives_nan or small.fails):
+        remedy = "Pass pool=True to compute it on the pooled predictions."
+        if level == "inner" and context.inner_scorers is None:
+            remedy = "A grid, randomized or halving search can pool it, with pool=True."
         context.log.warn(
             f"{small.n_folds} of {n_splits} {level} test folds hold only one row or "
             f"one value of y, so the mean of {_name_of(scorer)} over the folds is not "
-            "that metric. Pass pool=True to compute it on the pooled predictions.",
+            f"that metric. {remedy}",
             UndefinedMetricWarning,
         )
 

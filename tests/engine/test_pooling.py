@@ -232,3 +232,17 @@ def test_sites_of_very_unequal_size_are_warned_of():
         search.fit(X, y, groups=uneven)
     search.fit(X, y, groups=np.repeat([0, 1, 2], [45, 30, 15]))
     search.set_params(pool=False).fit(X, y, groups=uneven)
+
+
+@pytest.mark.parametrize("outer_scoring", [None, "neg_mean_absolute_error"])
+def test_search_that_scores_itself_warns_of_small_inner_folds(outer_scoring):
+    class OwnSearch(ms.GridSearchCV):
+        pass
+
+    def fit(metric):
+        search = OwnSearch(Ridge(), {}, cv=LOO, scoring=metric)
+        NestedSearchCV(search, outer_cv=2, scoring=outer_scoring).fit(XR[:8], YR[:8])
+
+    fit("neg_mean_squared_error")
+    with pytest.warns(UndefinedMetricWarning, match="inner test folds.*can pool it"):
+        fit("neg_root_mean_squared_error")
