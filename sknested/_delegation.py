@@ -12,6 +12,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from ._composites.inputs import is_pairwise
+from ._engine.sklearn_strategy import deciding_metric
 from ._utils.estimators import (
     is_search,
     kinds_of_candidate,
@@ -139,7 +140,17 @@ class DelegatesToSearch(MetaEstimatorMixin, ShowsWrappedEstimator):
         """
         model_offers("fit")(self)
         check_is_fitted(self)
-        owner = self.search_ if hasattr(self.search_, "score") else self._model()
+        search = self.search_
+        if getattr(search, "multimetric_", False) and callable(search.refit):
+            # scikit-learn would look the rule up as the name of a metric.
+            search = copy.copy(search)
+            names = [
+                k.removeprefix("mean_test_")
+                for k in search.cv_results_
+                if k.startswith("mean_test_")
+            ]
+            search.refit = deciding_metric(search.refit, names)
+        owner = search if hasattr(search, "score") else self._model()
         return owner.score(X, y, **params)
 
     @available_if(model_offers("get_feature_names_out"))

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterable
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from sklearn.base import BaseEstimator
 from sklearn.metrics import accuracy_score, r2_score
@@ -10,6 +10,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags
 
 from .._composites.inputs import is_pairwise
+from .._engine.sklearn_strategy import deciding_metric
 from .._model_selection.split import takes_keyword
 from .._utils.estimators import is_passthrough, is_sampler, tags_of
 from .._utils.metadata_routing import requested_by, routes_to_steps, routing_is_on
@@ -95,9 +96,19 @@ def score_steps(
     weights: VectorLike | None,
     params: Params,
 ) -> float:
-    """Return ``pipeline.score``, also for CatBoost, whose own takes no weights."""
-    last = pipeline.steps[-1][1]
+    """Return ``pipeline.score``, also where the last step's own takes no weights.
+
+    That is so for CatBoost, and for a search unless metadata routing is on.
+    """
+    name, last = pipeline.steps[-1]
     is_weighted = weights is not None and not routing_is_on()
+    if is_weighted and hasattr(last, "best_estimator_") and hasattr(last, "scorer_"):
+        X = before_last_step(pipeline.steps).transform(X)
+        search = getattr(last, "search_", last)
+        if getattr(search, "scoring", "") is None:
+            winner = Pipeline([(name, search.best_estimator_)])
+            return score_steps(winner, X, y, weights, params)
+        return score_winner(search, X, y, sample_weight=weights, **params)
     if is_weighted and not takes_keyword(last.score, "sample_weight"):
         if is_instance_of(last, "catboost.CatBoostClassifier"):
             return accuracy_score(y, pipeline.predict(X), sample_weight=weights)
@@ -105,6 +116,19 @@ def score_steps(
             y_pred, outputs = pipeline.predict(X), "variance_weighted"
             return r2_score(y, y_pred, sample_weight=weights, multioutput=outputs)
     return pipeline.score(X, y, sample_weight=weights, **params)
+
+
+def score_winner(
+    search: BaseEstimator, X: MatrixLike, y: VectorLike | None, **params: Any
+) -> float:
+    """Score a fitted search's final model with the metric that picked it."""
+    scorer = search.scorer_
+    if isinstance(scorer, dict):
+        scorer = scorer[deciding_metric(search.refit, list(scorer))]
+    score = scorer(search.best_estimator_, X, y, **params)
+    if isinstance(score, dict):
+        return score[deciding_metric(search.refit, list(score))]
+    return score
 
 
 def add_tags_of_steps(tags: Tags, pipeline: Pipeline) -> None:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from helpers import classification, counting, regression
 from sklearn.linear_model import Ridge
+from sklearn.metrics import get_scorer
 from sklearn.model_selection import LeaveOneOut
 from sklearn.svm import SVC
 
@@ -102,3 +103,15 @@ def test_pooled_scores_have_no_standard_error():
     search = NestedSearchCV(Ridge(), {"alpha": [1, 9]}, refit=rule, **options)
     with pytest.raises(ValueError, match="undefined on 6 of 6.*refit=True"):
         search.fit(*regression(12))
+
+
+@pytest.mark.parametrize("metric", [None, "neg_mean_absolute_error"])
+def test_score_uses_the_metric_of_the_rule(metric):
+    rows, target = regression()
+    rule = one_standard_error({"alpha": "high"}, metric=metric)
+    scoring = ["r2", "neg_mean_absolute_error"]
+    search = NestedSearchCV(
+        Ridge(), {"alpha": [1, 9]}, scoring=scoring, refit=rule, cv=2
+    )
+    model = search.fit(rows, target).best_estimator_
+    assert search.score(rows, target) == get_scorer(metric or "r2")(model, rows, target)

@@ -494,6 +494,23 @@ def test_weights_reach_the_last_step_and_both_levels():
     assert_same_search(whole.fit(X, y, sample_weight=WEIGHTS), around)
 
 
+@pytest.mark.parametrize("kind", [ms.GridSearchCV, NestedSearchCV])
+@pytest.mark.parametrize(
+    "scoring, refit",
+    [(None, True), (["neg_mean_absolute_error", "r2"], "r2")],
+)
+def test_pipeline_that_ends_in_a_search_is_scored_with_weights(kind, scoring, refit):
+    last = kind(Ridge(), {"alpha": [1, 30]}, cv=2, scoring=scoring, refit=refit)
+    pipe = make_fold_safe_pipeline(StandardScaler(), last)
+    ours = NestedSearchCV(pipe, outer_cv=2).fit(X, y, sample_weight=WEIGHTS)
+    expected = NestedSearchCV(
+        make_fold_safe_pipeline(StandardScaler(), Ridge()),
+        {"ridge__alpha": [1, 30]},
+        cv=2,
+    ).fit(X, y, sample_weight=WEIGHTS)
+    assert ours.nested_score_ == pytest.approx(expected.nested_score_)
+
+
 def test_weights_of_none_are_no_weights(routing):
     steps = StandardScaler(), KNeighborsRegressor()
     pipe = make_fold_safe_pipeline(*steps).fit(X, y, sample_weight=None)
