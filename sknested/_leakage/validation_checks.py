@@ -42,14 +42,16 @@ def check_validation_reach(
 ) -> None:
     """Raise or warn if a fraction would be drawn without the search's metadata."""
     groups = data.params.get("groups")
+    has_repeats = (
+        not is_time_ordered
+        and groups is not None
+        and np.size(groups) == data.n_rows
+        and len(encode(groups)[0]) < data.n_rows
+    )
     # A nested search runs this check itself.
-    if is_nested_search(search) or not (is_time_ordered or groups is not None):
+    if is_nested_search(search) or not (is_time_ordered or has_repeats):
         return
     needed = TIME_ORDER if is_time_ordered else "groups"
-    if needed == "groups" and (
-        np.size(groups) != data.n_rows or len(encode(groups)[0]) == data.n_rows
-    ):
-        return
     for kind in kinds:
         candidate = _with_searched_fractions(kind, search)
         if is_search(search) and not can_drive(search):
@@ -100,7 +102,11 @@ def _refuse_other_keywords(
 ) -> None:
     """Raise if a candidate does not fit the keywords that its search passes to all."""
     passed, taken = (
-        {k for k, n in split_metadata(e).items() if n == needed and "validation" in k}
+        {
+            k
+            for k, n in split_metadata(e).items()
+            if n == needed and k.rpartition("__")[2] != "groups"
+        }
         for e in (representative(search), candidate)
     )
     name, what = type(search).__name__, _WORDS[needed][0]

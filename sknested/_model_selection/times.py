@@ -63,9 +63,11 @@ def _values_and_codes(groups: VectorLike) -> tuple[np.ndarray, np.ndarray]:
             return np.asarray(distinct), codes
         local, utc = distinct.tz_localize(None), distinct.tz_convert(None)
         return _dates_or_utc(np.asarray(local), np.asarray(utc)), codes
-    if hasattr(groups, "to_series") and groups.shape[1:] == (1,):  # a polars frame
+    is_one_column = getattr(groups, "shape", ())[1:] == (1,)
+    if is_one_column and hasattr(groups, "to_series"):  # a polars frame
         groups = groups.to_series()
-    if getattr(getattr(groups, "type", None), "tz", None):  # Arrow
+    arrow_type = getattr(groups, "type", None)
+    if getattr(arrow_type, "tz", None) and hasattr(groups, "to_pylist"):
         groups = groups.to_pylist()
     values = np.asarray(groups)
     # polars gives NumPy the times in UTC.
