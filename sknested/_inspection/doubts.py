@@ -36,11 +36,12 @@ def doubts_about(result: NestedCVResult, key: str) -> list[str]:
 
 
 def unchecked_mean_note(result: NestedCVResult, key: str) -> str | None:
-    """Return the note that ``fit`` gives of small folds, for a result from elsewhere.
+    """Return the note that ``fit`` gives of small folds, where it did not check them.
 
-    That is one from ``cross_validate``, or from a release that could not pool.
+    That is so for ``cross_validate``, for a release that could not pool, and for a
+    ``score`` method that calls another scorer.
     """
-    if "outer_cv" in result.description:
+    if "outer_cv" in result.description and key in result.routes:
         return None
     caveat = small_folds_caveat(result, key)
     return caveat and f"{caveat} {POOLING_ADVICE}"

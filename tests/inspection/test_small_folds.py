@@ -12,6 +12,7 @@ from sklearn.dummy import DummyClassifier
 from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.linear_model import Ridge
 from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
 
 from sknested import NestedReport, NestedSearchCV, compare, held_out_importance
 
@@ -76,7 +77,10 @@ def test_a_mean_that_is_not_the_metric_is_pointed_out_wherever_it_came_from():
         search = NestedSearchCV(GaussianNB(), cv=LOO, scoring="recall", pool=False)
         unpooled = search.fit(X, y).report()
     old = NestedReport(replace(unpooled._record, description={}, notes=[]))
-    for found in (report, old, unpooled):
+    inner = ms.GridSearchCV(GaussianNB(), {}, scoring="recall", cv=2)
+    with quiet():
+        own = NestedSearchCV(make_pipeline(inner), cv=LOO).fit(X, y).report()
+    for found in (report, old, unpooled, own):
         assert str(found).count(NOT_THE_METRIC) == 1
         assert found.methods().count(NOT_THE_METRIC) == 1
     for found in (report, old):
