@@ -140,6 +140,8 @@ def interval_of(
             units_of(result).codes[rows],
             correlation_within_groups(result),
         )
+    elif _follows_class_shares(result, score.info):
+        error = max(error, _error_of_independent_units(result, scoring, score))
     # Repeats reuse the same rows, so they add no degrees of freedom.
     return shaped_interval(
         score.estimate,
@@ -148,6 +150,29 @@ def interval_of(
         _with_known_range(score.info, result),
         cap,
     )
+
+
+def _follows_class_shares(result: NestedCVResult, info: MetricInfo) -> bool:
+    """Tell whether a metric is a loss on class labels, such as the Brier score."""
+    return info.kind == "loss" and result.has_labels
+
+
+def _error_of_independent_units(
+    result: NestedCVResult, scoring: ScoringLike, score: OuterScore
+) -> float:
+    """Return the standard error that sampling the tested rows or groups alone causes.
+
+    Stratified folds all have the same shares of the classes, so their spread leaves
+    out how uncertain these shares are. That can be most of a loss's variance.
+    """
+    try:
+        _, held, pooled = jackknife_of(result, scoring, score, units_of(result))
+        error = jackknife_error(pooled.left_out, factor=1)
+    except ValueError:  # the stored predictions cannot serve the metric
+        return 0.0
+    # Shuffle splits test more rows in all than in one repeat.
+    rows_per_repeat = len(held.row) / len(result.layout.repeats)
+    return error.value * np.sqrt(rows_per_repeat / len(result.layout.tested))
 
 
 def jackknife_of(
@@ -223,6 +248,11 @@ def describe_interval(result: NestedCVResult, key: str) -> str:
     info = result.metrics[key]
     is_pooled = key in result.pooled
     limits = {"share": "Wilson", "loss": "log-scale t"}.get(info.kind, "t")
+    if not is_pooled and _follows_class_shares(result, info):
+        return (
+            f"{limits} interval on the larger of the Nadeau-Bengio and the jackknife "
+            "standard errors"
+        )
     if not is_pooled:
         return f"{limits} interval on the Nadeau-Bengio corrected standard error"
     limits = "log-scale t" if info.label == "r2" else limits

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.linear_model import Ridge, RidgeClassifier
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from sklearn.model_selection import (
     KFold,
     LeaveOneOut,
@@ -28,6 +28,7 @@ class Population(NamedTuple):
     positives: float = 0.5
     group_size: int = 1
     heavy_tails: bool = False
+    has_fixed_class_sizes: bool = True
 
     def draw(self, n_rows, rng):
         n_groups = n_rows // self.group_size
@@ -43,6 +44,8 @@ class Population(NamedTuple):
             y = rng.permutation(np.arange(n_groups) < self.positives * n_groups).astype(
                 int
             )
+            if not self.has_fixed_class_sizes:
+                y = rng.choice(y, n_groups)
             X[:, :5] += self.strength * y[:, None] / np.sqrt(5)
         else:
             y = rng.permutation(n_groups) % self.n_classes
@@ -85,6 +88,13 @@ SCENARIOS = {
         (*BINARY, "neg_brier_score"),
         model=DecisionTreeClassifier(random_state=0),
         grid={"max_depth": [2, 5]},
+    ),
+    "probabilities of a rare class": Scenario(
+        Population(0.3, positives=0.12, has_fixed_class_sizes=False),
+        ("neg_brier_score", "neg_log_loss"),
+        n_rows=500,
+        model=LogisticRegression(),
+        grid={"C": [0.001, 0.1]},
     ),
     "multiclass": Scenario(Population(2, n_classes=4), ("accuracy", "f1_macro"), 120),
     "K = 3": Scenario(Population(), outer=3),

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 from scipy import stats
-from sklearn.linear_model import Ridge, RidgeClassifier
-from sklearn.model_selection import LeaveOneGroupOut
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
+from sklearn.model_selection import LeaveOneGroupOut, StratifiedShuffleSplit
 
 from sknested import NestedSearchCV
 from sknested._inspection.doubts import doubt_notes
@@ -33,6 +33,25 @@ def test_patients_with_mixed_labels_count_by_how_alike_their_rows_are():
     )
     assert alike.estimate == unlike.estimate == 1
     assert alike.low < 25 / (25 + Q2) and unlike.low > 380 / (380 + Q2)
+
+
+@pytest.mark.parametrize(
+    "outer_cv", [5, StratifiedShuffleSplit(8, test_size=0.3, random_state=0)]
+)
+def test_loss_allows_for_the_class_shares_that_stratified_folds_hide(outer_cv):
+    y = np.arange(200) % 10 == 0
+    model = LogisticRegression(C=1e-3)
+    search = NestedSearchCV(model, scoring="neg_brier_score", outer_cv=outer_cv)
+    report = search.fit(X[:200], y).report()
+    # Each prediction is about 0.1, so a row's loss is 0.01 or 0.81.
+    n_tested = len(set(report.predictions().row))
+    error = np.std((y - 0.1) ** 2) / np.sqrt(n_tested)
+    quantile = stats.t.ppf(
+        0.975, round(n_tested / search.outer_results_["n_test"][0]) - 1
+    )
+    expected = -0.09 * np.exp(np.array([0, 1, -1]) * quantile * error / 0.09)
+    assert report.interval() == pytest.approx(expected, rel=0.02)
+    assert np.ptp(report.interval(method="corrected_t")) < 0.001
 
 
 def test_a_few_large_sites_keep_a_useful_interval():
