@@ -13,11 +13,9 @@ from sklearn.metrics import get_scorer_names
 from .._model_selection.indices import Split
 from .._model_selection.labels import has_class_labels
 from .._scoring.evaluation_set import EvaluationSet
-from .._scoring.predictions import Predictions
-from .._scoring.score import score_predictions
+from .._scoring.score import StoredResponse, call_scorer
 from .._scoring.scorers import NamedScorer, Scorers
 from .._utils.estimators import is_nested_search, tags_of
-from .._utils.indexing import take_rows
 from .candidates import explicit_scorers
 from .context import FitContext
 from .sklearn_strategy import deciding_metric
@@ -58,7 +56,8 @@ def decide_pooling(context: FitContext) -> FitContext:
     for scorer in _explicit(outer, context.kinds) if splits else ():
         small = _find_small_folds(scorer, splits, context)
         has_small_folds |= small.n_folds > 0
-        if context.options.pool == "auto" and small.n_folds == len(splits):
+        may_pool = context.options.pool == "auto" and scorer.methods
+        if may_pool and small.n_folds == len(splits):
             pooled.append(scorer.name)
         else:
             _warn_of_small_folds("outer", scorer, small, len(splits), context)
@@ -73,12 +72,12 @@ def _check_inner_metric(scorers: Scorers, context: FitContext) -> None:
     scorer = _explicit(scorers, context.kinds)[position]
     splits = list(dict.fromkeys(s for own in context.splits.inner for s in own))
     small = _find_small_folds(scorer, splits, context)
-    if small.gives_nan and not callable(rule):
+    if small.gives_nan and scorer.methods and not callable(rule):
         raise ValueError(
             f"No candidate can have a finite inner score: {_name_of(scorer)} is not "
-            f"defined on {small.n_folds} inner test fold(s), which hold only 1 sample "
-            "or one class. Pass pool=True to score the pooled predictions, or use a "
-            "mean over rows, such as neg_mean_squared_error or accuracy."
+            f"defined on {small.n_folds} of the inner test folds, which hold only 1 "
+            "sample or one class. Pass pool=True to score the pooled predictions, or "
+            "use a mean over rows, such as neg_mean_squared_error or accuracy."
         )
     _warn_of_small_folds("inner", scorer, small, len(splits), context)
     if not small.n_folds:
@@ -112,7 +111,8 @@ def _explicit(scorers: Scorers, kinds: list[BaseEstimator]) -> list[NamedScorer]
 
 
 def _name_of(scorer: NamedScorer) -> str:
-    return getattr(scorer.parts and scorer.parts.function, "__name__", scorer.name)
+    function = scorer.parts.function if scorer.parts else scorer.scorer
+    return getattr(function, "__name__", scorer.name)
 
 
 def _require_predictions(context: FitContext) -> None:
@@ -131,7 +131,7 @@ def _find_small_folds(
 ) -> _SmallFolds:
     """Count the test sets of one row or one class, unless these define the metric."""
     targets = EvaluationSet(context.data.y, {})
-    if not scorer.methods or targets.array is None:
+    if targets.array is None:
         return _SmallFolds()
     is_classifier = tags_of(context.kinds[0]).estimator_type == "classifier"
     has_classes = is_classifier and targets.kind and has_class_labels(targets.y)
@@ -142,43 +142,56 @@ def _find_small_folds(
     ]
     if not sizes:
         return _SmallFolds()
-    together, alone, fails = _try_metric(scorer, targets, bool(has_classes), context)
-    if np.isclose(together, alone.mean(), rtol=1e-9, atol=0):
+    trial = _try_metric(scorer, targets, bool(has_classes), context)
+    if trial is None:
+        # A function of the model may only have missed the real model's attributes.
+        return _SmallFolds(len(sizes), fails=True) if scorer.methods else _SmallFolds()
+    together, alone = trial
+    if np.allclose(together, alone.mean(axis=0), rtol=1e-9, atol=0):
         return _SmallFolds()
-    gives_nan = not fails and np.isnan(alone).all() and (has_classes or 1 in sizes)
-    return _SmallFolds(len(sizes), bool(gives_nan), fails)
+    gives_nan = np.isnan(alone).all() and (has_classes or 1 in sizes)
+    return _SmallFolds(len(sizes), bool(gives_nan))
 
 
 def _try_metric(
     scorer: NamedScorer, targets: EvaluationSet, has_classes: bool, context: FitContext
-) -> tuple[float, np.ndarray, bool]:
+) -> tuple[np.ndarray, np.ndarray] | None:
     """Score random predictions for some rows, together and then row by row.
 
-    The two agree if the metric is a mean over rows. Also tell if it raised on a row.
+    The two agree if the metric is a mean over rows. The last axis has one entry for
+    each number that the scorer returns. The result is None if the scorer raised.
     """
-    rng, data, method = np.random.default_rng(0), context.data, scorer.methods[-1]
+    rng, data = np.random.default_rng(0), context.data
     rows, classes = rng.integers(data.n_rows, size=_N_TRIAL_ROWS), None
     if has_classes:
         classes, first_rows = np.unique(np.asarray(targets.y), return_index=True)
         rows = np.concatenate([rows, first_rows])
-    responses = np.asarray(targets.y)[rng.permutation(rows)]
-    if classes is not None and method != "predict":
-        responses = rng.dirichlet(np.ones(len(classes)), len(rows))
-        if method == "decision_function" and len(classes) == 2:
-            responses = responses[:, 1] - 0.5
+    shuffled = np.asarray(targets.y)[rng.permutation(rows)]
+    responses = dict.fromkeys(("predict", *scorer.methods), shuffled)
+    if classes is not None:
+        proba = rng.dirichlet(np.ones(len(classes)), len(rows))
+        decisions = proba[:, 1] - 0.5 if len(classes) == 2 else proba
+        responses |= {
+            "predict_proba": proba,
+            "predict_log_proba": np.log(proba),
+            "decision_function": decisions,
+        }
     unweighted = {k: name for k, name in scorer.route.items() if k != "sample_weight"}
-    scorer, scores, fails = replace(scorer, route=unweighted), [], False
+    scorer, scores = replace(scorer, route=unweighted), []
+    tags = tags_of(context.kinds[0])
     for part in [slice(None), *(slice(i, i + 1) for i in range(len(rows)))]:
-        subset = EvaluationSet(
-            take_rows(data.y, rows[part]), data.params_of(rows[part])
+        X, y, params = data.subset(rows[part])
+        model = StoredResponse(
+            tags, classes, {name: values[part] for name, values in responses.items()}
         )
-        predictions = Predictions([0], classes, [{method: responses[None, part]}])
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            found = score_predictions(scorer, predictions, 0, subset, context.kinds[0])
-        scores.append(found.values[0])
-        fails |= bool(found.errors)
-    return scores[0], np.array(scores[1:]), fails
+            try:
+                found = call_scorer(scorer, model, X, EvaluationSet(y, params))
+            except Exception:  # a user's metric can fail on one row in any way
+                return None
+        scores.append(list(found.values()))
+    return np.array(scores[0]), np.array(scores[1:])
 
 
 def _warn_of_small_folds(
@@ -193,6 +206,8 @@ def _warn_of_small_folds(
         remedy = "Pass pool=True to compute it on the pooled predictions."
         if level == "inner" and context.inner_scorers is None:
             remedy = "A grid, randomized or halving search can pool it, with pool=True."
+        elif not scorer.methods:
+            remedy = "Build the scorer with make_scorer, and pass pool=True."
         context.log.warn(
             f"{small.n_folds} of {n_splits} {level} test folds hold only one row or "
             f"one value of y, so the mean of {_name_of(scorer)} over the folds is not "

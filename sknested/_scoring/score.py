@@ -36,19 +36,23 @@ class Scores(NamedTuple):
 
 
 class StoredResponse:
-    """Stands for a fitted model in a scorer, and returns a stored response."""
+    """Stands for a fitted model in a scorer, and returns stored responses."""
 
     def __init__(
-        self, tags: Tags, classes: np.ndarray | None, method: str, response: Any
+        self, tags: Tags, classes: np.ndarray | None, by_method: Mapping[str, Any]
     ) -> None:
+        self.tags = tags
+        self.classes_ = classes
+        for method, response in by_method.items():
+            self._add_method(method, response)
+
+    def _add_method(self, method: str, response: Any) -> None:
         def respond(X: MatrixLike | None) -> Any:
             return copy_data(response)
 
         # Scorers read the method's name to learn what it returns.
         respond.__name__ = method
         setattr(self, method, respond)
-        self.tags = tags
-        self.classes_ = classes
 
     def __sklearn_tags__(self) -> Tags:
         return self.tags
@@ -113,7 +117,7 @@ def _score_responses(
         key = response.tobytes() if isinstance(responses, np.ndarray) else position
         try:
             if key not in known:
-                stored = StoredResponse(tags, classes, method, response)
+                stored = StoredResponse(tags, classes, {method: response})
                 known[key] = call_scorer(scorer, stored, None, evaluation_set)[
                     scorer.name
                 ]

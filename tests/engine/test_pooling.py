@@ -246,3 +246,32 @@ def test_search_that_scores_itself_warns_of_small_inner_folds(outer_scoring):
     fit("neg_mean_squared_error")
     with pytest.warns(UndefinedMetricWarning, match="inner test folds.*can pool it"):
         fit("neg_root_mean_squared_error")
+
+
+def recall_of(model, X, y):
+    return metrics.recall_score(y, model.predict(X), zero_division=0)
+
+
+def recall_among_others(model, X, y):
+    return {"right": np.mean(model.predict(X) == y), "recall": recall_of(model, X, y)}
+
+
+@pytest.mark.parametrize("scoring", [recall_of, recall_among_others])
+def test_function_of_the_model_is_warned_of_on_single_rows(scoring):
+    search = NestedSearchCV(GaussianNB(), scoring=scoring, outer_cv=LOO)
+    with pytest.warns(UndefinedMetricWarning, match="24 of 24 outer.*make_scorer"):
+        search.fit(X, y)
+    assert "is not that metric" in str(search.report())
+
+
+@pytest.mark.parametrize(
+    "scoring",
+    [
+        lambda model, X, y: -np.mean((model.predict_proba(X)[:, 1] - y) ** 2),
+        lambda model, X, y: model.score(X, y) - model.epsilon_,
+    ],
+)
+def test_function_of_the_model_is_silent_if_it_is_a_mean_over_rows(scoring):
+    search = NestedSearchCV(GaussianNB(), scoring=scoring, outer_cv=LOO).fit(X, y)
+    expected = ms.cross_val_score(GaussianNB(), X, y, scoring=scoring, cv=LOO)
+    assert search.nested_score_ == pytest.approx(expected.mean())

@@ -83,7 +83,7 @@ def test_same_bits_and_warnings(name, seed):
     model = DummyRegressor() if is_regression(name) else DummyClassifier()
 
     def plain():
-        stored = [StoredResponse(get_tags(model), classes, method, r) for r in stack]
+        stored = [StoredResponse(get_tags(model), classes, {method: r}) for r in stack]
         return [scorer.scorer(response, None, y, **params) for response in stored]
 
     def batched():
