@@ -48,6 +48,7 @@ from .time_checks import (
     check_time_order,
     finest_ranks,
     order_of_own_splitters,
+    warn_of_dates_as_groups,
     warn_of_other_own_order,
     warn_of_unsorted_dates,
 )
@@ -160,6 +161,8 @@ def draw_nested_splits(
         inner and inner.splitter,
         time_order=_check_time(drawer, own_order, data, log),
     )
+    if groups is not None and splits.time_order is None:
+        warn_of_dates_as_groups(levels, groups)
     _check_contents(splits, own_cvs, data, stratify, log)
     if inner is None:
         return splits

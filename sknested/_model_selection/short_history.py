@@ -50,8 +50,8 @@ def describe_short_history(
         least, most = min(fewer), max(fewer)
         count = least if least == most else f"{least} to {most}"
         sentences.append(
-            f"{len(fewer)} outer fold(s) had history for fewer inner splits: {count} "
-            f"instead of {n_expected}."
+            f"{len(fewer)} of {len(outer)} outer folds had history for fewer inner "
+            f"splits: {count} instead of {n_expected}."
         )
     return " ".join(sentences) or None
 

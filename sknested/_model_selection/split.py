@@ -54,6 +54,9 @@ class CVLevel:
 
     fixed : list of Split or None
         Splits that name rows of the full data, and so are not drawn anew.
+
+    is_from_number : bool
+        Whether the user gave at most a number of folds, and left the splitter to us.
     """
 
     name: str
@@ -62,6 +65,7 @@ class CVLevel:
     is_kernel: bool
     splitter: BaseCrossValidator | None = None
     fixed: list[Split] | None = None
+    is_from_number: bool = False
 
     def resolve(
         self, cv: CVLike, stratify: bool, serves_both_levels: bool = False
@@ -75,6 +79,7 @@ class CVLevel:
             else:
                 y = data.y if stratify else None
                 cv = check_cv(n_splits, y, classifier=stratify)
+            return replace(self, splitter=cv, is_from_number=True)
         if isinstance(cv, PredefinedSplit):
             if len(cv.test_fold) != data.n_rows:
                 raise ValueError(

@@ -9,6 +9,7 @@ from sklearn.model_selection import BaseCrossValidator, TimeSeriesSplit
 
 from .._exceptions import warn_of_leak
 from .._utils.data import Dataset
+from .._utils.typing import VectorLike
 from .indices import Split
 from .split import CVLevel
 from .time_order import (
@@ -125,6 +126,17 @@ def warn_of_unsorted_dates(order: TimeOrder, data: Dataset) -> bool:
         "so they train on the future. Use WalkForwardSplit, which reads the dates."
     )
     return True
+
+
+def warn_of_dates_as_groups(levels: list[CVLevel], groups: VectorLike) -> None:
+    """Warn if no splitter tells whether dates in `groups` are times or only labels."""
+    if levels and all(level.is_from_number for level in levels) and holds_dates(groups):
+        warn_of_leak(
+            "groups holds dates, but a number of folds treats them as ordinary groups, "
+            "so the folds train on later dates than they test. To test on the future, "
+            "pass a WalkForwardSplit as cv. If the order of the dates does not matter, "
+            "pass a GroupKFold or a StratifiedGroupKFold."
+        )
 
 
 def warn_of_other_own_order(

@@ -243,3 +243,21 @@ def test_splitter_inside_the_model_must_follow_the_times():
     with pytest.warns(LeakageWarning) as raised:
         draw(model, X, y, WalkForwardSplit(2), groups=MIXED)
     assert ["Sort the rows by time" in str(w.message) for w in raised] == [True]
+
+
+DAYS = np.datetime64("2024-01-01") + YEAR
+
+
+@pytest.mark.parametrize("days", [DAYS, DAYS.tolist()])
+def test_dates_with_a_number_of_folds_warn(days):
+    with pytest.warns(LeakageWarning, match="ordinary groups.*WalkForwardSplit"):
+        NestedSearchCV(Ridge(), ALPHA, cv=3).fit(X, y, groups=days)
+
+
+@pytest.mark.parametrize("outer_cv", [None, 3])
+def test_dates_with_a_group_splitter_are_silent(outer_cv):
+    search = NestedSearchCV(Ridge(), ALPHA, cv=ms.GroupKFold(3), outer_cv=outer_cv)
+    by_date, by_number = (
+        search.fit(X, y, groups=g).nested_score_ for g in (DAYS, YEAR)
+    )
+    assert by_date == by_number
