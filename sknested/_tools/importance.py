@@ -1,5 +1,6 @@
 """Permutation importance on each outer fold's test rows."""
 
+import warnings
 from contextlib import ExitStack
 from dataclasses import replace
 from numbers import Integral
@@ -123,9 +124,12 @@ def held_out_importance(
     is_small = _small_folds(result, scoring)
     with ExitStack() as resources:
         # With nothing to tune and no outer level, this draws no splits.
-        context = prepare_fit(
-            _untuned(inner), data, FitOptions(), WarningLog(), resources
-        )
+        with warnings.catch_warnings():
+            # Only fit knew the splits, and it has warned of what applies to them.
+            warnings.simplefilter("ignore", UserWarning)
+            context = prepare_fit(
+                _untuned(inner), data, FitOptions(), WarningLog(), resources
+            )
         if result.time_order is not None:
             context = replace(
                 context, data=data.with_column(TIME_ORDER, result.time_order)

@@ -1,6 +1,7 @@
 """held_out_importance, against ``permutation_importance`` in a plain loop."""
 
 import pickle
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +16,7 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.exceptions import NotFittedError
 from sklearn.inspection import permutation_importance
 from sklearn.kernel_ridge import KernelRidge
-from sklearn.linear_model import Ridge, RidgeClassifier
+from sklearn.linear_model import LassoCV, Ridge, RidgeClassifier
 from sklearn.metrics import make_scorer, recall_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -256,3 +257,11 @@ def test_metrics_go_by_the_names_that_the_report_knows(name):
     assert_allclose(
         found.importances, by_loop(RidgeClassifier(), GRID, X, labels, scoring=recall)
     )
+
+
+def test_times_are_not_mistaken_for_groups_that_a_model_splits():
+    search = NestedSearchCV(LassoCV(alphas=[0.1], cv=2), cv=WalkForwardSplit(2))
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        found = held_out_importance(search.fit(X, y, groups=GROUPS), X, y, **SHUFFLES)
+    assert found.importances.shape == (3, 2)
