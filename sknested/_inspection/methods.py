@@ -5,7 +5,8 @@ import re
 import numpy as np
 
 from .._results.result import NestedCVResult
-from .._utils.formatting import join_words
+from .._utils.formatting import format_code, join_words
+from .._utils.typing import Params
 from .small_folds import small_folds_caveat
 from .summary import describe_estimate, interval_methods, metric_keys
 
@@ -67,11 +68,29 @@ def _model(result: NestedCVResult) -> list[str]:
         steps = [re.sub(r"^<(.+)>$", r"the searched step '\1'", step) for step in steps]
         kind = "a pipeline of " if len(steps) > 1 else ""
         sentences.append(f"The model was {kind}{join_words(steps)}.")
-    if validation := result.description.get("validation"):
-        sentences.append(
-            f"Each fit held out rows for early stopping (validation={validation})."
-        )
-    return sentences
+    return sentences + _early_stopping(result)
+
+
+def _early_stopping(result: NestedCVResult) -> list[str]:
+    """Say which fits held out validation rows, since candidates may set their own."""
+    if (default := result.description.get("validation")) is None:
+        return []
+    values = dict.fromkeys(
+        format_code(params["validation"]) if "validation" in params else default
+        for params in _tried(result)
+    )
+    if not (used := [value for value in values if value != "None"]):
+        return []
+    fits = "The fits of some candidates" if "None" in values else "Each fit"
+    return [
+        f"{fits} held out rows for early stopping (validation={' or '.join(used)})."
+    ]
+
+
+def _tried(result: NestedCVResult) -> list[Params]:
+    """Return the candidates of all folds, or a fold's winner if it has no list."""
+    tried = [fold.tried.get("params") or [fold.params] for fold in result.folds]
+    return [params for candidates in tried for params in candidates]
 
 
 def _candidates(result: NestedCVResult) -> list[str]:
@@ -83,8 +102,7 @@ def _candidates(result: NestedCVResult) -> list[str]:
         for space in description.get("space", ())
         if space
     ]
-    tried = [fold.tried.get("params") or [fold.params] for fold in result.folds]
-    names = sorted({name for fold in tried for params in fold for name in params})
+    names = sorted({name for params in _tried(result) for name in params})
     over = "; or ".join(spaces) or join_words(names)
     text = "Hyperparameters were tuned"
     text += f" by {description['search']}" if "search" in description else ""

@@ -102,7 +102,8 @@ def describe_search(search: BaseEstimator) -> Params:
         "steps": _describe_steps(model, tuned),
         "is_pairwise": is_pairwise(model),
     }
-    if isinstance(model, Pipeline) and getattr(model, "validation", None) is not None:
+    is_argument = isinstance(model, Pipeline) and "validation" not in dict(model.steps)
+    if is_argument and hasattr(model, "validation"):
         description["validation"] = format_code(model.validation)
     if not is_search(search):
         return description

@@ -23,6 +23,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from sknested import (
+    FoldSafePipeline,
     NestedReport,
     NestedSearchCV,
     make_fold_safe_pipeline,
@@ -331,3 +332,15 @@ def test_methods_counts_no_features_in_a_kernel():
 def test_methods_states_the_splits_that_were_made(options, phrases):
     text = methods_of(XR, YR, **options)
     assert [phrase for phrase in phrases if phrase not in text] == []
+
+
+def test_methods_claim_early_stopping_only_for_the_candidates_that_had_it():
+    boosting = HistGradientBoostingRegressor(max_iter=2)
+    model = FoldSafePipeline([("model", boosting)], validation=0.2)
+    grid = [{"model": [boosting]}, {"model": [Ridge()], "validation": [None]}]
+    search = NestedSearchCV(model, grid, cv=2, families="model").fit(XR, YR)
+    boosted, linear = search.family_reports().values()
+    held_out = "held out rows for early stopping (validation=0.2)."
+    assert f"The fits of some candidates {held_out}" in search.report().methods()
+    assert f"Each fit {held_out}" in boosted.methods()
+    assert "early stopping" not in linear.methods()
