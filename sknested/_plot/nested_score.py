@@ -139,7 +139,7 @@ class NestedScoreDisplay:
                 folds,
                 self.inner_scores,
                 "s",
-                ms=size,
+                ms=size + 2,  # still visible behind an equal outer score
                 color="C1",
                 mfc="w",
                 label="inner (picked the winner)",
