@@ -248,13 +248,11 @@ def describe_interval(result: NestedCVResult, key: str) -> str:
     info = result.metrics[key]
     is_pooled = key in result.pooled
     limits = {"share": "Wilson", "loss": "log-scale t"}.get(info.kind, "t")
-    if not is_pooled and _follows_class_shares(result, info):
-        return (
-            f"{limits} interval on the larger of the Nadeau-Bengio and the jackknife "
-            "standard errors"
-        )
     if not is_pooled:
-        return f"{limits} interval on the Nadeau-Bengio corrected standard error"
+        error = "Nadeau-Bengio corrected standard error"
+        if _follows_class_shares(result, info):
+            error = "larger of the Nadeau-Bengio and the jackknife standard errors"
+        return f"{limits} interval on the {error}"
     limits = "log-scale t" if info.label == "r2" else limits
     units = "groups" if result.has_groups else "rows"
     if result.time_order is not None:
