@@ -25,6 +25,7 @@ from .pooling import (
     held_out_for,
     leave_blocks_out,
     mean_over_repeats,
+    stored_methods,
     units_of,
 )
 from .subgroups import average_groups, find_subgroups, require_groups
@@ -78,11 +79,12 @@ def evaluate(
     gaps: dict[tuple[str, str], list[Hashable]] = {}
     for metric in metrics:
         warn_of_other_positive_class(result, metric)
-        method = label_method if _reads_labels(metric) else None
+        derives_labels = label_method is not None and _reads_labels(metric)
+        method = label_method if derives_labels else _method_for(result, metric, unit)
         held = held_out_for(result, metric, method)
         if unit == "group":
             held = average_groups(result, held, subgroups)
-        if method is not None:
+        if derives_labels:
             held = as_labels(held, result.classes, threshold)
         codes = subgroups[held.row]
         parts = dict(zip(np.unique(codes).tolist(), held.split_by(codes)))
@@ -101,6 +103,16 @@ def evaluate(
 
 def _reads_labels(metric: Metric) -> bool:
     return metric.parts.methods[0] == "predict"
+
+
+def _method_for(result: NestedCVResult, metric: Metric, unit: str) -> str | None:
+    """Return the method whose responses are scored, or None for the metric's choice."""
+    if unit == "row" or _reads_labels(metric):
+        return None
+    # AUC prefers decision values, whose means rank the groups differently from the
+    # mean probabilities that the other metrics read.
+    usable = stored_methods(result).intersection(metric.parts.methods)
+    return "predict_proba" if "predict_proba" in usable else None
 
 
 def _checked_params(params: Params, result: NestedCVResult) -> Params:

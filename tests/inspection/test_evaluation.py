@@ -196,6 +196,32 @@ def test_patients_are_scored_on_their_mean_probability(cut):
     )
 
 
+@pytest.mark.parametrize("has_probabilities", [True, False])
+def test_patients_are_ranked_by_probabilities_if_there_are_any(has_probabilities):
+    labels, cv = GROUPS % 2, ms.GroupKFold(3)
+    model = LogisticRegression(C=100) if has_probabilities else RidgeClassifier()
+    nested = NestedSearchCV(model, outer_cv=cv).fit(X, labels, groups=GROUPS)
+
+    def score(metric, method):
+        found = ms.cross_val_predict(
+            model, X, labels, groups=GROUPS, cv=cv, method=method
+        )
+        positive = found.reshape(len(X), -1)[:, -1]
+        return metric(labels[::3], positive.reshape(-1, 3).mean(axis=1))
+
+    method = "predict_proba" if has_probabilities else "decision_function"
+    ranking = [metrics.roc_auc_score, metrics.average_precision_score]
+    of_decisions = metrics.make_scorer(ranking[0], response_method="decision_function")
+    found = nested.report().evaluate(
+        ["roc_auc", "average_precision", of_decisions], unit="group"
+    )
+    expected = [score(metric, method) for metric in ranking]
+    by_decisions = score(ranking[0], "decision_function")
+    # The data must tell the two means apart.
+    assert (expected[0] != by_decisions) == has_probabilities
+    assert_allclose(found["estimate"], [*expected, by_decisions])
+
+
 def test_groups_with_several_labels_cannot_be_averaged():
     report = NestedSearchCV(GaussianNB(), cv=2).fit(X, y, groups=GROUPS).report()
     with pytest.raises(ValueError, match="one value of y per group"):
