@@ -1,7 +1,7 @@
 """A checkpoint of an earlier release resumes without one inner fit.
 
-This pins the keys. Run this file to store a checkpoint for the installed sknested,
-scikit-learn and Python.
+This pins the keys. Run this file with a release's name to store its checkpoint for the
+installed scikit-learn and Python.
 """
 
 import gzip
@@ -19,20 +19,35 @@ import scipy
 import sklearn
 from helpers import counting, shuffled
 from numpy.testing import assert_allclose
-from sklearn.ensemble import GradientBoostingRegressor
+from sklearn.ensemble import (
+    GradientBoostingRegressor,
+    HistGradientBoostingRegressor,
+    RandomForestRegressor,
+)
 from sklearn.experimental import enable_halving_search_cv  # noqa: F401
-from sklearn.linear_model import Lasso, Ridge
-from sklearn.model_selection import HalvingGridSearchCV, KFold, RandomizedSearchCV
+from sklearn.linear_model import Lasso, LogisticRegression, Ridge
+from sklearn.model_selection import (
+    GridSearchCV,
+    HalvingGridSearchCV,
+    KFold,
+    RandomizedSearchCV,
+    TimeSeriesSplit,
+)
+from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import _metadata_requests
 
 import sknested
-from sknested import NestedSearchCV, make_fold_safe_pipeline
+from sknested import (
+    FoldSafePipeline,
+    NestedSearchCV,
+    WalkForwardSplit,
+    make_fold_safe_pipeline,
+)
 
 DATA = Path(__file__).parents[1] / "data"
 VERSIONS = f"sklearn_{sklearn.__version__}_python_3.{sys.version_info.minor}"
-STORED = DATA / f"resume_0.1.0_{VERSIONS}.sqlite3.gz"
 ALPHAS = [0.01, 0.1, 1.0]
 
 rng = np.random.RandomState(0)
@@ -81,6 +96,58 @@ def cases():
     }
 
 
+def later_cases():
+    """Return the cases that the first release could not run, or did not store."""
+    grid = {"alpha": ALPHAS}
+    either = FoldSafePipeline([("scale", StandardScaler()), ("model", Ridge())])
+    boosting = HistGradientBoostingRegressor(
+        max_iter=3, early_stopping=True, min_samples_leaf=3, random_state=0
+    )
+    stopping = FoldSafePipeline([("model", boosting)], validation=0.25)
+    depths = {"model__max_depth": [1, 2]}
+    labels, times = {"y": y > 0}, {"groups": np.arange(48) // 2}
+    searched = make_fold_safe_pipeline(
+        StandardScaler(), GridSearchCV(Lasso(), grid, cv=2)
+    )
+    return {
+        "shared folds": (NestedSearchCV(Lasso(), grid, cv=3, share_folds=True), {}, 4),
+        "pooled": (NestedSearchCV(Ridge(), grid, cv=3, pool=True), {}, 4),
+        "families": (
+            NestedSearchCV(
+                either, {"model": [Ridge(), Lasso()]}, cv=2, families="model"
+            ),
+            {},
+            5,
+        ),
+        "forest": (
+            NestedSearchCV(
+                RandomForestRegressor(random_state=0), {"n_estimators": [2, 4]}, cv=2
+            ),
+            {},
+            3,
+        ),
+        "logistic": (
+            NestedSearchCV(LogisticRegression(), {"C": ALPHAS}, cv=2),
+            labels,
+            3,
+        ),
+        "bayes": (
+            NestedSearchCV(GaussianNB(), {"var_smoothing": ALPHAS}, cv=2),
+            labels,
+            3,
+        ),
+        "validation": (NestedSearchCV(stopping, depths, cv=2), {"groups": GROUPS}, 3),
+        "times": (NestedSearchCV(stopping, depths, cv=WalkForwardSplit(2)), times, 3),
+        "row order": (NestedSearchCV(stopping, depths, cv=TimeSeriesSplit(2)), {}, 3),
+        "own fit": (NestedSearchCV(searched), {}, 3),
+        "nested twice": (
+            NestedSearchCV(NestedSearchCV(Lasso(), grid, cv=2, share_work=False)),
+            {},
+            21,
+        ),
+    }
+
+
 @contextmanager
 def fixed_libraries():
     """Keys hold these settings, which differ from one test run to the next."""
@@ -94,28 +161,48 @@ def fixed_libraries():
         yield
 
 
-@pytest.mark.skipif(not STORED.exists(), reason="stored for other versions")
-@pytest.mark.parametrize("name", cases())
-def test_resumes_with_no_inner_fit(name, tmp_path, capsys):
-    (tmp_path / "sknested.sqlite3").write_bytes(gzip.decompress(STORED.read_bytes()))
-    search, params, n_refits = cases()[name]
-    search.set_params(checkpoint=tmp_path, verbose=1)
-    models = Lasso, Ridge, GradientBoostingRegressor
-    with fixed_libraries(), counting(*models) as fits:
-        search.fit(X, y, **params)
+def fitted(search, params, **settings):
+    return search.set_params(**settings).fit(X, **{"y": y} | params)
+
+
+MODELS = (
+    GaussianNB,
+    GradientBoostingRegressor,
+    HistGradientBoostingRegressor,
+    Lasso,
+    LogisticRegression,
+    RandomForestRegressor,
+    Ridge,
+)
+
+
+@pytest.mark.parametrize(
+    ("release", "name"),
+    [("0.1.0", name) for name in cases()]
+    + [("layout2", name) for name in cases() | later_cases()],
+)
+def test_resumes_with_no_inner_fit(release, name, tmp_path, capsys):
+    stored = DATA / f"resume_{release}_{VERSIONS}.sqlite3.gz"
+    if not stored.exists():
+        pytest.skip("stored for other versions")
+    (tmp_path / "sknested.sqlite3").write_bytes(gzip.decompress(stored.read_bytes()))
+    search, params, n_refits = (cases() | later_cases())[name]
+    with fixed_libraries(), counting(*MODELS) as fits:
+        fitted(search, params, checkpoint=tmp_path, verbose=1)
     assert fits.total() == n_refits
     # A shared fit calls no `fit`, but would be announced.
     assert "Planned" not in capsys.readouterr().out
-    expected = json.loads(STORED.with_suffix("").with_suffix(".json").read_text())
+    expected = json.loads(stored.with_suffix("").with_suffix(".json").read_text())
     assert_allclose(search.nested_score_, expected[name])
 
 
 if __name__ == "__main__":
-    target = DATA / f"resume_{sknested.__version__}_{VERSIONS}.sqlite3"
+    release = sys.argv[1] if sys.argv[1:] else sknested.__version__
+    target = DATA / f"resume_{release}_{VERSIONS}.sqlite3"
     with tempfile.TemporaryDirectory() as folder, fixed_libraries():
         scores = {
-            name: search.set_params(checkpoint=folder).fit(X, y, **params).nested_score_
-            for name, (search, params, _) in cases().items()
+            name: fitted(search, params, checkpoint=folder).nested_score_
+            for name, (search, params, _) in (cases() | later_cases()).items()
         }
         with (
             Path(folder, "sknested.sqlite3").open("rb") as source,
