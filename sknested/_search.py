@@ -19,7 +19,6 @@ from ._engine.results import build_result, outer_results
 from ._inspection.report import NestedReport
 from ._inspection.uncertainty import nested_score
 from ._leakage.caller import warn_if_late_pipeline_step
-from ._leakage.data_checks import warn_if_standardised
 from ._pipeline.export import export_model
 from ._results.result import NestedCVResult
 from ._utils.data import Dataset
@@ -132,6 +131,10 @@ class NestedSearchCV(CallbackSupport, DelegatesToSearch):
         candidate for each of its values is also scored in every outer fold. See
         `family_reports`.
 
+    on_leak : {"raise", "warn", "ignore"}, default="raise"
+        What to do, before any fit, about a proven leak that invalidates the outer
+        score. With ``"warn"``, the report states the leak too.
+
     Attributes
     ----------
     nested_score_ : float
@@ -219,11 +222,13 @@ class NestedSearchCV(CallbackSupport, DelegatesToSearch):
         "share_folds": ["boolean"],
         "pool": ["boolean", StrOptions({"auto"})],
         "families": [str, None],
+        "on_leak": [StrOptions({"raise", "warn", "ignore"})],
     }
     # Pickles of earlier releases lack these arguments.
     share_folds: bool = False
     pool: bool | Literal["auto"] = "auto"
     families: str | None = None
+    on_leak: Literal["raise", "warn", "ignore"] = "raise"
     _record: NestedCVResult
 
     def __init__(
@@ -247,6 +252,7 @@ class NestedSearchCV(CallbackSupport, DelegatesToSearch):
         share_folds: bool = False,
         pool: bool | Literal["auto"] = "auto",
         families: str | None = None,
+        on_leak: Literal["raise", "warn", "ignore"] = "raise",
     ) -> None:
         self.estimator = estimator
         self.param_grid = param_grid
@@ -266,6 +272,7 @@ class NestedSearchCV(CallbackSupport, DelegatesToSearch):
         self.share_folds = share_folds
         self.pool = pool
         self.families = families
+        self.on_leak = on_leak
 
     @fit_context(prefer_skip_nested_validation=False)
     def fit(
@@ -430,10 +437,9 @@ class NestedSearchCV(CallbackSupport, DelegatesToSearch):
             params = {
                 name: value for name, value in params.items() if value is not None
             }
-        data, log = Dataset.checked(X, y, params), WarningLog()
+        data, log = Dataset.checked(X, y, params), WarningLog(self.on_leak)
         with log.collecting_leaks():
-            if not warn_if_late_pipeline_step(self):
-                warn_if_standardised(data.X)
+            warn_if_late_pipeline_step(self)
         search, output = self._search_to_fit(), output_setting(self)
         outer_cv = self.outer_cv
         if outer_cv is None and not is_search(search):

@@ -16,6 +16,7 @@ from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold
 from sklearn.utils import _safe_indexing as take
 
 from sknested import NestedSearchCV
+from sknested._engine import nested_cv
 
 SKLEARN_VERSION = tuple(map(int, sklearn.__version__.split(".")[:2]))
 
@@ -121,22 +122,43 @@ def quiet():
 
 @contextmanager
 def counting(*classes, method="fit"):
-    """Count calls of a method by class, leaving the classes' identity alone."""
+    """Count calls of a method by class, leaving the classes' identity alone.
+
+    Fits that only check the shared fits, or widen the interval, depend on who wins.
+    They are left out of the counts, and their number is ``counts.aside``.
+    """
     counts = Counter()
+    counts.aside, is_aside = 0, []
 
     def counted(kind):
         original = getattr(kind, method)
 
         @wraps(original)
         def call(self, *args, **kwargs):
-            counts[kind] += 1
+            if is_aside:
+                counts.aside += 1
+            else:
+                counts[kind] += 1
             return original(self, *args, **kwargs)
+
+        return call
+
+    def set_aside(original):
+        def call(*args):
+            is_aside.append(True)
+            try:
+                return original(*args)
+            finally:
+                is_aside.pop()
 
         return call
 
     with ExitStack() as stack:
         for kind in classes:
             stack.enter_context(mock.patch.object(kind, method, counted(kind)))
+        for name in ("_fit_final_winner",):
+            wrapped = set_aside(getattr(nested_cv, name))
+            stack.enter_context(mock.patch.object(nested_cv, name, wrapped))
         yield counts
 
 

@@ -8,6 +8,7 @@ from sklearn.svm import SVC
 
 from sknested._model_selection.nested_splits import draw_nested_splits
 from sknested._utils.data import Dataset
+from sknested._utils.search_info import SearchInfo
 from sknested._utils.warning_log import WarningLog
 
 
@@ -18,7 +19,7 @@ def ridge_search(cv):
 def draw(search, X, y, outer_cv=None, share_folds=False, **params):
     """Return the NestedSplits of a search. Its warnings are issued."""
     return draw_nested_splits(
-        search,
+        SearchInfo.of(search),
         Dataset.checked(X, y, params),
         WarningLog(),
         is_nested=True,

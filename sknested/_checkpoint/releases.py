@@ -10,7 +10,13 @@ from .._utils.typing import Params
 _ADDED_ARGUMENTS: dict[str, Params] = {
     "sknested.FoldSafePipeline": {"validation": None},
     "sknested.PreprocessedModel": {"validation": None},
-    "sknested.NestedSearchCV": {"share_folds": False, "pool": "auto", "families": None},
+    "sknested.NestedSearchCV": {
+        "share_folds": False,
+        "pool": "auto",
+        "families": None,
+        "on_leak": "raise",
+        "screen": False,
+    },
 }
 
 

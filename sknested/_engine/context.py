@@ -20,17 +20,16 @@ from .._scoring.scorers import Scorers
 from .._utils.data import Dataset
 from .._utils.estimators import (
     is_search,
-    kinds_of_candidate,
     last_step,
     representative,
     searched_estimator,
     tags_of,
 )
 from .._utils.fixes.estimators import validate_parameters
-from .._utils.fixes.search import can_drive
 from .._utils.metadata_routing import ParamMapping, requested_by, routing_is_on
 from .._utils.parallel import Workers
 from .._utils.progress import Progress
+from .._utils.search_info import SearchInfo
 from .._utils.typing import CVLike, ErrorScore, RefitRule, ScoringLike
 from .._utils.warning_log import WarningLog
 
@@ -52,6 +51,7 @@ class FitOptions:
     refit: RefitRule = True
     share_work: bool = True
     share_folds: bool = False
+    screen: bool = False
     pool: bool | Literal["auto"] = "auto"
     families: str | None = None
     checkpoint: str | os.PathLike | None = None
@@ -78,11 +78,8 @@ class FitContext:
 
     Attributes
     ----------
-    search : estimator
+    info : SearchInfo
         The unfitted search, or an estimator that is not tuned.
-
-    kinds : list of estimator
-        One estimator for each structure that the search may try.
 
     inner_scorers : Scorers or None
         None if the search runs its own ``fit``.
@@ -97,8 +94,7 @@ class FitContext:
         On how many training sets work was not shared, by the reason.
     """
 
-    search: BaseEstimator
-    kinds: list[BaseEstimator]
+    info: SearchInfo
     data: Dataset
     options: FitOptions
     splits: NestedSplits
@@ -110,6 +106,16 @@ class FitContext:
     workers: Workers[TaskData]
     progress: Progress
     not_shared: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def search(self) -> BaseEstimator:
+        """The unfitted search."""
+        return self.info.search
+
+    @property
+    def kinds(self) -> list[BaseEstimator]:
+        """One candidate for each structure that the search may try."""
+        return self.info.kinds
 
     def route_for(self, estimator: BaseEstimator, route: ParamMapping) -> ParamMapping:
         """Add the groups and the time order to a route, if an estimator splits rows."""
@@ -135,13 +141,14 @@ def prepare_fit(
     if options.checkpoint is not None:
         checkpoint = Checkpoint(options.checkpoint, data, log.warn)
         resources.enter_context(checkpoint)
-    is_driven, kinds = can_drive(search), kinds_of_candidate(search)
+    info = SearchInfo.of(search)
+    is_driven, kinds = info.is_driven, info.kinds
     if is_driven:
         validate_parameters(search)
     _require_targets(kinds, data)
     with log.collecting_leaks():
         splits = draw_nested_splits(
-            search,
+            info,
             data,
             log,
             is_nested=options.is_nested,
@@ -152,7 +159,7 @@ def prepare_fit(
     inner_scorers, outer_scorers = _resolve_scorers(search, data, options, is_driven)
     with log.collecting_leaks():
         levels = [scorers for scorers in (inner_scorers, outer_scorers) if scorers]
-        check_search(search, data, log, splits, levels)
+        check_search(info, data, log, splits, levels)
     _warn_of_unweighted_scores(data, log)
     fit_route = _fit_route(search, data)
     if splits.time_order is not None:
@@ -162,8 +169,7 @@ def prepare_fit(
     title = "NestedSearchCV" if options.is_nested else type(search).__name__
     progress = Progress(title, "fits", options.verbose, options.on_progress)
     return FitContext(
-        search,
-        kinds,
+        info,
         data,
         options,
         splits,

@@ -1,29 +1,20 @@
 """Refitting and scoring the best candidate of each model family."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from .context import FitContext
 from .failures import NoWinnerError
 from .family_labels import candidates_by_family
-from .outer_fold import FoldOutcome
+from .outer_fold import FoldOutcome, SearchOutcome
 from .sklearn_strategy import SklearnSearchStrategy
 from .strategies import SearchStrategy
-
-
-class FamilyOutcome(NamedTuple):
-    """The outer folds of a search over one family, and its ``best_score_``."""
-
-    folds: list[FoldOutcome]
-    best_score: float
 
 
 def fit_family_winners(
     searches: list[SearchStrategy],
     folds: list[FoldOutcome],
     context: FitContext,
-) -> dict[str, FamilyOutcome]:
+) -> dict[str, SearchOutcome]:
     """Return each family's outcome by label, given the finished searches."""
     if context.options.families is None:
         return {}
@@ -46,11 +37,13 @@ def fit_family_winners(
         for task_idx, outcome in context.workers.run(tasks):
             outcomes[lost[task_idx]] = outcome
             context.progress.advance()
-        families[label] = FamilyOutcome(
+        families[label] = SearchOutcome(
             [
                 part.finish(outcome, [])
                 for part, outcome in zip(parts, outcomes.values())
             ],
             np.nan if callable(context.search.refit) else parts[-1].best_score,
+            None,
+            None,
         )
     return families

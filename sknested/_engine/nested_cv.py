@@ -3,21 +3,25 @@
 from contextlib import ExitStack
 from typing import NamedTuple
 
+import numpy as np
 from sklearn.base import BaseEstimator
 
+from .._composites.inputs import is_pairwise
+from .._results.result import OuterFoldResult
+from .._scoring.scorers import Scorers
 from .._utils.data import Dataset
-from .._utils.estimators import is_nested_search
+from .._utils.estimators import clone_with_params, is_nested_search
 from .._utils.fixes.search import HALVING_SEARCHES, can_drive
 from .._utils.typing import MatrixLike, Params, VectorLike
 from .._utils.warning_log import WarningLog
 from .context import FitContext, FitOptions, prepare_fit
 from .evaluation import evaluate_candidates
 from .failures import warn_of_inner_failures, warn_of_outer_failures
-from .families import FamilyOutcome, fit_family_winners
+from .families import fit_family_winners
 from .halving_strategy import HalvingSearchStrategy
 from .metric_checks import decide_pooling
 from .opaque_strategy import OpaqueSearchStrategy
-from .outer_fold import FoldOutcome
+from .outer_fold import FoldOutcome, OuterFoldTask, SearchOutcome
 from .sklearn_strategy import SklearnSearchStrategy
 from .stored_folds import StoredFolds
 from .strategies import SearchStrategy
@@ -30,10 +34,16 @@ class NestedRun(NamedTuple):
     """
 
     search: BaseEstimator
-    folds: list[FoldOutcome]
-    families: dict[str, FamilyOutcome]
+    outcome: SearchOutcome
+    families: dict[str, SearchOutcome]
     pooled: tuple[str, ...]
     context: FitContext
+    description: Params
+
+    @property
+    def folds(self) -> list[FoldOutcome]:
+        """The outer folds."""
+        return self.outcome.folds
 
 
 def run_nested_cv(
@@ -47,11 +57,44 @@ def run_nested_cv(
         evaluate_candidates(strategies, context)
         folds = _fit_outer_folds(strategies, context)
         families = fit_family_winners(strategies, folds, context)
-        final = _fit_final_model(strategies[-1], folds, context)
+        search = _fit_final_model(strategies[-1], folds, context).fitted
+        params, final_folds = getattr(search, "best_params_", None), None
+        if params and context.inner_scorers is not None:
+            final_folds = _fit_final_winner(params, folds, context)
     warn_of_outer_failures(folds, context)
-    return NestedRun(
-        final.fitted, folds, families, context.outer_scorers.pooled, context
+    outcome = SearchOutcome(
+        folds,
+        getattr(search, "best_score_", np.nan),
+        params,
+        final_folds,
     )
+    return NestedRun(
+        search, outcome, families, context.outer_scorers.pooled, context, {}
+    )
+
+
+def _fit_final_winner(
+    params: Params, folds: list[FoldOutcome], context: FitContext
+) -> list[OuterFoldResult]:
+    """Return the final winner's responses on each outer test set."""
+    winner = clone_with_params(context.info.estimator, params)
+    route = context.route_for(winner, context.fit_route)
+    found = {idx: outcome.fold for idx, outcome in enumerate(folds)}
+    lost = [idx for idx, fold in found.items() if repr(fold.params) != repr(params)]
+    tasks = [
+        OuterFoldTask(
+            winner,
+            context.splits.outer[idx],
+            route,
+            is_pairwise(winner),
+            Scorers(()),
+            False,
+        )
+        for idx in lost
+    ]
+    for task_idx, outcome in context.workers.run(tasks):
+        found[lost[task_idx]] = outcome.fold
+    return list(found.values())
 
 
 def _make_strategies(context: FitContext) -> list[SearchStrategy]:

@@ -14,6 +14,7 @@ from .._scoring.predictions import Predictions
 from .._utils.estimators import is_search, representative
 from .._utils.fixes.search import BaseSearchCV
 from .._utils.metadata_routing import ParamMapping, requested_by, routing_is_on
+from .._utils.search_info import SearchInfo
 from .context import FitContext
 from .outer_fold import FoldOutcome, OuterFoldTask
 from .sklearn_strategy import SklearnSearchStrategy
@@ -119,7 +120,13 @@ class OpaqueSearchStrategy:
         scorers = context.outer_scorers
         scorers = scorers if options.pool is True else scorers.pooling(())
         strategy = SklearnSearchStrategy(
-            replace(context, search=search, splits=splits, inner_scorers=scorers), 0
+            replace(
+                context,
+                info=SearchInfo.of(search),
+                splits=splits,
+                inner_scorers=scorers,
+            ),
+            0,
         )
         strategy.ask()
         table = strategy.requests[0].table

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -17,6 +17,7 @@ from .._scoring.scorers import Scorers
 from .._utils.data import Dataset
 from .._utils.estimators import clone_with_params, is_search
 from .._utils.metadata_routing import ParamMapping, select_params
+from .._utils.typing import Params
 from .candidates import explicit_scorers
 from .context import TaskData
 from .model_scores import Failure, score_model
@@ -48,6 +49,18 @@ class FoldOutcome:
         )
         fold = OuterFoldResult.from_state(stored)
         return cls(fold, None, stored["fit_time"], stored["score_time"], test, train)
+
+
+class SearchOutcome(NamedTuple):
+    """The outer folds of a search, or of one family of its candidates.
+
+    The other fields are those of `NestedCVResult`.
+    """
+
+    folds: list[FoldOutcome]
+    best_score: float
+    final_params: Params | None
+    final_folds: list[OuterFoldResult] | None
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from .._utils.typing import CVResults, ErrorScore, Params
 from .candidates import explicit_scorers
 from .context import FitContext
 from .nested_cv import NestedRun
-from .outer_fold import FoldOutcome
+from .outer_fold import FoldOutcome, SearchOutcome
 from .sklearn_strategy import deciding_metric
 
 
@@ -32,7 +32,7 @@ def build_result(run: NestedRun) -> NestedCVResult:
     weights = data.params[weight_names[0]] if weight_names else None
     result = NestedCVResult(
         splits=context.splits.outer,
-        **_fields_of_folds(run.folds, context),
+        **_fields_of_folds(run.outcome, context),
         metrics={
             name: _info(scorers[name], context.kinds)
             if name in scorers
@@ -41,9 +41,10 @@ def build_result(run: NestedRun) -> NestedCVResult:
         },
         metric=picking or names[0],
         picks_winners=picking is not None,
-        best_score=getattr(run.search, "best_score_", np.nan),
         estimator_type=tags_of(context.kinds[0]).estimator_type,
         notes=list(context.log.messages),
+        leaks=list(context.log.leaks),
+        n_unlabelled=context.splits.n_unlabelled,
         time_order=context.splits.time_order,
         # A scorer that returns several metrics has no key of its own.
         pooled=tuple(name for name in run.pooled if name in names),
@@ -51,28 +52,32 @@ def build_result(run: NestedRun) -> NestedCVResult:
         **_fields_of_scorers(context, weight_names[:1]),
         description=describe_run(
             context.search, context.splits, data, context.options.share_folds
-        ),
+        )
+        | run.description,
         not_shared=dict(context.not_shared),
         **describe_data(data.X, data.y, weights, data.params.get("groups")),
     )
     families = {
         label: replace(
             result,
-            best_score=best_score,
             description=result.description | {"family": label},
-            **_fields_of_folds(folds, context),
+            **_fields_of_folds(outcome, context),
         )
-        for label, (folds, best_score) in run.families.items()
+        for label, outcome in run.families.items()
     }
     return replace(result, families=families)
 
 
-def _fields_of_folds(folds: list[FoldOutcome], context: FitContext) -> Params:
+def _fields_of_folds(search: SearchOutcome, context: FitContext) -> Params:
+    folds = search.folds
     tests, error_score = (
         [fold.test_scores for fold in folds],
         context.options.error_score,
     )
     return {
+        "best_score": search.best_score,
+        "final_params": search.final_params,
+        "final_folds": search.final_folds,
         "pooled_scores": {},
         "folds": [outcome.fold for outcome in folds],
         "scores": {

@@ -14,7 +14,6 @@ from .._utils.data import Dataset, is_validation_data
 from .._utils.estimators import (
     SCALARS,
     is_search,
-    kinds_of_candidate,
     listed_values,
     parameter_spaces,
     parts_of,
@@ -22,10 +21,15 @@ from .._utils.estimators import (
 )
 from .._utils.introspection import is_from_sklearn, module_of
 from .._utils.metadata_routing import requested_by, routes_to_steps, routing_is_on
+from .._utils.search_info import SearchInfo
 from .._utils.steps import is_fold_safe, is_instance_of
 from .._utils.typing import Params
 from .._utils.warning_log import WarningLog
-from .data_checks import warn_if_not_transformed, warn_if_validating_on_training_rows
+from .data_checks import (
+    warn_if_not_transformed,
+    warn_if_standardised,
+    warn_if_validating_on_training_rows,
+)
 from .fitted_state import find_fitted_state
 from .validation_checks import check_validation_reach
 
@@ -34,16 +38,17 @@ _INITIAL_MODELS = ("xgb_model", "init_model")
 
 
 def check_search(
-    search: BaseEstimator,
+    info: SearchInfo,
     data: Dataset,
     log: WarningLog,
     splits: NestedSplits,
     scorers: Sequence[Scorers],
 ) -> None:
     """Check an unfitted search, or an estimator that is not tuned, and its metadata."""
-    kinds = kinds_of_candidate(search)
+    search, kinds = info.search, info.kinds
     parts = [part for root in (search, *kinds) for part in parts_of(root).values()]
     if splits.outer:
+        warn_if_standardised(data.X)
         for part in parts:
             _refuse_shared_study(part)
         _warn_of_fitted_state(search, data.params)

@@ -11,13 +11,13 @@ from .._composites.inputs import is_pairwise
 from .._utils.data import Dataset
 from .._utils.estimators import (
     is_search,
-    kinds_of_candidate,
     last_step,
     representative,
     searched_estimator,
     tags_of,
 )
 from .._utils.introspection import is_from_sklearn
+from .._utils.search_info import SearchInfo
 from .._utils.typing import CVLike
 from .._utils.warning_log import WarningLog
 from .drawing import RememberSplits, SplitDrawer
@@ -80,6 +80,9 @@ class NestedSplits:
     time_order : ndarray or None
         Each row's rank in time, if the splits are time-ordered. Rows share a rank if
         their times are equal, or if the splits do not tell their times apart.
+    n_unlabelled : int
+        How many rows a semi-supervised model trains on without a label (y is -1).
+        They are in no test set.
     """
 
     outer: list[Split]
@@ -89,6 +92,7 @@ class NestedSplits:
     search_cv: CVLike = None
     as_pairs: frozenset[int] = frozenset()
     time_order: np.ndarray | None = None
+    n_unlabelled: int = 0
 
     @property
     def searched(self) -> list[Split | None]:
@@ -110,7 +114,7 @@ class NestedSplits:
 
 
 def draw_nested_splits(
-    search: BaseEstimator,
+    info: SearchInfo,
     data: Dataset,
     log: WarningLog,
     *,
@@ -120,7 +124,7 @@ def draw_nested_splits(
     remember: RememberSplits | None,
 ) -> NestedSplits:
     """Return the checked splits for a search, or for an estimator that is not tuned."""
-    kinds = kinds_of_candidate(search)
+    search, kinds = info.search, info.kinds
     stratify = has_class_labels(data.y) and (
         all(map(_is_classifier, kinds)) or _is_classifier(representative(search))
     )

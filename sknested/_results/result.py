@@ -189,6 +189,19 @@ class NestedCVResult:
 
     index_digests : list of str or None
         Checksums of the index of a pandas `X`, as it is and sorted.
+
+    leaks : list of str
+        Those of the `notes` that say that the outer scores are not valid.
+
+    final_params : dict or None
+        The winner of the search on all rows, if there was one.
+
+    final_folds : list of OuterFoldResult or None
+        For each split, the classes and responses of `final_params`, fitted on its
+        training rows. They are optimistic, and serve only to widen intervals.
+
+    n_unlabelled : int
+        How many rows have the label -1 of a semi-supervised model. None is tested.
     """
 
     splits: list[Split]
@@ -219,6 +232,10 @@ class NestedCVResult:
     metadata: Params = field(default_factory=dict)
     pooled_scores: dict[str, float] = field(default_factory=dict)
     index_digests: list[str | None] | None = None
+    leaks: list[str] = field(default_factory=list)
+    final_params: Params | None = None
+    final_folds: list[OuterFoldResult] | None = None
+    n_unlabelled: int = 0
 
     def __getstate__(self) -> Params:
         state = {item.name: getattr(self, item.name) for item in fields(self)}

@@ -4,14 +4,27 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from .._exceptions import collect_leaks, warn, warn_of_leak
+from .._exceptions import LeakageError, collect_leaks, warn, warn_of_leak
 
 
 class WarningLog:
-    """Issues the warnings of sknested itself. `messages` lists those issued so far."""
+    """Issues the warnings of sknested itself. `messages` lists those issued so far.
 
-    def __init__(self) -> None:
+    `leaks` lists those that say that the outer score is not valid.
+    """
+
+    def __init__(self, on_leak: str = "raise") -> None:
+        self.on_leak = on_leak
         self.messages: list[str] = []
+        self.leaks: list[str] = []
+
+    def leak(self, message: str) -> None:
+        """Raise, warn or stay silent on a leak that invalidates the outer score."""
+        if self.on_leak == "raise":
+            raise LeakageError(message)
+        if self.on_leak == "warn" and message not in self.leaks:
+            self.leaks.append(message)
+            self.add_leaks([message])
 
     def warn(self, message: str, category: type[Warning] = UserWarning) -> None:
         """Issue a warning, unless it was issued before."""
