@@ -1,30 +1,90 @@
-"""Private names that concern any estimator."""
+"""Private names that concern any estimator.
 
-from sklearn.base import BaseEstimator
-from sklearn.base import _fit_context as fit_context
+Each is looked up when it is used, so one that moves cannot break ``import sknested``.
+"""
+
+import copy
+from collections.abc import Callable
+from functools import wraps
+from importlib import import_module
+from typing import Any, TypeVar, cast
+
+from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing as safe_indexing
-from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
-from sklearn.utils._repr_html.estimator import _VisualBlock as VisualBlock
-from sklearn.utils._set_output import _safe_set_output as safe_set_output
-from sklearn.utils.validation import _num_samples as num_samples
 
-__all__ = [
-    "HasMethods",
-    "Interval",
-    "StrOptions",
-    "VisualBlock",
-    "fit_context",
-    "num_samples",
-    "safe_indexing",
-    "safe_set_output",
-]
+Method = TypeVar("Method", bound=Callable)
+
+
+def _imported_on_call(module: str, name: str) -> Any:
+    """Return a function that imports a function or class, and calls it."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return getattr(import_module(f"sklearn.{module}"), name)(*args, **kwargs)
+
+    return call
+
+
+HasMethods = _imported_on_call("utils._param_validation", "HasMethods")
+Interval = _imported_on_call("utils._param_validation", "Interval")
+StrOptions = _imported_on_call("utils._param_validation", "StrOptions")
+VisualBlock: Any = _imported_on_call("utils._repr_html.estimator", "_VisualBlock")
+num_samples = _imported_on_call("utils.validation", "_num_samples")
+safe_indexing = _imported_on_call("utils", "_safe_indexing")
+safe_set_output = _imported_on_call("utils._set_output", "_safe_set_output")
+_fit_context = _imported_on_call("base", "_fit_context")
 
 PIPELINE_CONSTRAINTS: dict[str, list] = Pipeline._parameter_constraints
 # None before 1.10, and ("X_val",) since, which needs no metadata routing.
 DEFAULT_TRANSFORM_INPUT = Pipeline([]).transform_input
 # Attributes that differ between processes and decide no result.
 BOOKKEEPING = frozenset({"_parent_callback_ctx", "_skl_callbacks", "_stop_words_id"})
+
+
+class Constraints:
+    """A class's ``_parameter_constraints``, which are built when they are read.
+
+    Parameters
+    ----------
+    base : type
+        The scikit-learn class whose constraints are taken over.
+
+    own : callable
+        Returns the constraints that are added to those, or replace them.
+    """
+
+    def __init__(self, base: type[BaseEstimator], own: Callable[[], dict]) -> None:
+        self.base, self.own = base, own
+
+    def __get__(self, instance: object, owner: type | None = None) -> dict[str, list]:
+        return self.base._parameter_constraints | self.own()
+
+
+def fit_context(*, prefer_skip_nested_validation: bool) -> Callable[[Method], Method]:
+    """Return the decorator with which scikit-learn validates parameters in ``fit``."""
+
+    def decorate(fit: Method) -> Method:
+        @wraps(fit)
+        def validated_fit(*args: Any, **kwargs: Any) -> Any:
+            context = _fit_context(
+                prefer_skip_nested_validation=prefer_skip_nested_validation
+            )
+            return context(fit)(*args, **kwargs)
+
+        return cast(Method, validated_fit)
+
+    return decorate
+
+
+def clone_configured(estimator: BaseEstimator) -> BaseEstimator:
+    """Return a copy of an unfitted estimator that ``set_params`` has configured.
+
+    ``clone`` refuses a value that the constructor replaces, such as a forest's
+    ``criterion="friedman_mse"``. A search sets it after cloning, and so accepts it.
+    """
+    try:
+        return clone(estimator, safe=False)
+    except RuntimeError:
+        return copy.deepcopy(estimator)
 
 
 def validate_parameters(estimator: BaseEstimator) -> None:
