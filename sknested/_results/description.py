@@ -1,6 +1,6 @@
 """What a result records about how the search was run, as text and numbers."""
 
-import re
+import platform
 import sys
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -15,7 +15,6 @@ from sklearn.pipeline import Pipeline
 
 from .._composites.base import TIME_ORDER
 from .._composites.inputs import is_pairwise
-from .._exceptions import warn
 from .._model_selection.nested_splits import NestedSplits
 from .._model_selection.refit import OneStandardError
 from .._model_selection.time_order import TIME_SPLITTERS
@@ -26,49 +25,47 @@ from .._utils.estimators import (
     SCALARS,
     is_estimator,
     is_passthrough,
-    is_search,
     parameter_spaces,
-    searched_estimator,
 )
 from .._utils.fixes.search import BaseSearchCV
 from .._utils.formatting import format_code
+from .._utils.search_info import SearchInfo
 from .._utils.typing import CVLike, Params
 from .._version import __version__
 from .digest import digest_of
 
 # The arguments that decide which candidates a search tries.
-_SEARCH_SETTINGS = ("n_iter", "n_trials", "n_candidates", "factor", "resource")
+_SEARCH_SETTINGS = (
+    "n_iter",
+    "n_trials",
+    "n_candidates",
+    "factor",
+    "resource",
+    "min_resources",
+    "max_resources",
+    "aggressive_elimination",
+    "random_state",
+)
 _LONGEST_SPLITTER = 250
 
 
 def describe_run(
-    search: BaseEstimator,
+    info: SearchInfo,
     splits: NestedSplits,
     data: Dataset,
     share_folds: bool,
 ) -> Params:
     """Return plain data on the fit of a search, or of an untuned estimator."""
-    try:
-        return _describe_run(search, splits, data, share_folds)
-    except Exception as error:
-        # This runs the user's ``repr`` and ``get_params``, and must not cost the fit.
-        warn(
-            "report().methods() will lack the model and the splitters, since "
-            f"describing them raised {type(error).__name__}: {error}"
-        )
-        return {}
-
-
-def _describe_run(
-    search: BaseEstimator, splits: NestedSplits, data: Dataset, share_folds: bool
-) -> Params:
+    if not isinstance(info, SearchInfo):
+        info = SearchInfo.of(info)
     versions = {
+        "Python": platform.python_version(),
         "sknested": __version__,
         "scikit-learn": sklearn.__version__,
         "NumPy": np.__version__,
         "SciPy": scipy.__version__,
     }
-    description = describe_search(search)
+    description = _describe_search(info)
     if splits.inner:
         description["inner_cv"] = describe_cv(splits.inner_splitter)
     if splits.inner and splits.time_order is not None:
@@ -78,7 +75,7 @@ def _describe_run(
         "share_folds": share_folds,
         "digest": digest_of(data.X),
         "metadata": digest_metadata(data),
-        "versions": versions | _other_versions(search),
+        "versions": versions | _other_versions([info.search, info.estimator]),
     }
 
 
@@ -95,21 +92,26 @@ def _describe_short_history(splits: NestedSplits) -> Params:
 
 def describe_search(search: BaseEstimator) -> Params:
     """Return the steps of the model and, for a search, its candidates and rules."""
-    spaces = parameter_spaces(search) if is_search(search) else []
-    tuned = {name for space in spaces for name in space}
-    model = searched_estimator(search)
+    return _describe_search(SearchInfo.of(search))
+
+
+def _describe_search(info: SearchInfo) -> Params:
+    search, model = info.search, info.estimator
+    spaces = parameter_spaces(search) if info.is_search else []
+    steps = _describe_steps(model, spaces)
     description: Params = {
-        "steps": _describe_steps(model, tuned),
+        "steps": steps,
+        "step_starts": steps,
         "is_pairwise": is_pairwise(model),
     }
     is_argument = isinstance(model, Pipeline) and "validation" not in dict(model.steps)
     if is_argument and hasattr(model, "validation"):
         description["validation"] = format_code(model.validation)
-    if not is_search(search):
+    if not info.is_search:
         return description
     settings = [
         f"{name}={format_code(vars(search)[name])}"
-        for name in (*_SEARCH_SETTINGS, "random_state")
+        for name in _SEARCH_SETTINGS
         if name in vars(search)
     ]
     refit, scoring = getattr(search, "refit", True), getattr(search, "scoring", None)
@@ -132,10 +134,17 @@ def describe_cv(cv: CVLike) -> str | None:
     """Return a splitter with its arguments, or None for splits given as indices."""
     if not hasattr(cv, "split"):
         return f"cv={cv}" if isinstance(cv, Integral) else None
-    text = " ".join(repr(cv).split())
-    if " object at 0x" in text or "array([" in text or len(text) > _LONGEST_SPLITTER:
-        return type(cv).__name__
-    return re.sub(r"RandomState\(\w+\) at 0x\w+", "<RandomState>", text)
+    text = format_code(cv)
+    is_plain = text.endswith(")") and "array([" not in text
+    return text if is_plain and len(text) <= _LONGEST_SPLITTER else type(cv).__name__
+
+
+def changed_steps(description: Params, search: BaseEstimator) -> list[str] | None:
+    """Return the steps of a search, if they are not those that were described."""
+    now = describe_search(search)["steps"]
+    starts = description.get("step_starts", now)
+    is_same = len(now) == len(starts) and all(map(str.startswith, now, starts))
+    return None if is_same else now
 
 
 def digest_metadata(data: Dataset) -> dict[str, str | None]:
@@ -147,17 +156,30 @@ def digest_metadata(data: Dataset) -> dict[str, str | None]:
     }
 
 
-def _describe_steps(model: BaseEstimator, tuned: set[str]) -> list[str]:
+def _describe_steps(model: BaseEstimator, spaces: list[Params]) -> list[str]:
+    """Return the text of each step of a model, or "<name>" if the search chooses it.
+
+    `spaces` are the search's grids. A value that all of them set is never used, so it
+    is not shown.
+    """
+    names = {name for space in spaces for name in space}
+    tuned = {name for name in names if all(name in space for space in spaces)}
     if not isinstance(model, Pipeline):
-        return [format_code(model, tuned)]
+        return [_describe_step(model, tuned, "")]
     # Steps that were moved inside a search leave it the last step's own names.
-    if not any(name.split("__")[0] in dict(model.steps) for name in tuned):
+    if not any(name.split("__")[0] in dict(model.steps) for name in names):
         tuned = {f"{model.steps[-1][0]}__{name}" for name in tuned}
     return [
-        format_code(step, tuned, name)
+        f"<{name}>" if name in tuned else _describe_step(step, tuned, f"{name}__")
         for name, step in model.steps
-        if name in tuned or not is_passthrough(step)
+        if name in names or not is_passthrough(step)
     ]
+
+
+def _describe_step(step: BaseEstimator, tuned: set[str], prefix: str) -> str:
+    """Return a step's text, with a mark for those of `tuned` that have its `prefix`."""
+    own = {name.removeprefix(prefix) for name in tuned if name.startswith(prefix)}
+    return format_code(step, own)
 
 
 def _describe_metric(scoring: object, chosen: object) -> str | None:
@@ -177,10 +199,10 @@ def _describe_rule(refit: object) -> str | None:
     return format_code(refit) if callable(refit) else None
 
 
-def _other_versions(search: BaseEstimator) -> dict[str, str]:
-    """Return the versions of the other libraries whose estimators a search holds."""
+def _other_versions(estimators: list[BaseEstimator]) -> dict[str, str]:
+    """Return the versions of the other libraries that some estimators draw on."""
     versions = {}
-    for estimator in _estimators_in([search]):
+    for estimator in _estimators_in(estimators):
         package = type(estimator).__module__.partition(".")[0]
         version = getattr(sys.modules.get(package), "__version__", None)
         if isinstance(version, str) and package not in ("sklearn", "sknested"):

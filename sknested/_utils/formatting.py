@@ -1,19 +1,65 @@
-"""Numbers, parameter values and estimators as text, for tables, plots and prose."""
+"""Numbers, metrics, parameter values and estimators as text."""
 
-import inspect
-from collections.abc import Collection, Mapping, Sequence
-from functools import lru_cache
+import re
+from collections.abc import Collection, Sequence
 from numbers import Integral, Real
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn import metrics
+from sklearn.base import BaseEstimator, clone
 
-from .estimators import SCALARS, is_estimator
-from .introspection import is_from_sklearn
+from .._exceptions import warn
+from .estimators import is_estimator
+from .fixes.printing import full_repr
 
-_MOST_ITEMS = 12
-_MOST_UNEVEN_ITEMS = 50
-_LONGEST_REPR = 200
+_MOST_EVEN_ITEMS = 12
+_MOST_ITEMS = 50
+# Patterns in a ``repr`` and their replacements, in the order in which they apply.
+_CLEANING = {
+    r"\s+": " ",
+    r"<function (?:\S+\.)?(\S+) at 0x\w+>": r"\1",
+    r"<(?:[\w<>]+\.)*(\w+) object at 0x\w+>": r"<\1>",
+    r" at 0x\w+": "",
+    r"\bnp\.(?:float|u?int|str_)\d*\(([^()]*)\)": r"\1",
+    r"\bnp\.(True|False)_": r"\1",
+    r"(?<![\w.])\d+\.\d{7,}(?:e[-+]\d+)?": lambda m: repr(float(f"{float(m[0]):.6g}")),
+    # The order of a set differs between processes.
+    r"(?<=\{)[^{}:]+(?=\})": lambda m: ", ".join(sorted(m[0].split(", "))),
+    # XGBoost lists every argument that was not given.
+    r"\bXGB\w+\((?:[^()]|\([^()]*\))*": lambda m: re.sub(
+        r"(\w+=None|enable_categorical=False|missing=nan)(, |$)", "", m[0]
+    ).removesuffix(", "),
+}
+# The words for a metric whose name, or a part of it, does not serve in prose.
+_METRIC_WORDS = {
+    "r2": "R²",
+    "d2": "D²",
+    "roc_auc": "AUC",
+    "auc": "AUC",
+    "f1": "F1 score",
+    "fbeta": "F-beta score",
+    "brier": "Brier",
+    "jaccard": "Jaccard index",
+    "matthews_corrcoef": "Matthews correlation coefficient",
+    "cohen_kappa": "Cohen's kappa",
+    "rand": "Rand index",
+    "mutual_info": "mutual information",
+    "max_error": "maximum error",
+    "poisson": "Poisson",
+    "tweedie": "Tweedie",
+    "ndcg": "NDCG",
+    "ipcw": "(IPCW)",
+    "ppv": "positive predictive value",
+    "npv": "negative predictive value",
+}
+_AVERAGE_WORDS = {
+    "macro": "macro-averaged",
+    "micro": "micro-averaged",
+    "weighted": "class-weighted",
+    "samples": "row-averaged",
+    "ovr": "one-vs-rest",
+    "ovo": "one-vs-one",
+}
 
 
 def format_number(value: float, digits: int = 3) -> str:
@@ -37,9 +83,7 @@ def format_value(value: object) -> str:
     """Format a parameter value briefly, for a table or an axis."""
     if isinstance(value, Real) and not isinstance(value, Integral):
         return f"{value:.4g}"
-    if is_estimator(value):
-        return format_code(value)
-    return " ".join(str(getattr(value, "__name__", value)).split())
+    return " ".join(value.split()) if isinstance(value, str) else format_code(value)
 
 
 def short_labels(values: Sequence[object]) -> dict[str, str]:
@@ -69,63 +113,85 @@ def join_words(words: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
-def format_code(value: object, tuned: Collection[str] = (), path: str = "") -> str:
-    """Format a value much as it would be typed, at a fraction of the cost of ``repr``.
+def count_of(number: int, noun: str) -> str:
+    """Return "1 row" or "1,200 rows"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
-    An estimator shows the arguments that are not defaults. `path` is the value's
-    parameter name, and `tuned` holds the names that a search sets, which are left out.
-    Long collections are abridged, and a table is given by its shape.
+
+def capitalise(text: str) -> str:
+    """Return text with a capital first letter, and the other letters as they are."""
+    return text[:1].upper() + text[1:]
+
+
+def metric_words(label: str) -> str:
+    """Return a metric's name in prose, such as "log loss" for "log_loss"."""
+    name, bracket, settings = label.partition("(")
+    if hasattr(metrics, name) and not name.startswith("d2_"):
+        name = name.removesuffix("_score").replace("_score_loss", "_score")
+    averages: list[str] = []
+    while (parts := name.rpartition("_"))[0] and parts[2] in _AVERAGE_WORDS:
+        name, averages = parts[0], [*averages, _AVERAGE_WORDS[parts[2]]]
+    known = rf"(?<![^_])({'|'.join(_METRIC_WORDS)})(?![^_])"
+    name = re.sub(known, lambda m: _METRIC_WORDS[m[0]], name).replace("_", " ")
+    return " ".join([*averages, name]) + (bracket and f" ({settings}")
+
+
+def format_code(value: object, tuned: Collection[str] = ()) -> str:
+    """Return scikit-learn's ``repr`` of a value, on one line and alike in every run.
+
+    A long list of plain values is given by its length and its ends. The parameters of
+    an estimator that are named in `tuned` are shown as ``<tuned>``.
     """
-    if path in tuned:
-        return f"<{path}>"
-    if isinstance(value, float | np.floating):
-        return repr(float(f"{value:.6g}"))
-    if isinstance(value, SCALARS):
-        plain = value.item() if isinstance(value, np.generic) else value
-        return shorten(repr(plain), _LONGEST_REPR)
-    if is_estimator(value):
-        return _format_estimator(value, tuned, f"{path}__" if path else "")
-    if isinstance(value, Mapping):
-        if len(value) > _MOST_ITEMS:
-            return f"<{len(value)} entries>"
-        pairs = (f"{format_code(k)}: {format_code(v)}" for k, v in value.items())
-        return "{" + ", ".join(pairs) + "}"
-    if isinstance(value, set | frozenset):
-        # Sorted, since a set's order differs between processes.
-        return _format_sequence(sorted(value, key=repr), tuned, path)
-    if isinstance(value, list | tuple) or (
-        isinstance(value, np.ndarray) and value.ndim == 1
-    ):
-        return _format_sequence(value, tuned, path)
-    return _format_object(value)
+    if isinstance(value, np.ndarray) and value.ndim == 1:
+        value = value.tolist()
+    if isinstance(value, list | tuple) and (spacing := _spacing(value)):
+        first, last = format_code(value[0]), format_code(value[-1])
+        return f"[{len(value)} {spacing}values from {first} to {last}]"
+    if hasattr(value, "dist") and hasattr(value, "args") and hasattr(value, "kwds"):
+        # A distribution of SciPy, whose repr is only an address.
+        arguments = [format_code(argument) for argument in value.args]
+        arguments += [f"{name}={format_code(v)}" for name, v in value.kwds.items()]
+        return f"{value.dist.name}({', '.join(arguments)})"
+    try:
+        with np.printoptions(8, threshold=_MOST_ITEMS, edgeitems=1, formatter={}):
+            text = full_repr(_marked(value, tuned))
+    except Exception as error:  # a user's repr or set_params must not cost the fit
+        text = f"<{type(value).__name__}>"
+        warn(f"The report shows only {text}, since describing it raised {error!r}.")
+    for pattern, replacement in _CLEANING.items():
+        text = re.sub(pattern, replacement, text)  # type: ignore[call-overload]
+    return re.sub(r"(?<=[\[{])[^][(){}]+(?=[\]}])", _abridge, text)
 
 
-def _format_sequence(
-    items: Sequence[object] | np.ndarray, tuned: Collection[str], path: str
-) -> str:
-    if len(items) > _MOST_ITEMS and isinstance(items[0], SCALARS):
-        spacing = _spacing(items)
-        if spacing or len(items) > _MOST_UNEVEN_ITEMS:
-            first, last = format_code(items[0]), format_code(items[-1])
-            return f"[{len(items)} {spacing}values from {first} to {last}]"
-    texts = []
-    for item in items[:_MOST_UNEVEN_ITEMS]:
-        if isinstance(item, tuple) and len(item) > 1 and is_estimator(item[1]):
-            # A named step, whose parameters go by its name in place of the list's.
-            name = "__".join(filter(None, [path.rpartition("__")[0], str(item[0])]))
-            columns = "".join(f" on {format_code(rest)}" for rest in item[2:])
-            texts.append(format_code(item[1], tuned, name) + columns)
-        else:
-            texts.append(format_code(item))
-    texts += ["..."] if len(items) > len(texts) else []
-    return ("({})" if isinstance(items, tuple) else "[{}]").format(", ".join(texts))
+class _Tuned:
+    """Stands for a value that a search sets."""
+
+    def __repr__(self) -> str:
+        return "<tuned>"
 
 
-def _spacing(items: Sequence[object] | np.ndarray) -> str:
-    """Return the words for numbers with equal steps or equal factors, if they have."""
-    if len(items) > 10_000 or not all(
-        issubclass(t, Real) for t in set(map(type, items))
-    ):
+def _marked(value: object, tuned: Collection[str]) -> object:
+    """Return a copy of an estimator in which the parameters `tuned` are `_Tuned`."""
+    if not tuned or not isinstance(value, BaseEstimator):
+        return value
+    names = value.get_params().keys() & tuned
+    parents = tuple(f"{name}__" for name in names)
+    marks = {name: _Tuned() for name in names if not name.startswith(parents)}
+    return clone(value).set_params(**marks)
+
+
+def _abridge(match: re.Match) -> str:
+    """Return the items between two brackets, or if they are many, a count of them."""
+    items = match[0].split(", ")
+    if len(items) <= _MOST_ITEMS:
+        return match[0]
+    return f"{len(items)} values from {items[0]} to {items[-1]}"
+
+
+def _spacing(items: Sequence[object]) -> str:
+    """Return the words for many numbers with equal steps or factors, or else ""."""
+    are_numbers = all(issubclass(kind, Real) for kind in set(map(type, items)))
+    if len(items) <= _MOST_EVEN_ITEMS or not are_numbers:
         return ""
     values = np.asarray(items, dtype=float)
     with np.errstate(all="ignore"):
@@ -137,59 +203,3 @@ def _spacing(items: Sequence[object] | np.ndarray) -> str:
             if np.ptp(steps) < 1e-6 * abs(steps[0]):
                 return words
     return ""
-
-
-def _format_object(value: object) -> str:
-    """Format a function, a SciPy distribution, some data or anything else."""
-    kind = type(value).__name__
-    if hasattr(value, "shape") and not callable(value.shape):
-        return f"<{kind} of shape {tuple(value.shape)}>"
-    if hasattr(value, "dist") and hasattr(value, "args") and hasattr(value, "kwds"):
-        arguments = [format_code(argument) for argument in value.args]
-        arguments += [f"{name}={format_code(v)}" for name, v in value.kwds.items()]
-        return f"{value.dist.name}({', '.join(arguments)})"
-    if isinstance(name := getattr(value, "__name__", None), str):
-        return name
-    text = repr(value)
-    return f"<{kind}>" if " at 0x" in text else shorten(text, _LONGEST_REPR)
-
-
-def _format_estimator(
-    estimator: BaseEstimator, tuned: Collection[str], prefix: str
-) -> str:
-    kind: type = type(estimator)
-    defaults = _defaults(kind)
-    if is_from_sklearn(kind) or not hasattr(estimator, "get_params"):
-        # get_params reads the signature on every call, which is slow.
-        own = getattr(estimator, "__dict__", {})
-        settings = {name: own[name] for name in defaults if name in own}
-    else:
-        settings = estimator.get_params(deep=False)
-    arguments = []
-    for name, value in settings.items():
-        default = defaults.get(name)
-        if value is default or prefix + name in tuned:
-            continue
-        text = format_code(value, tuned, prefix + name)
-        if default is inspect.Parameter.empty:
-            arguments.append(text)
-        elif text != format_code(default):
-            arguments.append(f"{name}={text}")
-    return f"{kind.__name__}({', '.join(arguments)})"
-
-
-@lru_cache(maxsize=256)
-def _defaults(kind: type) -> dict[str, object]:
-    """Return a constructor's defaults, with those of the parents that it calls."""
-    defaults: dict[str, object] = {}
-    for parent in kind.__mro__[:-1]:
-        if "__init__" not in vars(parent):
-            continue
-        _, *parameters = inspect.signature(vars(parent)["__init__"]).parameters.values()
-        named = [
-            p for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)
-        ]
-        defaults |= {p.name: p.default for p in named if p.name not in defaults}
-        if len(named) == len(parameters):
-            break
-    return defaults

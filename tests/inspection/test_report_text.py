@@ -14,7 +14,8 @@ from sklearn import model_selection as ms
 from sklearn.compose import make_column_transformer
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import HistGradientBoostingRegressor
-from sklearn.feature_selection import SelectKBest
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.feature_selection import SelectKBest, chi2
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import Ridge, RidgeClassifier
 from sklearn.metrics import make_scorer, mean_pinball_loss, roc_auc_score
@@ -175,7 +176,7 @@ def test_methods_states_the_run():
     for fact in [
         f"6 features and 60 rows in 20 groups, with {y.sum()} events",
         "class 'yes'",
-        "StandardScaler(), SelectKBest() and RidgeClassifier(tol=0.01)",
+        "StandardScaler(), SelectKBest(k=<tuned>) and RidgeClassifier(alpha=<tuned>, tol=0.01)",
         "selectkbest__k in [2, 3] and ridgeclassifier__alpha in [0.1, 10.0]",
         "4 candidates in all",
         "2 outer splits by GroupShuffleSplit(n_splits=2, random_state=17,",
@@ -251,26 +252,46 @@ def test_from_cv_results_takes_scoring_and_describes_the_search():
     [
         (list(range(1000)), (), "[1000 evenly spaced values from 0 to 999]"),
         (np.logspace(-2, 1, 20), (), "[20 log-spaced values from 0.01 to 10.0]"),
-        (X, (), "<ndarray of shape (60, 6)>"),
+        ([np.float64(0.1) * 3, np.int64(2)], (), "[0.3, 2]"),
         (
             Ridge(random_state=np.random.RandomState(0)),
             (),
-            "Ridge(random_state=<RandomState>)",
+            "Ridge(random_state=RandomState(MT19937))",
         ),
         (
             make_pipeline(SelectKBest(k=1), Ridge(2)),
-            {"selectkbest", "ridge__alpha"},
-            "Pipeline([<selectkbest>, Ridge()])",
+            {"selectkbest", "selectkbest__k", "ridge__alpha"},
+            "Pipeline(steps=[('selectkbest', <tuned>), "
+            "('ridge', Ridge(alpha=<tuned>))])",
+        ),
+        (SelectKBest(chi2), (), "SelectKBest(score_func=chi2)"),
+        (
+            CountVectorizer(vocabulary=set("dbca")),
+            (),
+            "CountVectorizer(vocabulary={'a', 'b', 'c', 'd'})",
         ),
         (
-            make_column_transformer((StandardScaler(), ["a"])),
+            CountVectorizer(vocabulary=[f"w{i}" for i in range(99)]),
             (),
-            "ColumnTransformer([StandardScaler() on ['a']])",
+            "CountVectorizer(vocabulary=[99 values from 'w0' to 'w98'])",
         ),
     ],
 )
 def test_format_code(value, tuned, text):
-    assert format_code(value, tuned) == text
+    before = repr(value)
+    with sklearn.config_context(print_changed_only=False), np.printoptions(precision=1):
+        assert format_code(value, tuned) == text
+    assert repr(value) == before
+
+
+def test_no_argument_is_cut_off():
+    model = pytest.importorskip("xgboost").XGBRegressor(random_state=3, subsample=0.5)
+    assert format_code(model, ["gamma"]) == (
+        "XGBRegressor(gamma=<tuned>, random_state=3, subsample=0.5)"
+    )
+    columns = [(StandardScaler(), [f"column number {i}"]) for i in range(40)]
+    text = format_code(make_column_transformer(*columns))
+    assert all(f"'column number {i}'" in text for i in range(40))
 
 
 def test_a_model_that_cannot_be_described_keeps_its_fit():
@@ -278,9 +299,10 @@ def test_a_model_that_cannot_be_described_keeps_its_fit():
         def __repr__(self):
             raise RuntimeError("no words")
 
-    with pytest.warns(UserWarning, match="raised RuntimeError: no words"):
+    with pytest.warns(UserWarning, match="raised RuntimeError.'no words"):
         search = NestedSearchCV(Ridge(), cv=Unprintable(2)).fit(XR, YR)
     assert f"{search.nested_score_:.3f}" in search.report().methods()
+    assert "Ridge()" in search.report().methods()
 
 
 def methods_of(X, y, model=None, grid=None, **options):
