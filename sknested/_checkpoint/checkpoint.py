@@ -3,7 +3,7 @@
 import os
 import sqlite3
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -107,6 +107,17 @@ class Checkpoint:
             self._store.write(encoded, overwrite=overwrite)
         except (sqlite3.Error, OSError, TypeError) as error:
             self._warn_of_failure(error)
+
+    def discard(self, keys: Iterable[bytes]) -> None:
+        """Delete what is stored under these keys, all or none of it."""
+        try:
+            self._store.delete(keys)
+        except sqlite3.Error as error:
+            self._warn(
+                f"Wrong scores could not be deleted from {str(self._store.path)!r}: "
+                f"{error}. This search does not use them. Delete that file, so that "
+                "no later search does."
+            )
 
     def same_seed(self, seed: int, within: Split | None) -> int:
         """Return the seed of an unseeded search, as first drawn."""

@@ -1,9 +1,8 @@
 """A table of keys and values in one SQLite file."""
 
-import errno
 import sqlite3
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -13,29 +12,6 @@ APPLICATION_ID = int.from_bytes(b"sknd", "big")
 # How long to wait for another run that is writing to the same folder.
 _BUSY_SECONDS = 60.0
 _KEYS_PER_QUERY = 500
-
-
-def _is_locked(error: Exception) -> bool:
-    # Python 3.10 gives SQLite's errors no code.
-    return isinstance(error, sqlite3.OperationalError) and "is locked" in str(error)
-
-
-def _remedy(error: OSError | sqlite3.OperationalError) -> str:
-    """Return a sentence on how to mend an error, or nothing if that is not known."""
-    code, text = getattr(error, "errno", None), str(error)
-    if _is_locked(error):
-        return (
-            f" Another program has kept the file locked for {_BUSY_SECONDS:g} seconds, "
-            "or the file system does not support locks. Close that program, or pass "
-            "another folder."
-        )
-    if code in (errno.ENOSPC, errno.EDQUOT) or "disk is full" in text:
-        return " Free some space there, or pass another folder."
-    if code in (errno.EEXIST, errno.ENOTDIR):
-        return " checkpoint takes a folder, but this path names a file."
-    if code in (errno.EACCES, errno.EPERM, errno.EROFS) or "readonly" in text:
-        return " Pass a folder that you may write to."
-    return ""
 
 
 class Store:
@@ -54,8 +30,10 @@ class Store:
                 self.close()
                 raise
         except (OSError, sqlite3.OperationalError) as error:
-            cause = f"Cannot write a checkpoint to {str(folder)!r}: {error}."
-            raise OSError(cause + _remedy(error)) from error
+            raise OSError(
+                f"Cannot write a checkpoint to {str(folder)!r}: {error}. Pass as "
+                "checkpoint a folder that can be written to."
+            ) from error
         except sqlite3.DatabaseError as error:
             raise self._refusal(
                 f"is damaged or is not a checkpoint ({error})"
@@ -122,11 +100,17 @@ class Store:
         """Store entries, all or none."""
         rows = [(key, value, zlib.crc32(key + value)) for key, value in entries.items()]
         conflict = "REPLACE" if overwrite else "IGNORE"
+        self._change(f"INSERT OR {conflict} INTO entries VALUES (?, ?, ?)", rows)
+
+    def delete(self, keys: Iterable[bytes]) -> None:
+        """Remove entries, all or none."""
+        self._change("DELETE FROM entries WHERE key = ?", [(key,) for key in keys])
+
+    def _change(self, statement: str, rows: Sequence[tuple]) -> None:
+        """Run a statement for each row, in one transaction."""
         with self._waiting_once(), self._connection:
             self._connection.execute("BEGIN IMMEDIATE")
-            self._connection.executemany(
-                f"INSERT OR {conflict} INTO entries VALUES (?, ?, ?)", rows
-            )
+            self._connection.executemany(statement, rows)
 
     @contextmanager
     def _waiting_once(self) -> Iterator[None]:
@@ -134,7 +118,8 @@ class Store:
         try:
             yield
         except sqlite3.OperationalError as error:
-            if _is_locked(error):
+            # Python 3.10 gives SQLite's errors no code.
+            if "is locked" in str(error):
                 self._connection.execute("PRAGMA busy_timeout = 0")
             raise
 

@@ -1,6 +1,5 @@
 """The checkpoint's file: its format, and what happens when it fails."""
 
-import errno
 import os
 import shutil
 import sqlite3
@@ -25,8 +24,10 @@ from sklearn.base import clone
 from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.linear_model import Lasso
 
+from sknested._checkpoint.checkpoint import Checkpoint
 from sknested._checkpoint.codec import decode, encode
 from sknested._checkpoint.store import FILE_NAME, Store
+from sknested._utils.data import Dataset
 
 
 @pytest.fixture
@@ -114,7 +115,7 @@ def test_altered_entries_are_redone(search, tmp_path):
 def test_folder_that_cannot_be_written(search, tmp_path):
     (tmp_path / "file").touch()
     (tmp_path / "blocked" / FILE_NAME).mkdir(parents=True)
-    causes = {"file": "names a file.$", "blocked": "unable to open database file.$"}
+    causes = {"file": "File exists", "blocked": "unable to open database file"}
     for name, cause in causes.items():
         with (
             counting(Lasso) as counts,
@@ -138,16 +139,13 @@ def test_storage_failure_warns_once_and_the_search_finishes(search, monkeypatch)
     assert_same_search(search, without_checkpoint(search))
 
 
-@pytest.mark.parametrize(
-    "code, remedy", [(errno.ENOSPC, "Free some space"), (errno.EACCES, "may write")]
-)
-def test_remedy_fits_the_cause(tmp_path, monkeypatch, code, remedy):
-    def fail(*args, **kwargs):
-        raise OSError(code, os.strerror(code))
-
-    monkeypatch.setattr(Path, "mkdir", fail)
-    with pytest.raises(OSError, match=remedy):
-        Store(tmp_path)
+def test_discarded_entries_are_gone_for_later_runs(tmp_path):
+    data = Dataset.checked(X, y, {})
+    with Checkpoint(tmp_path, data, pytest.fail) as checkpoint:
+        checkpoint.save({b"wrong": 1, b"right": 2})
+        checkpoint.discard([b"wrong", b"never stored"])
+    with Checkpoint(tmp_path, data, pytest.fail) as checkpoint:
+        assert checkpoint.load([b"wrong", b"right"]) == {b"right": 2}
 
 
 def test_locked_file_is_named_as_the_cause_and_waited_for_once(tmp_path, monkeypatch):
@@ -157,9 +155,8 @@ def test_locked_file_is_named_as_the_cause_and_waited_for_once(tmp_path, monkeyp
         closing(sqlite3.connect(store.path)) as other,
     ):
         other.execute("BEGIN EXCLUSIVE")
-        with pytest.raises(OSError, match="kept the file locked") as error:
+        with pytest.raises(OSError, match="database is locked"):
             Store(tmp_path)
-        assert "space" not in str(error.value)
         assert store._pragma("busy_timeout") == 10
         with pytest.raises(sqlite3.OperationalError, match="locked"):
             store.write({b"key": b"value"})
