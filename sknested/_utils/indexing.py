@@ -1,7 +1,9 @@
 """Slicing and copying data without changing its container."""
 
 import copy
-from collections.abc import Sequence
+import inspect
+from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -96,9 +98,8 @@ def copy_data(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return with_own_values(value.copy(order="K"))
     if isinstance(value, list):
-        is_flat = all(issubclass(kind, _ATOMS) for kind in set(map(type, value)))
         # Item by item, so that two rows that are one object become two.
-        return list(value if is_flat else map(_copy_item, value))
+        return list(value if _is_flat(value) else map(_copy_item, value))
     if hasattr(value, "iloc"):
         return with_own_values(copy.deepcopy(value))
     if hasattr(value, "shape") and hasattr(value, "clone"):  # polars, PyTorch
@@ -106,6 +107,10 @@ def copy_data(value: Any) -> Any:
     if is_frame(value) or (isinstance(value, dict) and hasattr(value, "shape")):
         return copy.deepcopy(value)
     return value.copy() if sparse.issparse(value) else value
+
+
+def _is_flat(items: Iterable) -> bool:
+    return all(issubclass(kind, _ATOMS) for kind in set(map(type, items)))
 
 
 def _copy_item(item: object) -> object:
@@ -164,6 +169,43 @@ def is_same_data(first: Any, second: Any) -> bool:
 def copy_values(keywords: Params) -> Params:
     """Return keyword arguments that a function is free to overwrite."""
     return {name: copy_data(value) for name, value in keywords.items()}
+
+
+def copy_fit_params(params: Params) -> Params:
+    """Return keyword arguments for one ``fit``, which may change them.
+
+    Lists, dicts, random generators and callbacks are copied. Arrays, frames and models
+    are not, since they may be large.
+    """
+    copies: dict[int, object] = {}
+
+    def own(value: Any, is_callback: bool = False) -> Any:
+        if id(value) in copies:
+            return copies[id(value)]
+        if type(value) in (list, tuple, set):
+            return type(value)(
+                value if _is_flat(value) else (own(v, is_callback) for v in value)
+            )
+        if isinstance(value, np.random.RandomState | np.random.Generator):
+            return copy.deepcopy(value)
+        if any(hasattr(value, name) for name in ("shape", "fit", "predict")):
+            return value
+        if isinstance(value, dict):
+            copied = copies[id(value)] = copy.copy(value)
+            copied.update({key: own(item, is_callback) for key, item in value.items()})
+            return copied
+        if not hasattr(value, "__dict__") or not (is_callback or callable(value)):
+            return value
+        # LightGBM writes to the attributes of any callback, also of a function.
+        is_wrapped = is_callback and inspect.isroutine(value)
+        clone = copies[id(value)] = partial(value) if is_wrapped else copy.copy(value)
+        if clone is not value and not inspect.ismethod(clone):
+            # A new dict, since a copied partial shares that of its original.
+            state = {name: own(item) for name, item in vars(value).items()}
+            object.__setattr__(clone, "__dict__", state)
+        return clone
+
+    return {name: own(value, "callback" in name) for name, value in params.items()}
 
 
 def as_matrix(X: Any) -> np.ndarray:
