@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Bunch, check_random_state
 from sklearn.utils.validation import check_scalar
 
-from .._exceptions import collect_leaks, warn, warn_of_leak
+from .._exceptions import Caught, catching, warn, warn_of_leak
 from .._model_selection.labels import encode
 from .._model_selection.split_checks import are_times
 from .._pipeline.fold_safe import FoldSafePipeline
@@ -244,7 +244,7 @@ class _Shuffle:
         if hasattr(y, "iloc") and hasattr(data.y, "index"):
             y.index = data.y.index
         # The run on the real targets has given all the warnings that matter.
-        with warnings.catch_warnings(), collect_leaks():
+        with catching(Caught()):
             warnings.simplefilter("ignore")
             try:
                 return _fit(search, data, y).nested_score_, ""

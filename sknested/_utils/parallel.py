@@ -13,10 +13,9 @@ from typing import Generic, Protocol, TypeVar, cast
 import joblib
 from sklearn.utils.parallel import Parallel, delayed
 
-from .._exceptions import collect_leaks
+from .._exceptions import Caught, catching, counting_hook
 from .code_references import Code, code_sent_with, dumps, loads, sends_code
 from .dask import Broadcast, dask_client
-from .warning_counts import WarningCounts, count_warnings, redirect_warnings
 from .warning_log import WarningLog
 
 # With this many tasks per worker, sending them one by one costs more than it evens out.
@@ -35,15 +34,13 @@ class Task(Protocol[Shared_contra, Result_co]):
         """Do the work, given what all tasks have in common."""
 
 
-def _run_task(
-    task: Task[Shared, Result], shared: Shared, counts: WarningCounts
-) -> tuple[Result, list[str]]:
-    """Return a task's result and leak warnings. Other warnings go to `counts`."""
-    with count_warnings(counts), collect_leaks() as leaks:
+def _run_task(task: Task[Shared, Result], shared: Shared, caught: Caught) -> Result:
+    """Return a task's result, and add its warnings to `caught`."""
+    with catching(caught):
         # Scores that these concern are NaN, of which the user is told once.
         warnings.filterwarnings("ignore", r"R\^2 score is not well-defined")
         warnings.filterwarnings("ignore", "Only one class is present in y_true")
-        return task.run(shared), leaks
+        return task.run(shared)
 
 
 @dataclass
@@ -53,8 +50,7 @@ class _Reply(Generic[Result]):
     task_idx: int
     result: Result | None = None
     error: Exception | None = None
-    leaks: list[str] = field(default_factory=list)
-    counts: WarningCounts = field(default_factory=WarningCounts)
+    caught: Caught = field(default_factory=Caught)
 
 
 class WorkerError(Exception):
@@ -83,7 +79,7 @@ def _run_in_worker(
     try:
         # The workers are the whole budget; a model's own n_jobs adds none.
         with joblib.parallel_config(backend="sequential"):
-            reply.result, reply.leaks = _run_task(task, shared, reply.counts)
+            reply.result = _run_task(task, shared, reply.caught)
     except Exception as error:
         reply.error, failure = error, traceback.format_exc()
     code = shared_code + task_code
@@ -98,8 +94,8 @@ class Workers(Generic[Shared]):
     """Calls ``task.run(shared)`` for each task. Use it as a context manager.
 
     When the block ends, each distinct warning of the tasks is shown once, with its
-    count. Leak warnings go to `log` at once, and are listed in `leaks`. `count` is the
-    number of workers. Results and errors hold the caller's own classes and functions.
+    count. Leak warnings go to `log` at once. `count` is the number of workers. Results
+    and errors hold the caller's own classes and functions.
     """
 
     def __init__(
@@ -110,11 +106,10 @@ class Workers(Generic[Shared]):
         pre_dispatch: int | str = "2*n_jobs",
     ) -> None:
         self.count: int = joblib.effective_n_jobs(Parallel(n_jobs).n_jobs)
-        self.leaks: list[str] = []
         self._shared, self._log = shared, log
         self._options = {"n_jobs": n_jobs, "pre_dispatch": pre_dispatch}
         self._backend = joblib.parallel.get_active_backend()[0]
-        self._counts = WarningCounts()
+        self._caught = Caught()
         self._cleanup = ExitStack()
 
     def __enter__(self) -> Workers[Shared]:
@@ -124,12 +119,17 @@ class Workers(Generic[Shared]):
             self._sent: tuple | Broadcast[tuple] = pair
             if (client := dask_client(self._backend)) is not None:
                 self._sent = self._cleanup.enter_context(Broadcast.send(pair, client))
-            self._cleanup.enter_context(redirect_warnings())
+            self._cleanup.enter_context(counting_hook())
         return self
 
     def __exit__(self, *exception: object) -> None:
         self._cleanup.close()
-        self._counts.show()
+        self._caught.show_counts()
+
+    @property
+    def leaks(self) -> list[str]:
+        """The leak warnings of the tasks so far."""
+        return list(self._caught.leaks)
 
     def run(
         self, tasks: Sequence[Task[Shared, Result]]
@@ -141,8 +141,8 @@ class Workers(Generic[Shared]):
 
     def run_here(self, task: Task[Shared, Result]) -> Result:
         """Return the result of a task that is run in the calling process."""
-        result, leaks = _run_task(task, self._shared, self._counts)
-        self._add_leaks(leaks)
+        result = _run_task(task, self._shared, self._caught)
+        self._log.add_caught_leaks(self._caught)
         return result
 
     def _run_in_parallel(
@@ -185,13 +185,10 @@ class Workers(Generic[Shared]):
         """Return a worker's reply, and take over its warnings."""
         if isinstance(message, bytes):
             message = cast(_Reply, loads(message, self._shared_code + task_code))
-        self._counts.update(message.counts)
-        self._add_leaks(message.leaks)
+        self._caught.counts.update(message.caught.counts)
+        self._caught.leaks.update(message.caught.leaks)
+        self._log.add_caught_leaks(self._caught)
         return message
-
-    def _add_leaks(self, leaks: list[str]) -> None:
-        self.leaks += [leak for leak in leaks if leak not in self.leaks]
-        self._log.add_leaks(leaks)
 
 
 def _cancel(messages: Iterable[_Reply | bytes]) -> None:

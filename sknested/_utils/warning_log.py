@@ -1,10 +1,10 @@
 """The warnings of one fit: each issued once, and kept for the report."""
 
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
 
-from .._exceptions import LeakageError, collect_leaks, warn, warn_of_leak
+from .._exceptions import Caught, LeakageError, catching, warn, warn_of_leak
 
 
 class WarningLog:
@@ -32,25 +32,36 @@ class WarningLog:
             self.messages.append(message)
             warn(message, category)
 
-    def add_leaks(self, messages: Iterable[str]) -> None:
-        """Issue the leak warnings that were not issued before."""
+    def add_leaks(
+        self, messages: Iterable[str], invalidating: Container[str] = ()
+    ) -> None:
+        """Warn once of each leak, and list in `leaks` those that are `invalidating`."""
         for message in messages:
+            if message in invalidating and message not in self.leaks:
+                self.leaks.append(message)
             if message not in self.messages:
                 self.messages.append(message)
-                warn_of_leak(message)
+                warn_of_leak(message, invalidates=message in invalidating)
+
+    def add_caught_leaks(self, caught: Caught) -> None:
+        """Pass the leaks of a block or a task through `add_leaks`."""
+        self.add_leaks(caught.leaks, [m for m in caught.leaks if caught.leaks[m]])
 
     @contextmanager
-    def collecting_leaks(self) -> Iterator[None]:
-        """Pass the leak warnings of a block through `add_leaks`."""
-        with collect_leaks() as leaks:
+    def collecting(self) -> Iterator[None]:
+        """Pass the warnings of a block through this log, when the block ends."""
+        caught, n_before = Caught(), len(self.messages)
+        with catching(caught):
+            # What the report says must not depend on the user's filters.
+            warnings.simplefilter("always", UserWarning)
             yield
-        self.add_leaks(leaks)
+        # What the block gave to this log was caught too, so nobody has seen it yet.
+        unseen = {text for text, *_ in caught.counts} | set(caught.leaks)
+        self.messages[n_before:] = [
+            message for message in self.messages[n_before:] if message not in unseen
+        ]
+        self.add_caught_leaks(caught)
+        for text, category, *_ in caught.counts:
+            self.warn(text, category)
 
-    @contextmanager
-    def collecting_warnings(self) -> Iterator[None]:
-        """Pass all warnings of a block through `warn`."""
-        with warnings.catch_warnings(record=True) as raised:
-            warnings.simplefilter("always")
-            yield
-        for warning in raised:
-            self.warn(str(warning.message), warning.category)
+    collecting_leaks = collecting_warnings = collecting

@@ -22,6 +22,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVR
 
 from sknested import NestedSearchCV
+from sknested._exceptions import warn_of_leak
 from sknested._utils.parallel import Workers
 from sknested._utils.warning_log import WarningLog
 
@@ -112,15 +113,49 @@ def test_a_thread_goes_on_counting_after_another_has_finished():
     assert texts(raised) == ["ours", "slow [given 2 times]"]
 
 
-def test_threads_that_a_task_starts_are_counted():
-    def in_thread():
-        thread = threading.Thread(target=warn_twice)
-        thread.start()
-        thread.join()
-
+def test_a_hook_that_a_thread_puts_back_swallows_nothing():
     with shown() as raised:
-        run([in_thread] * 2)
-    assert texts(raised) == ["slow [given 4 times]"]
+        (hook,) = run([lambda: warnings.showwarning]).values()
+        warnings.showwarning = hook
+        warnings.warn("later", stacklevel=1)
+    assert texts(raised) == ["later"]
+
+
+def leak_while_silenced():
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        warn_of_leak("blunts")
+        warn_of_leak("invalidates", invalidates=True)
+
+
+@pytest.mark.parametrize("kind", ["sequential", "threading"])
+@pytest.mark.parametrize("action", ["ignore", "default"])
+def test_leaks_reach_the_log_whatever_the_filters(kind, action):
+    log, nested = WarningLog(), Call(lambda: run([leak_while_silenced]))
+    with (
+        shown(action) as raised,
+        joblib.parallel_config(backend=kind),
+        Workers(None, log, 2) as workers,
+    ):
+        list(workers.run([nested]))
+    assert log.messages == workers.leaks == ["blunts", "invalidates"]
+    assert log.leaks == ["invalidates"]
+    assert texts(raised) == ([] if action == "ignore" else log.messages)
+
+
+@pytest.mark.parametrize("action", ["ignore", "always"])
+def test_a_log_issues_each_warning_of_a_block_once(action):
+    log = WarningLog("warn")
+    with shown(action) as raised:
+        for _ in range(2):
+            with log.collecting():
+                log.leak("own leak")
+                log.warn("own")
+                warn_of_leak("blunts")
+                warn_twice()
+    assert log.messages == ["own leak", "blunts", "own", "slow"]
+    assert log.leaks == ["own leak"]
+    assert texts(raised) == ([] if action == "ignore" else log.messages)
 
 
 def test_filters_act_inside_the_tasks(backend):
@@ -156,15 +191,6 @@ def test_nested_counts_add_up(backend):
     with shown() as raised:
         run([run_two_and_warn] * 3, 2)
     assert texts(raised) == ["slow [given 18 times]"]
-
-
-def test_a_task_can_record_the_warnings_of_its_own_workers():
-    def record():
-        with shown() as raised:
-            run([warn_twice])
-        return texts(raised)
-
-    assert run([record]) == {0: ["slow [given 2 times]"]}
 
 
 def test_category_that_takes_no_text():
