@@ -1,6 +1,5 @@
 """Checking, before any fit, that each metric can be averaged over the folds."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -11,20 +10,19 @@ from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.metrics import get_scorer_names
 
 from .._model_selection.indices import Split
-from .._model_selection.labels import has_class_labels
+from .._results.data import targets_of
 from .._scoring.evaluation_set import EvaluationSet
+from .._scoring.predictions import FoldResponses
 from .._scoring.score import StoredResponse, call_scorer
 from .._scoring.scorers import NamedScorer, Scorers
+from .._scoring.small_folds import Trial
 from .._utils.estimators import is_nested_search, tags_of
 from .candidates import explicit_scorers
 from .context import FitContext
 from .sklearn_strategy import deciding_metric
 
-# These divide by the spread of the targets, so equal targets do not define them.
-_RELATIVE_TO_SPREAD = ("r2_", "d2_", "explained_variance")
 # Equal weights for the folds are questioned if they waste more of the rows than this.
 _MOST_WASTED = 0.5
-_N_TRIAL_ROWS = 23
 
 
 class _SmallFolds(NamedTuple):
@@ -126,72 +124,31 @@ def _require_predictions(context: FitContext) -> None:
                 )
 
 
+def trial_of(scorer: NamedScorer, context: FitContext) -> Trial:
+    """Prepare the trial of a scorer, which is called just as it is on a fold."""
+    data, tags = context.data, tags_of(context.kinds[0])
+    targets = targets_of(data.y, tags.estimator_type, context.splits.n_unlabelled)
+    unweighted = {k: name for k, name in scorer.route.items() if k != "sample_weight"}
+    scorer = replace(scorer, route=unweighted)
+
+    def score(rows: np.ndarray, fold: FoldResponses) -> list[float]:
+        X, y, params = data.subset(rows)
+        model = StoredResponse(tags, targets.classes, fold.responses)
+        return list(call_scorer(scorer, model, X, EvaluationSet(y, params)).values())
+
+    return Trial(_name_of(scorer), score, targets)
+
+
 def _find_small_folds(
     scorer: NamedScorer, splits: Sequence[Split], context: FitContext
 ) -> _SmallFolds:
     """Count the test sets of one row or one class, unless these define the metric."""
-    targets = EvaluationSet(context.data.y, {})
-    if targets.array is None:
+    trial = trial_of(scorer, context)
+    n_small = trial.small_folds([split.test.positions() for split in splits]).sum()
+    # A function of the model may only have missed the real model's attributes.
+    if not n_small or not (scorer.methods or trial.works()):
         return _SmallFolds()
-    is_classifier = tags_of(context.kinds[0]).estimator_type == "classifier"
-    has_classes = is_classifier and targets.kind and has_class_labels(targets.y)
-    needs_spread = has_classes or _name_of(scorer).startswith(_RELATIVE_TO_SPREAD)
-    tests = (targets.array[split.test.positions()] for split in splits)
-    sizes = [
-        len(y) for y in tests if len(y) == 1 or (needs_spread and (y == y[0]).all())
-    ]
-    if not sizes:
-        return _SmallFolds()
-    trial = _try_metric(scorer, targets, bool(has_classes), context)
-    if trial is None:
-        # A function of the model may only have missed the real model's attributes.
-        return _SmallFolds(len(sizes), fails=True) if scorer.methods else _SmallFolds()
-    together, alone = trial
-    if np.allclose(together, alone.mean(axis=0), rtol=1e-9, atol=0):
-        return _SmallFolds()
-    gives_nan = np.isnan(alone).all() and (has_classes or 1 in sizes)
-    return _SmallFolds(len(sizes), bool(gives_nan))
-
-
-def _try_metric(
-    scorer: NamedScorer, targets: EvaluationSet, has_classes: bool, context: FitContext
-) -> tuple[np.ndarray, np.ndarray] | None:
-    """Score random predictions for some rows, together and then row by row.
-
-    The two agree if the metric is a mean over rows. The last axis has one entry for
-    each number that the scorer returns. The result is None if the scorer raised.
-    """
-    rng, data = np.random.default_rng(0), context.data
-    rows, classes = rng.integers(data.n_rows, size=_N_TRIAL_ROWS), None
-    if has_classes:
-        classes, first_rows = np.unique(np.asarray(targets.y), return_index=True)
-        rows = np.concatenate([rows, first_rows])
-    shuffled = np.asarray(targets.y)[rng.permutation(rows)]
-    responses = dict.fromkeys(("predict", *scorer.methods), shuffled)
-    if classes is not None:
-        proba = rng.dirichlet(np.ones(len(classes)), len(rows))
-        decisions = proba[:, 1] - 0.5 if len(classes) == 2 else proba
-        responses |= {
-            "predict_proba": proba,
-            "predict_log_proba": np.log(proba),
-            "decision_function": decisions,
-        }
-    unweighted = {k: name for k, name in scorer.route.items() if k != "sample_weight"}
-    scorer, scores = replace(scorer, route=unweighted), []
-    tags = tags_of(context.kinds[0])
-    for part in [slice(None), *(slice(i, i + 1) for i in range(len(rows)))]:
-        X, y, params = data.subset(rows[part])
-        model = StoredResponse(
-            tags, classes, {name: values[part] for name, values in responses.items()}
-        )
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            try:
-                found = call_scorer(scorer, model, X, EvaluationSet(y, params))
-            except Exception:  # a user's metric can fail on one row in any way
-                return None
-        scores.append(list(found.values()))
-    return np.array(scores[0]), np.array(scores[1:])
+    return _SmallFolds(n_small, trial.name.startswith(("roc_auc", "r2_", "d2_")))
 
 
 def _warn_of_small_folds(

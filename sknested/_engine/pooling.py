@@ -1,25 +1,23 @@
 """Ranking candidates by the scores of their pooled inner predictions."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
 from .._model_selection.indices import Split
 from .._model_selection.layout import FoldLayout
+from .._results.data import targets_of
 from .._scoring.evaluation_set import EvaluationSet
-from .._scoring.predictions import (
-    Predictions,
-    as_responses,
-    concatenate_responses,
-    union_of_classes,
-)
-from .._scoring.score import score_predictions
-from .._scoring.scorers import Scorers
+from .._scoring.pooling import HeldOut, Metric, Targets, call_metric, pool
+from .._scoring.predictions import FoldResponses, Predictions
+from .._scoring.rounding import score_error_bounds
+from .._scoring.scorers import NamedScorer, Scorers
 from .._utils.data import Dataset
-from .._utils.indexing import take_rows
-from .model_scores import Failure
+from .._utils.estimators import tags_of
+from .model_scores import Failure, drop_tracebacks
 from .score_table import ScoreTable
 
 
@@ -40,42 +38,82 @@ class PooledScorer:
         tests = [split.test.positions() for split in splits]
         sizes = [split.train.size for split in splits]
         repeats = FoldLayout.of(tests, sizes, self.data.n_rows).repeats
-        scores = np.full((table.shape[0], len(repeats)), float(table.error_score))
-        bounds = np.zeros(scores.shape)
-        for repeat_idx, repeat in enumerate(repeats):
-            rows = np.concatenate([tests[split_idx] for split_idx in repeat])
-            targets = EvaluationSet(
-                take_rows(self.data.y, rows), self.data.params_of(rows)
-            )
-            for idx in range(len(scores)):
-                if not all(
-                    (idx, split_idx) in table.predictions for split_idx in repeat
-                ):
-                    continue
-                model, scorers = self.model_and_scorers(idx)
-                scorer = next(s for s in scorers.scorers if s.name == metric)
-                try:
-                    pooled = _concatenate([table.predictions[idx, s] for s in repeat])
-                    found = score_predictions(scorer, pooled, 0, targets, model)
-                    bounds[idx, repeat_idx] = found.error_bounds[0]
-                    if found.errors and not found.error_bounds[0]:
-                        raise found.errors[0]
-                    scores[idx, repeat_idx] = found.values[0]
-                except Exception as error:
-                    failure = Failure.of(error, scorers.error_score, metric)
-                    table.score_failures[idx, repeat[0]] = [failure]
-        return scores.mean(axis=1), bounds.mean(axis=1)
+        scores = np.full(table.shape[0], float(table.error_score))
+        bounds = np.zeros(len(scores))
+        for idx in range(len(scores)):
+            found = [table.predictions.get((idx, s)) for s in range(len(splits))]
+            if len(kept := [p for p in found if p is not None]) < len(splits):
+                continue
+            scorers = self.model_and_scorers(idx)[1]
+            try:
+                scores[idx], bounds[idx] = self._score_candidate(
+                    scorers[metric], kept, tests, repeats
+                )
+            except Exception as error:  # of the user's metric
+                failure = Failure.of(error, scorers.error_score, metric)
+                table.score_failures[idx, 0] = [failure]
+        return scores, bounds
+
+    @cached_property
+    def _targets(self) -> Targets:
+        model = self.model_and_scorers(0)[0]
+        return targets_of(self.data.y, tags_of(model).estimator_type)
+
+    def _score_candidate(
+        self,
+        scorer: NamedScorer,
+        predictions: list[Predictions],
+        tests: list[np.ndarray],
+        repeats: list[list[int]],
+    ) -> tuple[float, float]:
+        """Return the score and its error bound, given each test set's predictions."""
+        folds = [
+            FoldResponses(p.classes, {m: r[0] for m, r in p.values[0].items()})
+            for p in predictions
+        ]
+        targets, known = self._targets, [fold.classes for fold in folds]
+        if targets.classes is not None and all(own is not None for own in known):
+            # A class that only the outer test rows hold does not exist for this search.
+            targets = targets._replace(classes=np.unique(np.concatenate(known)))
+        metric = Metric.of(scorer, self.data.params, targets.classes)
+        held = pool(metric, folds, tests, repeats, targets)
+        errors = [p.error_bounds[0] for p in predictions if p.error_bounds]
+        worst = max(
+            (e[held.method].max() for e in errors if held.method in e), default=0
+        )
+        found = [
+            _score_and_bound(metric, part, targets.classes, worst)
+            for part in held.split_by(held.repeat)
+        ]
+        return tuple(np.mean(found, axis=0))
 
 
-def _concatenate(parts: list[Predictions]) -> Predictions:
-    """Join one candidate's predictions on several test sets."""
-    known = [part.classes for part in parts]
-    classes, values, error_bounds = union_of_classes(known), {}, {}
-    for method in parts[0].values[0]:
-        responses = [part.values[0][method][0] for part in parts]
-        joined = concatenate_responses(responses, known, classes, method)
-        values[method] = as_responses(joined)
-        bounds = [p.error_bounds[0].get(method) for p in parts if p.error_bounds]
-        if inexact := [bound.max() for bound in bounds if bound is not None]:
-            error_bounds[method] = np.full(np.shape(values[method]), max(inexact))
-    return Predictions([0], classes, [values], [error_bounds])
+def _score_and_bound(
+    metric: Metric, held: HeldOut, classes: np.ndarray | None, response_bound: float
+) -> tuple[float, float]:
+    """Return a score, and how far it moves if each response is off by the bound."""
+    if not response_bound:
+        return call_metric(metric, held, classes), 0.0
+
+    def score(stack: np.ndarray) -> np.ndarray:
+        return np.array(
+            [call_metric(metric, replace(held, response=stack[0]), classes)]
+        )
+
+    stack = held.response[None]
+    try:
+        scores = score(stack)
+        bounds = score_error_bounds(
+            metric.parts.function,
+            score,
+            scores,
+            stack,
+            np.full(stack.shape, response_bound),
+            classes,
+            EvaluationSet(held.y, {}),
+        )
+    except Exception as error:
+        # Only independent fits can tell whether the user's metric really fails.
+        drop_tracebacks(error)
+        return np.nan, np.inf
+    return scores[0], bounds[0]

@@ -8,13 +8,20 @@ from sklearn.base import BaseEstimator
 from .._results.data import describe_data
 from .._results.description import describe_run
 from .._results.result import NestedCVResult
-from .._scoring.metric_info import MetricInfo, built_in_name, metric_info_of
+from .._scoring.metric_info import (
+    MetricInfo,
+    built_in_name,
+    metric_info_of,
+    named_class,
+)
+from .._scoring.pooling import Metric, mean_over_repeats
 from .._scoring.scorers import NamedScorer, Scorers
 from .._utils.estimators import is_search, representative, tags_of
 from .._utils.indexing import copy_data, count_rows
 from .._utils.typing import CVResults, ErrorScore, Params
 from .candidates import explicit_scorers
 from .context import FitContext
+from .metric_checks import trial_of
 from .nested_cv import NestedRun
 from .outer_fold import FoldOutcome, SearchOutcome
 from .sklearn_strategy import deciding_metric
@@ -34,7 +41,7 @@ def build_result(run: NestedRun) -> NestedCVResult:
         splits=context.splits.outer,
         **_fields_of_folds(run.outcome, context),
         metrics={
-            name: _info(scorers[name], context.kinds)
+            name: _outer_info(scorers[name], context)
             if name in scorers
             else MetricInfo(name)
             for name in names
@@ -51,38 +58,56 @@ def build_result(run: NestedRun) -> NestedCVResult:
         pool=context.options.pool,
         **_fields_of_scorers(context, weight_names[:1]),
         description=describe_run(
-            context.search, context.splits, data, context.options.share_folds
+            context.info, context.splits, data, context.options.share_folds
         )
         | run.description,
+        named_class=named_class(
+            [context.options.scoring, getattr(context.search, "scoring", None)],
+            context.kinds,
+        ),
         not_shared=dict(context.not_shared),
         **describe_data(data.X, data.y, weights, data.params.get("groups")),
     )
-    families = {
-        label: replace(
+    families = {}
+    for label, outcome in run.families.items():
+        family = replace(
             result,
             description=result.description | {"family": label},
             **_fields_of_folds(outcome, context),
         )
-        for label, outcome in run.families.items()
-    }
-    return replace(result, families=families)
+        families[label] = _with_pooled_scores(family, context)
+    result = _with_pooled_scores(result, context)
+    return replace(result, families=families, notes=list(context.log.messages))
+
+
+def _with_pooled_scores(result: NestedCVResult, context: FitContext) -> NestedCVResult:
+    """Add the scores of the metrics that are computed on the pooled predictions."""
+    scores = dict.fromkeys(result.pooled, np.nan)
+    for scorer in explicit_scorers(context.outer_scorers, context.kinds[0]).scorers:
+        if scorer.name not in scores:
+            continue
+        metric = Metric.of(scorer, context.data.params, result.classes)
+        try:
+            held = result.held_out(metric)
+            scores[scorer.name] = mean_over_repeats(metric, held, result.classes)
+        except Exception as error:  # of the user's metric; raising would lose the fit
+            context.log.warn(
+                f"The pooled {result.label(scorer.name)} is NaN, since it failed with "
+                f"{type(error).__name__}: {error}"
+            )
+    return replace(result, pooled_scores=scores)
 
 
 def _fields_of_folds(search: SearchOutcome, context: FitContext) -> Params:
     folds = search.folds
-    tests, error_score = (
-        [fold.test_scores for fold in folds],
-        context.options.error_score,
-    )
+    # A failed scoring is NaN, so that no mean counts ``error_score`` as a score.
+    tests = [fold.test_scores for fold in folds]
     return {
         "best_score": search.best_score,
         "final_params": search.final_params,
         "final_folds": search.final_folds,
-        "pooled_scores": {},
         "folds": [outcome.fold for outcome in folds],
-        "scores": {
-            n: _column(tests, n, error_score) for n in _metric_names(folds, context)
-        },
+        "scores": {n: _column(tests, n, np.nan) for n in _metric_names(folds, context)},
     }
 
 
@@ -116,6 +141,14 @@ def _metric_names(folds: list[FoldOutcome], context: FitContext) -> list[str]:
 def _info(scorer: NamedScorer, kinds: list[BaseEstimator]) -> MetricInfo:
     infos = {metric_info_of(scorer, kind) for kind in kinds}
     return infos.pop() if len(infos) == 1 else MetricInfo("score")
+
+
+def _outer_info(scorer: NamedScorer, context: FitContext) -> MetricInfo:
+    """Describe an outer metric, and find out whether an unknown one is a total."""
+    info = _info(scorer, context.kinds)
+    if info.is_bounded or scorer.is_default:
+        return info
+    return info._replace(sums=trial_of(scorer, context).is_sum())
 
 
 def _is_same_metric(
@@ -163,8 +196,9 @@ def outer_results(
             "train": tuple(split.train.positions() for split in splits),
             "test": tuple(split.test.positions() for split in splits),
         }
-    for name, scores in result.scores.items():
-        results[f"test_{name}"] = scores.copy()
+    for name in _metric_names(outcomes, run.context):
+        tests = [outcome.test_scores for outcome in outcomes]
+        results[f"test_{name}"] = _column(tests, name, options.error_score)
         if options.return_train_score:
             trains = [outcome.train_scores for outcome in outcomes]
             results[f"train_{name}"] = _column(trains, name, options.error_score)

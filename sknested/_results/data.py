@@ -6,8 +6,9 @@ from scipy import sparse
 from .._model_selection.indices import Split
 from .._model_selection.time_order import find_time_order
 from .._model_selection.times import as_times, holds_dates
+from .._scoring.pooling import Targets
 from .._utils.data import Dataset
-from .._utils.indexing import count_rows, is_frame
+from .._utils.indexing import copy_data, count_rows, is_frame, is_labelled
 from .._utils.introspection import module_of
 from .._utils.typing import MatrixLike, Params, VectorLike
 from .digest import index_digests
@@ -30,12 +31,27 @@ def describe_data(
         "feature_names": list(columns) if is_frame(X) else None,
         "index_digests": index_digests(X),
         "y": copy_as_array(y),
+        "labelled_y": copy_data(y) if is_labelled(y) else None,
         "sample_weight": copy_as_array(
             sample_weight if count_rows(sample_weight) else None
         ),
         "has_groups": groups is not None,
         "groups": _plain_groups(groups),
     }
+
+
+def targets_of(
+    y: VectorLike | None, estimator_type: str | None, n_unlabelled: int = 0
+) -> Targets:
+    """Return `y` with its classes, which leave out the -1 of unlabelled rows."""
+    array, classes = copy_as_array(y), None
+    if (
+        array is not None
+        and array.size == len(array)
+        and estimator_type == "classifier"
+    ):
+        classes = np.unique(array[array != -1] if n_unlabelled else array)
+    return Targets(array, classes, y if is_labelled(y) else None)
 
 
 def time_order_of(splits: list[Split], n_rows: int) -> np.ndarray | None:

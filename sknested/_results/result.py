@@ -5,7 +5,7 @@ Any other change raises `FORMAT_VERSION`, and needs a migration here.
 """
 
 import pickle
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import MISSING, dataclass, field, fields
 from functools import cached_property
 from typing import Any, Literal
@@ -16,9 +16,13 @@ from .._model_selection.indices import Split
 from .._model_selection.labels import encode
 from .._model_selection.layout import FoldLayout
 from .._scoring.metric_info import MetricInfo
-from .._utils.metadata_routing import ParamMapping
+from .._scoring.pooling import HeldOut, Metric, Targets, pool, spell_out_pos_label
+from .._scoring.predictions import FoldResponses
+from .._scoring.scorers import built_in_names, built_in_scorer
+from .._utils.fixes.scoring import ScorerParts, scorer_parts
+from .._utils.metadata_routing import ParamMapping, select_params
 from .._utils.typing import CVResults, Params, ScoringLike
-from .data import time_order_of
+from .data import targets_of, time_order_of
 
 FORMAT_VERSION = 2
 
@@ -44,8 +48,8 @@ def _can_pickle(value: object) -> bool:
 
 
 @dataclass(frozen=True)
-class OuterFoldResult:
-    """What is kept of one outer fold.
+class OuterFoldResult(FoldResponses):
+    """What is kept of one outer fold: the refitted winner's responses, and more.
 
     Attributes
     ----------
@@ -64,17 +68,8 @@ class OuterFoldResult:
     all_rounds : dict or None
         The results of all rounds, if `inner_results` holds only the last one.
 
-    classes : ndarray or None
-        ``classes_`` of the refitted winner.
-
-    responses : dict
-        The winner's responses on the test rows, by method name.
-
     diagnostics : dict
         What was read off the fitted winner, by the diagnostic's name.
-
-    unavailable : dict of str
-        Why a response or a diagnostic could not be computed, by its name.
     """
 
     params: Params = field(default_factory=dict)
@@ -82,10 +77,7 @@ class OuterFoldResult:
     inner_key: str | None = None
     inner_results: CVResults = field(default_factory=dict)
     all_rounds: CVResults | None = None
-    classes: Any = None
-    responses: dict[str, Any] = field(default_factory=dict)
     diagnostics: dict[str, Any] = field(default_factory=dict)
-    unavailable: dict[str, str] = field(default_factory=dict)
 
     @property
     def tried(self) -> CVResults:
@@ -184,8 +176,7 @@ class NestedCVResult:
         That metadata by name, except for the weights in `sample_weight`.
 
     pooled_scores : dict of float
-        The nested scores of the `pooled` metrics. They are stored when first computed,
-        since a pickle may lose the scorer.
+        The nested scores of the `pooled` metrics.
 
     index_digests : list of str or None
         Checksums of the index of a pandas `X`, as it is and sorted.
@@ -202,6 +193,27 @@ class NestedCVResult:
 
     n_unlabelled : int
         How many rows have the label -1 of a semi-supervised model. None is tested.
+
+    labelled_y : Series, DataFrame or None
+        `y` with its index, if it came from pandas. No pickle keeps it, since an index
+        often holds identifiers.
+
+    groups_are : {"names", "codes", "folds"}
+        What `groups` holds. A pickled search keeps only codes, since names often
+        identify people. "folds" means that the groups are unknown, and that the index
+        of the first fold that tests a row stands in for its group.
+
+    pickles_names : bool
+        Whether a pickle keeps the names of the groups, as that of a report does.
+
+    named_class : label or None
+        The class that a scorer or a threshold classifier names as the positive one.
+
+    pos_label : label or None
+        The class that was passed to ``report``.
+
+    development : NestedCVResult or None
+        If this result tests a final model on new rows, the search that gave that model.
     """
 
     splits: list[Split]
@@ -236,9 +248,16 @@ class NestedCVResult:
     final_params: Params | None = None
     final_folds: list[OuterFoldResult] | None = None
     n_unlabelled: int = 0
+    labelled_y: Any = None
+    groups_are: Literal["names", "codes", "folds"] = "names"
+    pickles_names: bool = False
+    named_class: Hashable | None = None
+    pos_label: Hashable | None = None
+    development: "NestedCVResult | None" = None
 
     def __getstate__(self) -> Params:
         state = {item.name: getattr(self, item.name) for item in fields(self)}
+        state["labelled_y"] = None
         # A script's own function would keep the report from opening in another
         # script, so it is kept only where the nested score's interval needs it.
         state["scorers"] = {
@@ -270,13 +289,24 @@ class NestedCVResult:
     @cached_property
     def layout(self) -> FoldLayout:
         """How the outer splits are arranged."""
-        tests = [split.test.positions() for split in self.splits]
-        return FoldLayout.of(tests, [s.train.size for s in self.splits], self.n_rows)
+        train_sizes = [split.train.size for split in self.splits]
+        return FoldLayout.of(self.tests, train_sizes, self.n_rows)
 
     @cached_property
     def classes(self) -> np.ndarray | None:
         """The sorted labels, if `y` is one column of class labels."""
-        return np.unique(np.asarray(self.y)) if self.has_labels else None
+        return self.targets.classes
+
+    @cached_property
+    def targets(self) -> Targets:
+        """The targets of all rows, as `pool` and `Trial` take them."""
+        targets = targets_of(self.y, self.estimator_type, self.n_unlabelled)
+        return targets._replace(labelled=self.labelled_y)
+
+    @cached_property
+    def tests(self) -> list[np.ndarray]:
+        """The positions of each fold's test rows."""
+        return [split.test.positions() for split in self.splits]
 
     @cached_property
     def group_codes(self) -> np.ndarray | None:
@@ -292,6 +322,11 @@ class NestedCVResult:
         return encode(codes[order])[1][np.argsort(order)]
 
     @property
+    def is_external(self) -> bool:
+        """Whether this result tests a final model on new rows."""
+        return self.development is not None
+
+    @property
     def is_tuned(self) -> bool:
         """Whether there was an inner search."""
         return any(fold.params or fold.inner_results for fold in self.folds)
@@ -299,17 +334,67 @@ class NestedCVResult:
     @property
     def has_labels(self) -> bool:
         """Whether `y` is one column of class labels."""
-        is_column = self.y is not None and self.y.size == self.n_rows
-        return is_column and self.estimator_type == "classifier"
+        return self.classes is not None
 
     @property
     def inner_scores(self) -> np.ndarray:
         """Each fold winner's mean inner score."""
         return np.array([fold.inner_score for fold in self.folds], dtype=float)
 
+    def nested_score(self, key: str | None = None) -> float:
+        """Return an outer metric's final score, by default ``nested_score_``."""
+        key = key or self.metric
+        if key in self.pooled:
+            return self.pooled_scores[key]
+        return float(self.scores[key].mean())
+
+    def stored_metric(self, key: str) -> Metric | None:
+        """Return an outer metric, or None if the stored predictions cannot serve it.
+
+        Either it needs the fold models, or a pickle lost its function or its metadata.
+        """
+        info, route = self.metrics[key], self.routes.get(key)
+        parts = ScorerParts(*self.scorers[key]) if key in self.scorers else None
+        # A user's function may have the name of a built-in metric, but has no range.
+        if parts is None and info.label in built_in_names() and info.is_bounded:
+            parts = scorer_parts(built_in_scorer(info.label))
+        if parts is None or route is None:
+            return None
+        # The weights are stored under one name, whatever ``fit`` called them.
+        route = {
+            keyword: keyword
+            if keyword == "sample_weight" and name not in self.metadata
+            else name
+            for keyword, name in route.items()
+        }
+        stored = {"sample_weight": self.sample_weight} | self.metadata
+        if any(name not in stored for name in route.values()):
+            return None
+        return Metric(
+            self.label(key),
+            spell_out_pos_label(parts, self.classes),
+            info,
+            select_params(route, stored),
+            tuple(route.values()),
+        )
+
+    def held_out(
+        self,
+        metric: Metric,
+        method: str | None = None,
+        folds: Sequence[FoldResponses] | None = None,
+    ) -> HeldOut:
+        """Return the pooled responses for a metric, as `pool` does.
+
+        `folds` replaces the responses of the folds' winners, as `final_folds` can.
+        """
+        folds, repeats = folds or self.folds, self.layout.repeats
+        return pool(metric, folds, self.tests, repeats, self.targets, method)
+
     def label(self, key: str) -> str:
         """Return the name to show for a metric."""
-        return self.metrics[key].label if key == "score" else key
+        info = self.metrics[key]
+        return info.label if key == "score" or info.ranks_labels else key
 
     def key_of(self, metric: ScoringLike) -> str | None:
         """Find an outer metric by its key or by scikit-learn's name for it.

@@ -7,7 +7,7 @@ from .._exceptions import warn
 from .._utils.data import Dataset
 from .._utils.typing import Params
 from .data import copy_as_array, describe_data
-from .description import describe_search, digest_metadata
+from .description import changed_steps, digest_metadata
 from .digest import digest_of, index_digests
 from .result import NestedCVResult, OuterFoldResult
 
@@ -21,8 +21,8 @@ def check_same_data(
             f"This is not the data that fit saw: {difference}. Pass the same X, y and "
             "metadata as to fit, with the rows in the same order."
         )
-    then, now = result.description.get("steps"), describe_search(search)["steps"]
-    if then is not None and then != now:
+    if now := changed_steps(result.description, search):
+        then = result.description["steps"]
         raise ValueError(
             f"The search was fitted with the steps {then}, but now has {now}. If it "
             "ends a FoldSafePipeline, pass the whole pipeline. If it was changed, fit "

@@ -2,18 +2,24 @@
 
 import math
 import zlib
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from typing import NamedTuple
 
+import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.metrics import check_scoring, get_scorer_names
-from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import (
+    FixedThresholdClassifier,
+    GridSearchCV,
+    RandomizedSearchCV,
+    TunedThresholdClassifierCV,
+)
 
-from .._utils.estimators import kinds_of_candidate, last_step
+from .._utils.estimators import kinds_of_candidate, last_step, tags_of
 from .._utils.fixes.scoring import ScorerParts, scorer_parts
 from .._utils.introspection import is_from_sklearn
-from .._utils.typing import Params
-from .scorers import NamedScorer, built_in_scorer
+from .._utils.typing import Params, ScoringLike
+from .scorers import NamedScorer, built_in_names, built_in_scorer
 
 
 class MetricInfo(NamedTuple):
@@ -22,7 +28,11 @@ class MetricInfo(NamedTuple):
     `kind` is "share" for values in [0, 1], "loss" for positive losses, or
     "other". `evidence` says which rows a share rests on: "rows" for all alike,
     "classes" where each class counts equally, "positives" for the class
-    `positive` alone. `origin` tells metrics apart that have no name.
+    `positive` alone. If there are `labels`, only those classes count. `origin` tells
+    metrics apart that have no name.
+
+    `ranks` marks a metric that reads only the order of the responses, as the AUC does.
+    `sums` marks a total, which grows with the number of rows.
     """
 
     label: str
@@ -33,13 +43,36 @@ class MetricInfo(NamedTuple):
     evidence: str = "rows"
     positive: Hashable = 1
     origin: str = ""
+    labels: tuple[Hashable, ...] = ()
+    ranks: bool = False
+    sums: bool = False
+
+    @property
+    def is_bounded(self) -> bool:
+        """Whether a limit is known, as it is for all built-in metrics."""
+        return math.isfinite(self.low) or math.isfinite(self.high)
+
+    @property
+    def ranks_labels(self) -> bool:
+        """Whether this is an AUC, or the like, that gets labels in place of scores."""
+        return _OF_LABELS in self.label
 
 
+_OF_LABELS = "_of_predicted_labels"
+_RANKING = (
+    "average_precision_score",
+    "concordance_index",
+    "concordance_index_of_times",
+    "roc_auc_score",
+)
 _SHARES = {
     "accuracy_score": "rows",
     "average_precision_score": "positives",
     "balanced_accuracy_score": "classes",
     "completeness_score": "rows",
+    "concordance_index": "rows",
+    "concordance_index_of_times": "rows",
+    "exact_match": "rows",
     "f1_score": "positives",
     "fbeta_score": "positives",
     "fowlkes_mallows_score": "rows",
@@ -55,6 +88,18 @@ _SHARES = {
     "top_k_accuracy_score": "rows",
     "v_measure_score": "rows",
     "zero_one_loss": "rows",
+}
+# The ``score`` of these wrappers of scikit-survival needs the training targets.
+_SURVIVAL_WRAPPERS = {
+    "as_concordance_index_ipcw_scorer": MetricInfo(
+        "concordance_index_ipcw", "share", 1, 0.0, 1.0
+    ),
+    "as_cumulative_dynamic_auc_scorer": MetricInfo(
+        "cumulative_dynamic_auc", "share", 1, 0.0, 1.0
+    ),
+    "as_integrated_brier_score_scorer": MetricInfo(
+        "neg_integrated_brier_score", "loss", -1, 0.0
+    ),
 }
 _LOWER_BOUNDS = {
     "adjusted_mutual_info_score": -math.inf,
@@ -78,22 +123,36 @@ def metric_info_of(metric: NamedScorer, estimator: BaseEstimator | None) -> Metr
         if not name.startswith("<"):
             return MetricInfo(name)
         source = last_step(estimator) if metric.is_default else metric.scorer
+        if info := _SURVIVAL_WRAPPERS.get(type(source).__name__):
+            return info
         return MetricInfo("score", origin=_origin(source))
-    function, sign, keywords, _ = metric.parts
-    name = getattr(function, "__name__", "score")
-    label = built_in_name(metric.parts) or _spell(name, sign, keywords)
+    is_classifier = estimator is None or tags_of(estimator).classifier_tags is not None
+    return info_of_parts(metric.parts, predicts_labels=is_classifier)
+
+
+def info_of_parts(parts: ScorerParts, *, predicts_labels: bool) -> MetricInfo:
+    """Describe a metric from ``make_scorer``.
+
+    `predicts_labels` says whether the model's ``predict`` gives class labels.
+    """
+    function, sign, keywords, methods = parts
+    name, built_in = getattr(function, "__name__", "score"), built_in_name(parts)
+    label = built_in or _spell(name, sign, keywords)
     if name in ("score", "<lambda>"):
-        return MetricInfo(label, origin=_origin(function))
-    if not is_from_sklearn(function) or keywords.get("normalize") is False:
-        return MetricInfo(label)
+        return MetricInfo(label, sign=sign, origin=_origin(function))
+    if not (built_in or is_from_sklearn(function)):
+        return MetricInfo(label, sign=sign)
+    if keywords.get("normalize") is False:
+        return MetricInfo(label, sign=sign, sums=True)
     if keywords.get("adjusted"):
         return MetricInfo(label, "other", sign, -1.0, 1.0)
     if name in _SHARES:
-        average = keywords.get("average", "")
-        by_average = {"macro": "classes", "micro": "rows", "weighted": "rows"}
-        evidence = by_average.get(average, _SHARES[name])
-        positive = keywords.get("pos_label", 1)
-        return MetricInfo(label, "share", sign, 0.0, 1.0, evidence, positive)
+        ranks = name in _RANKING
+        if ranks and predicts_labels and methods[0] == "predict":
+            label = _spell(name.removesuffix("_score") + _OF_LABELS, sign, keywords)
+            ranks = False
+        info = MetricInfo(label, "share", sign, 0.0, 1.0, _SHARES[name], ranks=ranks)
+        return _with_evidence(info, keywords)
     if name in _LOWER_BOUNDS or name.startswith("d2_"):
         return MetricInfo(label, "other", sign, _LOWER_BOUNDS.get(name, -math.inf), 1.0)
     if name.endswith(("_error", "_loss", "_deviance")):
@@ -102,7 +161,46 @@ def metric_info_of(metric: NamedScorer, estimator: BaseEstimator | None) -> Metr
         )
     if name.endswith("likelihood_ratio") or name == "mutual_info_score":
         return MetricInfo(label, "other", sign, 0.0)
-    return MetricInfo(label)
+    return MetricInfo(label, sign=sign)
+
+
+def _with_evidence(info: MetricInfo, keywords: Params) -> MetricInfo:
+    """Add the rows that a share rests on, given the keywords of its function."""
+    average, positive = keywords.get("average", ""), keywords.get("pos_label", 1)
+    by_average = {"macro": "classes", "micro": "rows", "weighted": "rows"}
+    evidence, labels = by_average.get(average, info.evidence), ()
+    # For other metrics, `labels` only names the columns of the responses.
+    is_selection = info.evidence == "positives" and average not in ("", "binary")
+    if is_selection and keywords.get("labels") is not None:
+        labels = tuple(np.asarray(keywords["labels"]).tolist())
+    if len(labels) == 1:
+        evidence, positive = "positives", labels[0]
+    return info._replace(evidence=evidence, positive=positive, labels=labels)
+
+
+def named_class(
+    scorings: Iterable[ScoringLike], models: Iterable[BaseEstimator]
+) -> Hashable | None:
+    """Return the ``pos_label`` that the user gave to scorers or threshold classifiers.
+
+    `scorings` are ``scoring`` arguments. The result is None unless they name one class.
+    """
+    labels, scorings = set(), list(scorings)
+    for model in map(last_step, models):
+        if isinstance(model, FixedThresholdClassifier):
+            labels.add(model.pos_label)
+        elif isinstance(model, TunedThresholdClassifierCV):
+            scorings.append(model.scoring)
+    for scoring in scorings:
+        by_name = scoring if isinstance(scoring, dict) else {"score": scoring}
+        for name, scorer in by_name.items():
+            # These two are the recall and the precision of the negative class.
+            if name.lower() not in ("specificity", "npv") and (
+                parts := scorer_parts(scorer)
+            ):
+                labels.add(parts.keywords.get("pos_label"))
+    labels.discard(None)
+    return labels.pop() if len(labels) == 1 else None
 
 
 def _info_of_search(search: GridSearchCV | RandomizedSearchCV) -> MetricInfo:
@@ -134,8 +232,8 @@ def _origin(source: Callable | BaseEstimator) -> str:
 
 
 def built_in_name(parts: ScorerParts) -> str | None:
-    """Return the name of scikit-learn's scorer with these parts, if there is one."""
-    for name in get_scorer_names():
+    """Return the name of the built-in scorer with these parts, if there is one."""
+    for name in built_in_names():
         known = scorer_parts(built_in_scorer(name))
         if known and known[0] is parts[0] and repr(known[1:]) == repr(parts[1:]):
             return name

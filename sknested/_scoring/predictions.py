@@ -1,14 +1,14 @@
 """What fitted candidates predict. This is the only thing that built-in metrics read."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
 
-from .._utils.indexing import copy_data
+from .._utils.indexing import copy_data, count_rows
 from .._utils.typing import MatrixLike
 
 # One response per candidate: an array whose first axis is the candidate, or a list
@@ -76,6 +76,27 @@ class Predictions:
         return replace(self.take(positions), candidates=candidates)
 
 
+@dataclass(frozen=True)
+class FoldResponses:
+    """What one fold's model gave on its test rows.
+
+    Attributes
+    ----------
+    classes : ndarray or None
+        ``classes_`` of the model.
+
+    responses : dict
+        Its responses, by method name.
+
+    unavailable : dict of str
+        Why a response, or anything else, could not be computed, by its name.
+    """
+
+    classes: Any = None
+    responses: dict[str, Any] = field(default_factory=dict)
+    unavailable: dict[str, str] = field(default_factory=dict)
+
+
 def response_methods_for(
     estimator: BaseEstimator, choices: MethodChoices
 ) -> tuple[str, ...]:
@@ -119,13 +140,60 @@ def as_responses(response: MatrixLike) -> Responses:
     return response[None] if type(response) is np.ndarray else [response]
 
 
-def union_of_classes(known: Sequence[Any]) -> Any:
-    """Return the sorted ``classes_`` of several models; for several outputs, a list."""
-    if all(isinstance(own, list) for own in known):
-        return [np.unique(np.concatenate(per_output)) for per_output in zip(*known)]
-    if any(own is None for own in known):
-        return None
-    return np.unique(np.concatenate([np.asarray(own) for own in known]))
+def first_available(folds: Sequence[FoldResponses], methods: Sequence[str]) -> str:
+    """Return the first of some methods whose responses every fold can give."""
+    kept = [m for m in folds[0].responses if all(m in f.responses for f in folds)]
+    for method in methods:
+        if method in kept or method.replace("_log", "") in kept:
+            return method
+    reasons = (
+        f" In fold {fold_idx}, {method} raised {fold.unavailable[method].rstrip('.')}."
+        for method in methods
+        for fold_idx, fold in enumerate(folds)
+        if method in fold.unavailable
+    )
+    raise ValueError(
+        f"{' or '.join(map(repr, methods))} is not available from the winner of every "
+        f"outer fold.{next(reasons, '')} The available methods are {kept}."
+    )
+
+
+def join_responses(
+    folds: Sequence[FoldResponses],
+    sizes: Sequence[int],
+    method: str,
+    y: np.ndarray | None,
+    classes: np.ndarray | None,
+) -> np.ndarray | list[np.ndarray]:
+    """Return the responses of one method, one fold after another.
+
+    `sizes` counts each fold's test rows, and `y` holds the targets of all rows.
+    Probabilities and decisions get a column for each of `classes`. A model with several
+    outputs has a list of such tables, with a column for each value in `y`.
+    """
+    first_available(folds, [method])
+    if not all(method in fold.responses for fold in folds):  # predict_log_proba
+        proba = join_responses(folds, sizes, "predict_proba", y, classes)
+        with np.errstate(divide="ignore"):
+            return [*map(np.log, proba)] if isinstance(proba, list) else np.log(proba)
+    responses = [fold.responses[method] for fold in folds]
+    known = [fold.classes for fold in folds]
+    has_tables = isinstance(responses[0], list) and method != "predict"
+    for fold_idx, (response, size) in enumerate(zip(responses, sizes)):
+        n_values = count_rows(response[0] if has_tables else response) or 1
+        if n_values != size:
+            raise ValueError(
+                f"In outer fold {fold_idx}, {method} returned {n_values} values for "
+                f"{size} test rows, so the predictions cannot be paired with them. If "
+                "a step drops rows, drop them from X and y before fit."
+            )
+    if has_tables:
+        by_output = [np.unique(column) for column in np.asarray(y).T]
+        return concatenate_responses(responses, known, by_output, method)
+    is_aligned = all(own is not None for own in known)
+    return concatenate_responses(
+        responses, known, classes if is_aligned else None, method
+    )
 
 
 def concatenate_responses(
@@ -174,7 +242,7 @@ def align_classes(
             f"A training set lacked a class, and its {method} has no column per "
             "class, so the folds cannot be aligned. Use another method."
         )
-    missing = 0.0 if method == "predict_proba" else np.nan
+    missing = {"predict_proba": 0.0, "predict_log_proba": -np.inf}.get(method, np.nan)
     aligned = np.full((len(response), len(classes)), missing)
     aligned[:, np.searchsorted(classes, known)] = response
     return aligned

@@ -163,19 +163,19 @@ def call_scorer(
         return {scorer.name: score}
     data = (copy_data(X),) if y is None else (copy_data(X), y)
     result = scorer.scorer(model, *data, **params)
+    source = scorer.scorer if scorer.name == "score" else scorer.name
     if isinstance(result, Mapping) and scorer.name == "score":
-        return {name: _as_number(score, scorer) for name, score in result.items()}
-    return {scorer.name: _as_number(result, scorer)}
+        return {name: as_number(score, source) for name, score in result.items()}
+    return {scorer.name: as_number(result, source)}
 
 
-def _as_number(score: Any, scorer: NamedScorer) -> float:
-    """Return a scorer's result as a number, which may be wrapped in an array."""
+def as_number(score: Any, source: object) -> float:
+    """Return a score, which may be wrapped in an array, or blame its `source`."""
     if hasattr(score, "item"):
         with suppress(ValueError):
             score = score.item()
     is_number = isinstance(score, Number)
     if not is_number:
-        source = scorer.scorer if scorer.name == "score" else scorer.name
         raise NotANumberError(
             f"scoring must return a number, got {score!r} ({type(score).__name__}) "
             f"instead, from {source}."

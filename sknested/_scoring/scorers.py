@@ -1,21 +1,23 @@
 """A ``scoring`` argument, resolved into named scorers with their metadata."""
 
 import inspect
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.dummy import DummyClassifier, DummyRegressor
-from sklearn.metrics import check_scoring, get_scorer
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.metrics import check_scoring, get_scorer, get_scorer_names, make_scorer
+from sklearn.multioutput import MultiOutputClassifier
+from sklearn.neighbors import KNeighborsClassifier, RadiusNeighborsClassifier
 
 from .._exceptions import warn
 from .._utils.fixes.scoring import (
     ScorerParts,
     accepts_sample_weight,
     is_default_scorer,
+    predicts_risk,
     scorer_parts,
 )
 from .._utils.metadata_routing import ParamMapping, requested_by, routing_is_on
@@ -25,16 +27,72 @@ from .predictions import MethodChoices
 _METRIC_OF_SCORE_METHOD = {
     ClassifierMixin.score: "accuracy",
     KNeighborsClassifier.score: "accuracy",
+    RadiusNeighborsClassifier.score: "accuracy",
     DummyClassifier.score: "accuracy",
     RegressorMixin.score: "r2",
     DummyRegressor.score: "r2",
 }
 
 
+def concordance_index(y_true: np.ndarray, y_pred: np.ndarray) -> float:
+    """Return Harrell's concordance index of predicted risks, as scikit-survival does.
+
+    The two fields of `y_true` are the event and the time.
+    """
+    from sksurv.metrics import concordance_index_censored
+
+    event, time = (y_true[name] for name in y_true.dtype.names or ())
+    return concordance_index_censored(event, time, y_pred)[0]
+
+
+def concordance_index_of_times(y_true: np.ndarray, y_pred: np.ndarray) -> float:
+    """Return the concordance index of predicted times, which fall as risks rise."""
+    return concordance_index(y_true, -y_pred)
+
+
+def exact_match(y_true: np.ndarray, y_pred: np.ndarray) -> float:
+    """Return the share of rows in which all outputs are predicted right."""
+    if np.shape(y_true) != np.shape(y_pred):
+        raise ValueError("y must have one column for each output.")
+    is_right = np.asarray(y_true) == y_pred
+    return float(is_right.reshape(len(is_right), -1).all(axis=1).mean())
+
+
+# What the ``score`` of some models computes, although scikit-learn has no such scorer.
+_OTHER_METRICS: dict[str, Callable[..., float]] = {
+    "concordance_index": concordance_index,
+    "concordance_index_of_times": concordance_index_of_times,
+    "exact_match": exact_match,
+}
+
+
+def built_in_names() -> list[str]:
+    """Return the names of scikit-learn's scorers, and of those above."""
+    return [*get_scorer_names(), *_OTHER_METRICS]
+
+
 @cache
 def built_in_scorer(name: str) -> Scorer:
-    """Return one of scikit-learn's scorers. It is cached, and must not be changed."""
+    """Return the scorer with one of those names. It is cached, so do not change it."""
+    if name in _OTHER_METRICS:
+        return make_scorer(_OTHER_METRICS[name])
     return get_scorer(name)
+
+
+def _metric_behind_score(model: BaseEstimator, route: ParamMapping) -> str | None:
+    """Return the name of the scorer that equals ``model.score`` with this metadata."""
+    method = getattr(type(model), "score", None)
+    if set(route) - {"sample_weight"} or "score" in getattr(model, "__dict__", ()):
+        return None
+    if method is MultiOutputClassifier.score and not route:
+        return "exact_match"
+    # By name, since scikit-survival is optional.
+    if (
+        getattr(method, "__qualname__", "") == "SurvivalAnalysisMixin.score"
+        and not route
+    ):
+        return "concordance_index" + ("" if predicts_risk(model) else "_of_times")
+    return _METRIC_OF_SCORE_METHOD.get(method)
 
 
 @dataclass(frozen=True)
@@ -73,10 +131,8 @@ class NamedScorer:
 
         `route` is the metadata that ``model.score`` would get.
         """
-        if not self.is_default or "score" in getattr(model, "__dict__", ()):
-            return self
-        metric = _METRIC_OF_SCORE_METHOD.get(getattr(type(model), "score", None))
-        if metric is None or set(route) - {"sample_weight"}:
+        metric = _metric_behind_score(model, route) if self.is_default else None
+        if metric is None:
             return self
         return replace(
             self, scorer=built_in_scorer(metric), route=route, replaces_score=True
@@ -136,6 +192,9 @@ class Scorers:
             else:
                 scorers.append(NamedScorer(name, scorer).weighted(params))
         return cls(tuple(scorers), multimetric)
+
+    def __getitem__(self, name: str) -> NamedScorer:
+        return self.scorers[self.names.index(name)]
 
     @property
     def names(self) -> list[str]:

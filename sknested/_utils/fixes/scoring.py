@@ -7,8 +7,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import xlogy
 from sklearn import metrics
-from sklearn.metrics import _classification
-from sklearn.metrics._scorer import _PassthroughScorer, _Scorer
 
 from ..typing import Params, Scorer
 from .models import SKLEARN_RELEASE
@@ -19,6 +17,8 @@ ERRORS_HAVE_TYPE_OF_PREDICTIONS = SKLEARN_RELEASE >= (1, 10)
 
 def is_default_scorer(scorer: Scorer) -> bool:
     """Tell whether a scorer merely calls the estimator's ``score``."""
+    from sklearn.metrics._scorer import _PassthroughScorer
+
     return type(scorer) is _PassthroughScorer
 
 
@@ -31,8 +31,10 @@ class ScorerParts(NamedTuple):
     methods: tuple[str, ...]
 
 
-def scorer_parts(scorer: Scorer) -> ScorerParts | None:
+def scorer_parts(scorer: object) -> ScorerParts | None:
     """Return the function, sign, keywords and methods given to ``make_scorer``."""
+    from sklearn.metrics._scorer import _Scorer
+
     if type(scorer) is not _Scorer:
         return None
     settings = vars(scorer)
@@ -50,8 +52,15 @@ def accepts_sample_weight(scorer: Scorer) -> bool:
     return "sample_weight" in inspect.signature(scorer).parameters
 
 
+def predicts_risk(model: object) -> bool:
+    """Tell whether a model of scikit-survival predicts risks, and not times."""
+    return getattr(model, "_predict_risk_score", True)
+
+
 def logarithm(values: np.ndarray) -> np.ndarray:
     """Return the logarithm that ``log_loss`` uses; the two differ in the last bit."""
+    from sklearn.metrics import _classification
+
     return np.log(values) if hasattr(_classification, "_xlogy") else xlogy(1.0, values)
 
 

@@ -1,0 +1,140 @@
+"""Finding out how a metric combines rows, and so which test sets can define it.
+
+A user's metric is a black box, so it is tried on random responses. The real ones would
+not do: without a true positive, recall passes for a mean over rows.
+"""
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from .pooling import Metric, Targets, call_metric, pool
+from .predictions import FoldResponses
+
+# Gives the score, or several, of some rows of `X` and of responses for these rows.
+RowScorer: TypeAlias = Callable[[np.ndarray, FoldResponses], float | list[float]]
+
+_N_TRIAL_ROWS = 23
+# These divide by the spread of the targets, so equal targets do not define them.
+_RELATIVE_TO_SPREAD = ("r2_", "d2_", "explained_variance")
+
+
+class Trial(NamedTuple):
+    """A metric, to be tried on some of the rows.
+
+    `name` is that of its function, and `score` computes it.
+    """
+
+    name: str
+    score: RowScorer
+    targets: Targets
+
+    @classmethod
+    def of(cls, metric: Metric, targets: Targets) -> "Trial":
+        """Prepare the trial of a metric that reads only predictions."""
+
+        def score(rows: np.ndarray, fold: FoldResponses) -> float:
+            held = pool(metric, [fold], [rows], [[0]], targets)
+            if "sample_weight" in held.per_row:
+                weights = {"sample_weight": np.ones(len(rows))}
+                held = replace(held, metadata=held.metadata | weights)
+            # Like a scorer on one fold, the metric is not told the other classes.
+            return call_metric(metric, held, None)
+
+        name = getattr(metric.parts.function, "__name__", metric.name)
+        return cls(name, score, targets)
+
+    def works(self) -> bool:
+        """Tell whether the metric gives a number for rows of all classes."""
+        return self._scores(lambda everything: [everything]) is not None
+
+    def is_sum(self) -> bool:
+        """Tell whether the metric is a total, which doubles if every row is doubled."""
+        scores = self._scores(lambda rows: [rows, np.tile(rows, 2)])
+        if scores is None or not scores.any():
+            return False
+        return _agree(2 * scores[0], scores[1])
+
+    def is_mean(self) -> bool:
+        """Tell whether the metric is the mean of its values on single rows."""
+        scores = self._scores(lambda rows: [rows, *rows[:, None]])
+        return scores is not None and _agree(scores[0], scores[1:].mean(axis=0))
+
+    def small_folds(self, tests: Sequence[np.ndarray]) -> np.ndarray:
+        """Mark the test sets, given as positions, that cannot define the metric.
+
+        These hold one row or one class, and the metric is no mean or total over rows.
+        One value of a numeric target is too few for the metrics that are relative to
+        its spread, as R² is.
+        """
+        y, classes, _ = self.targets
+        if y is None:
+            return np.zeros(len(tests), dtype=bool)
+        needs_spread = classes is not None or self.name.startswith(_RELATIVE_TO_SPREAD)
+        is_small = np.array(
+            [
+                len(rows) == 1 or (needs_spread and (y[rows] == y[rows[0]]).all())
+                for rows in tests
+            ]
+        )
+        return is_small & (is_small.any() and not (self.is_mean() or self.is_sum()))
+
+    def _scores(
+        self, parts_of: Callable[[np.ndarray], list[np.ndarray]]
+    ) -> np.ndarray | None:
+        """Score parts of the trial's rows, or return None if the metric raises.
+
+        `parts_of` gets the positions of all those rows, and returns those of each part.
+        """
+        y, classes, _ = self.targets
+        if y is None:
+            return None
+        rng = np.random.default_rng(0)
+        rows = rng.integers(len(y), size=_N_TRIAL_ROWS)
+        if classes is not None:
+            # Twice, so that even a rare class can have a right and a wrong row.
+            rare = [np.argmax(y.ravel() == label) for label in classes]
+            rows = np.concatenate([rows, rare, rare])
+            rows = rows[np.isin(y.ravel()[rows], classes)]
+        responses = _random_responses(y[rows], classes, rng)
+        scores = []
+        for part in parts_of(np.arange(len(rows))):
+            fold = FoldResponses(classes, {m: r[part] for m, r in responses.items()})
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                try:
+                    scores.append(self.score(rows[part], fold))
+                except Exception:  # a user's metric can fail on few rows in any way
+                    return None
+        return np.array(scores)
+
+
+def _random_responses(
+    y: np.ndarray, classes: np.ndarray | None, rng: np.random.Generator
+) -> dict[str, np.ndarray]:
+    """Return responses by method, of the shapes that a model would give for `y`."""
+    if y.dtype.names:  # survival data, whose models predict one risk for each row
+        return {"predict": rng.random(len(y))}
+    predicted = np.where(
+        (rng.random(len(y)) < 0.3).reshape(-1, *[1] * (y.ndim - 1)),
+        y,
+        rng.permutation(y),
+    )
+    if classes is None:
+        methods = ("predict", "predict_proba", "decision_function")
+        return dict.fromkeys(methods, predicted)
+    proba = rng.dirichlet(np.ones(len(classes)), len(y))
+    return {
+        "predict": predicted,
+        "predict_proba": proba,
+        "predict_log_proba": np.log(proba),
+        "decision_function": proba[:, 1] - 0.5 if len(classes) == 2 else proba,
+    }
+
+
+def _agree(first: np.ndarray, second: np.ndarray) -> bool:
+    # Loose enough for a metric that computes in single precision.
+    return bool(np.allclose(first, second, rtol=1e-6, atol=0))
