@@ -8,7 +8,7 @@ from sklearn.pipeline import Pipeline
 from .._exceptions import LeakageError, warn_of_leak
 from .._utils.estimators import is_nested_search, is_search, last_step
 from .._utils.typing import MatrixLike
-from .batch_dependence.find import find_batch_statistics
+from .batch_dependence import find_batch_statistics
 from .fitted_state import find_fitted_state
 
 

@@ -7,7 +7,7 @@ from sklearn.base import BaseEstimator, clone
 from .._composites.registry import adapter_for, inherited_adapter, is_sequence
 from .._utils.estimators import SCALARS, is_estimator
 from .._utils.introspection import own_methods, reachable, referents, users_classes
-from .parts import trusted_within
+from .batch_dependence import trusted_within
 
 _SHAPE_ONLY = ("n_features_in_", "feature_names_in_")
 

@@ -26,7 +26,7 @@ from sknested import (
     NestedSearchCV,
     make_fold_safe_pipeline,
 )
-from sknested._leakage.batch_dependence.compare import differing_columns
+from sknested._leakage.probe import differing_columns
 
 pd = pytest.importorskip("pandas")
 pl = pytest.importorskip("polars")

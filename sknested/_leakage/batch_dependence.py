@@ -9,21 +9,30 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.preprocessing import FunctionTransformer
 
-from ..._composites.registry import adapter_for, inherited_adapter, is_sequence
-from ..._utils.indexing import (
+from .._composites.base import FittedChild
+from .._composites.registry import adapter_for, inherited_adapter, is_sequence
+from .._utils.estimators import is_estimator
+from .._utils.indexing import (
     ColumnKey,
     count_rows,
     row_indexable,
     take_columns,
     take_rows,
 )
-from ..._utils.introspection import has_foreign_method
-from ..._utils.typing import MatrixLike
-from ..parts import fitted_parts, trusted_within
+from .._utils.introspection import has_foreign_method
+from .._utils.typing import MatrixLike
 from .batches import Batches
-from .compare import Table, as_table
-from .probe import OutputOfRows, depends_on_batch, transformed_rows
-from .randomness import random_states_restored
+from .probe import (
+    OutputOfRows,
+    Table,
+    as_table,
+    depends_on_batch,
+    random_states_restored,
+    transformed_rows,
+)
+
+# A large ensemble holds many estimators that are all alike.
+_MAX_LISTED = 20
 
 LazyInput: TypeAlias = Callable[[], MatrixLike]
 
@@ -91,7 +100,7 @@ def _parts_of(whole: _Part) -> Iterator[_Part]:
     """Yield the estimators inside a step, each with its own input and output."""
     adapter, get_input = inherited_adapter(whole.step), whole.get_input
     is_frozen = adapter is not None and adapter.keeps_fitted_children
-    for name, step, columns, outputs in fitted_parts(whole.name, whole.step):
+    for name, step, columns, outputs in _fitted_parts(whole.name, whole.step):
         yield _Part(
             name,
             step,
@@ -124,3 +133,47 @@ def _transformed_sample(step: BaseEstimator, get_input: LazyInput) -> LazyInput:
             return transformed_rows(step, X, batches.reference(batches.medium))
 
     return transformed
+
+
+def trusted_within(name: str, step: BaseEstimator) -> set[str]:
+    """Return the full names of the parts that a composite itself trusts."""
+    adapter = inherited_adapter(step)
+    if adapter is None:
+        return set()
+    return {adapter.part_name(name, part) for part in adapter.trusted_parts(step)}
+
+
+def _fitted_parts(name: str, step: BaseEstimator) -> list[FittedChild]:
+    """Return the estimators inside a fitted step, under their full names.
+
+    Besides those that its adapter knows, a wrapper's parts are all estimators in its
+    fitted attributes, such as the transformer of a target.
+    """
+    parts = []
+    if adapter := inherited_adapter(step):
+        parts = [
+            child._replace(name=adapter.part_name(name, child.name))
+            for child in adapter.fitted_children(step)
+        ]
+        if adapter.layout != "wrapper":
+            return parts
+    known = {id(part.estimator) for part in parts}
+    return parts + [
+        FittedChild(name, held)
+        for attribute, value in getattr(step, "__dict__", {}).items()
+        if attribute.endswith("_")
+        for held in _estimators_in(value)
+        if id(held) not in known
+    ]
+
+
+def _estimators_in(value: object) -> list[BaseEstimator]:
+    """Return the estimators that a value is, lists or holds as ``estimator``."""
+    if isinstance(value, list | tuple):
+        return [found for item in value[:_MAX_LISTED] for found in _estimators_in(item)]
+    held = (
+        value
+        if is_estimator(value)
+        else getattr(value, "__dict__", {}).get("estimator")
+    )
+    return [held] if is_estimator(held) else []
