@@ -30,6 +30,7 @@ from .probe import (
     random_states_restored,
     transformed_rows,
 )
+from .training_rows import UNREADABLE
 
 # A large ensemble holds many estimators that are all alike.
 _MAX_LISTED = 20
@@ -82,8 +83,8 @@ def _leaking_parts(whole: _Part, trusted: set[str]) -> Iterator[str]:
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("ignore")
             leaks = depends_on_batch(step, row_indexable(get_input()), get_output)
-    except Exception:
-        # A guard must not break a fit that would have worked.
+    except UNREADABLE:
+        # The step fails on ordinary rows, or what it takes or gives is no table.
         return
     if leaks:
         yield name

@@ -1,15 +1,25 @@
 """A pipeline's policy on leaks, applied to its steps."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
 from .._exceptions import LeakageError, warn_of_leak
-from .._utils.estimators import is_nested_search, is_search, last_step
-from .._utils.typing import MatrixLike
+from .._utils.estimators import (
+    is_nested_search,
+    is_passthrough,
+    is_sampler,
+    is_search,
+    last_step,
+    parts_of,
+)
+from .._utils.metadata_routing import ParamMapping
+from .._utils.typing import MatrixLike, Params
 from .batch_dependence import find_batch_statistics
 from .fitted_state import find_fitted_state
+from .validation_sets import may_hold_raw_rows
 
 
 @dataclass(frozen=True)
@@ -21,7 +31,7 @@ class LeakChecker:
 
     def check_unfitted(self, name: str, step: BaseEstimator) -> None:
         """Check that a cloned step carries no fitted state."""
-        if self.on_leak == "ignore" or self._trusts(name):
+        if self.trusts(name):
             return
         for part, state in find_fitted_state(name, step, set(self.trusted)):
             self._report(
@@ -36,7 +46,7 @@ class LeakChecker:
         self, name: str, step: BaseEstimator, X: MatrixLike, output: MatrixLike | None
     ) -> None:
         """Check that a fitted step treats each row on its own."""
-        if self.on_leak == "ignore" or self._trusts(name):
+        if self.trusts(name):
             return
         for part in find_batch_statistics(name, step, X, output, set(self.trusted)):
             self._report(
@@ -49,7 +59,7 @@ class LeakChecker:
 
     def report_closed_search(self, name: str) -> None:
         """Report a final search that earlier steps cannot be moved into."""
-        if self.on_leak != "ignore" and not self._trusts(name):
+        if not self.trusts(name):
             self._report(
                 f"Step {name!r} is a search without an `estimator` parameter, so the "
                 "steps before it cannot be refitted inside its folds and would see "
@@ -57,26 +67,66 @@ class LeakChecker:
                 f"trusted=[{name!r}]."
             )
 
+    def check_late_searches(self, steps: Sequence[tuple[str, BaseEstimator]]) -> None:
+        """Check that no search reports scores after other steps saw all its rows."""
+        active = [(name, step) for name, step in steps if not is_passthrough(step)]
+        for name, step in active[1:]:
+            self.check_late_search(name, step, is_last=name == steps[-1][0])
+
     def check_late_search(
         self, name: str, step: BaseEstimator, *, is_last: bool
     ) -> None:
-        """Warn of a search that reports scores after other steps saw all its rows."""
-        if self.on_leak == "ignore" or self._trusts(name):
+        """Check one step that follows others."""
+        if self.trusts(name):
             return
-        ends_in_search = (
-            is_last and isinstance(step, Pipeline) and is_search(last_step(step))
+        message = (
+            f"Step {name!r} holds a search that is not the last step of this "
+            "pipeline, so the steps before it see its test rows and its scores may "
+            "be too good. Make the search itself the last step, or put those steps "
+            f"inside it. If you do not use its scores, pass trusted=[{name!r}]."
         )
-        held = step.get_params().values() if hasattr(step, "get_params") else ()
-        if ends_in_search or any(map(is_nested_search, (step, *held))):
-            warn_of_leak(
-                f"Step {name!r} holds a search that is not the last step of this "
-                "pipeline, so the steps before it have seen its test rows and its "
-                "scores may be too good. Make the search itself the last step, or put "
-                "those steps inside it."
-            )
+        if any(map(is_nested_search, parts_of(step).values())):
+            self._report(message)
+        elif is_last and isinstance(step, Pipeline) and is_search(last_step(step)):
+            # It has no outer score, so only its tuning suffers.
+            warn_of_leak(message)
 
-    def _trusts(self, name: str) -> bool:
-        return any(f"{name}__".startswith(f"{outer}__") for outer in self.trusted)
+    def check_validation_sets(
+        self,
+        pipeline: Pipeline,
+        routes: Mapping[str, Mapping[str, ParamMapping]],
+        params: Params,
+        X: MatrixLike,
+    ) -> None:
+        """Check that no step gets validation rows that skip the steps before it.
+
+        `routes` maps each step's name and method to the names of its `params`.
+        """
+        earlier: list[str] = []
+        for name, step in pipeline.steps:
+            if is_passthrough(step) or is_sampler(step):
+                continue
+            is_checked = earlier and not self.trusts(name)
+            route = routes.get(name, {}).get("fit", {}) if is_checked else {}
+            for keyword, passed in route.items():
+                is_transformed = keyword in (pipeline.transform_input or ())
+                if not is_transformed and may_hold_raw_rows(keyword, params[passed], X):
+                    self._report(
+                        f"Step {name!r} gets {keyword} as it was passed: the steps "
+                        f"{earlier} do not transform it, so early stopping would go by "
+                        "wrong scores. Use a FoldSafePipeline with validation=, which "
+                        "holds rows out and transforms them, or with metadata routing "
+                        f"and transform_input=[{keyword.rpartition('__')[2]!r}]. If "
+                        "the rows are transformed already, use a FoldSafePipeline "
+                        f"with trusted=[{name!r}]."
+                    )
+            earlier.append(name)
+
+    def trusts(self, name: str) -> bool:
+        """Tell whether a step, or a part of one, is exempt from the checks."""
+        return self.on_leak == "ignore" or any(
+            f"{name}__".startswith(f"{outer}__") for outer in self.trusted
+        )
 
     def _report(self, message: str) -> None:
         if self.on_leak == "raise":

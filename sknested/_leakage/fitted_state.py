@@ -36,7 +36,8 @@ def _says_it_is_fitted(value: BaseEstimator) -> bool:
         return (
             value.__sklearn_is_fitted__() and not clone(value).__sklearn_is_fitted__()
         )
-    except Exception:
+    except (AttributeError, TypeError, ValueError, RuntimeError):
+        # It lacks the method, or cannot be cloned.
         return False
 
 

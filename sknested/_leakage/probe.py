@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from types import FunctionType
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -29,6 +29,7 @@ from .._utils.introspection import (
 )
 from .._utils.typing import MatrixLike
 from .batches import BatchComparison, Batches
+from .training_rows import UNREADABLE
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -110,7 +111,19 @@ def transformed_rows(
     step: BaseEstimator, X: MatrixLike, rows: np.ndarray
 ) -> MatrixLike:
     """Transform some rows with a copy of a step, which may refit or keep a state."""
-    return copy.deepcopy(step).transform(copy_data(take_rows(X, rows)))
+    return _run_step(_run_step(copy.deepcopy, step).transform, _batch(X, rows))
+
+
+def _batch(X: MatrixLike, rows: np.ndarray) -> MatrixLike:
+    return copy_data(take_rows(X, rows))
+
+
+def _run_step(function: Callable[[Any], Any], argument: object) -> Any:
+    """Call code of the user's step. Whatever it raises becomes a ``ValueError``."""
+    try:
+        return function(argument)
+    except Exception as error:
+        raise ValueError("The step cannot be probed with this input.") from error
 
 
 def _aligned(output: MatrixLike, n_rows: int) -> Table:
@@ -159,10 +172,10 @@ def _repeats_its_output(
     if expected is None:
         return False
     # One copy will do: state that builds up in it only leads to the longer test.
-    copied = copy.deepcopy(step)
+    copied = _run_step(copy.deepcopy, step)
 
     def run(rows: np.ndarray) -> Table:
-        return _aligned(copied.transform(copy_data(take_rows(X, rows))), len(rows))
+        return _aligned(_run_step(copied.transform, _batch(X, rows)), len(rows))
 
     for rows in batches.unusual():
         table = _attempt(run, rows)
@@ -205,9 +218,7 @@ def _attempt(run: OutputOfRows, rows: np.ndarray) -> Table | None:
     """Return the output for some rows, or None if the step raises."""
     try:
         return run(rows)
-    except _RowsMultiplied:
-        raise
-    except Exception:
+    except UNREADABLE:
         # Some steps cannot take few rows, or copies of one.
         return None
 

@@ -1,15 +1,14 @@
 """Leak checks of a whole search, which need no fit and so run before the first."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
-from sklearn.pipeline import Pipeline
 
-from .._exceptions import LeakageError, warn_of_leak
+from .._composites.pipeline import PipelineAdapter
+from .._composites.registry import inherited_adapter
+from .._exceptions import warn_of_leak
 from .._model_selection.nested_splits import NestedSplits
-from .._scoring.scorers import Scorers
 from .._utils.data import Dataset, is_validation_data
 from .._utils.estimators import (
     SCALARS,
@@ -17,24 +16,20 @@ from .._utils.estimators import (
     listed_values,
     parameter_spaces,
     parts_of,
-    searched_estimator,
 )
-from .._utils.introspection import is_from_sklearn, module_of
-from .._utils.metadata_routing import requested_by, routes_to_steps, routing_is_on
+from .._utils.indexing import columns_of, is_frame
+from .._utils.metadata_routing import ParamMapping, requested_by, routing_is_on
 from .._utils.search_info import SearchInfo
 from .._utils.steps import is_fold_safe, is_instance_of
-from .._utils.typing import Params
+from .._utils.typing import MatrixLike, Params
 from .._utils.warning_log import WarningLog
-from .data_checks import (
-    warn_if_not_transformed,
-    warn_if_standardised,
-    warn_if_validating_on_training_rows,
-)
+from .checker import LeakChecker
 from .fitted_state import find_fitted_state
-from .validation_checks import check_validation_reach
+from .validation_sets import check_validation_reach, find_training_rows
 
 # The fit parameters with which XGBoost, LightGBM and CatBoost continue another model.
 _INITIAL_MODELS = ("xgb_model", "init_model")
+_TOLERANCE = 1e-6
 
 
 def check_search(
@@ -42,53 +37,73 @@ def check_search(
     data: Dataset,
     log: WarningLog,
     splits: NestedSplits,
-    scorers: Sequence[Scorers],
+    scorers: Sequence[object] = (),
 ) -> None:
-    """Check an unfitted search, or an estimator that is not tuned, and its metadata."""
-    search, kinds = info.search, info.kinds
-    parts = [part for root in (search, *kinds) for part in parts_of(root).values()]
-    if splits.outer:
-        warn_if_standardised(data.X)
-        for part in parts:
-            _refuse_shared_study(part)
-        _warn_of_fitted_state(search, data.params)
+    """Check an unfitted search, or an estimator that is not tuned, and its data."""
+    check_validation_reach(info, data, splits.time_order is not None, log)
+    if log.on_leak == "ignore":
+        return
+    for message in find_training_rows(data.X, data.params):
+        # Without outer folds, only the tuning suffers.
+        (log.leak if splits.outer else warn_of_leak)(message)
     if any(map(is_validation_data, data.params)):
-        warn_if_validating_on_training_rows(data.X, data.params)
-        with log.collecting_warnings():
-            for kind in kinds:
-                _warn_of_raw_validation_set(kind, data, {n: n for n in data.params})
-    check_validation_reach(search, kinds, data, splits.time_order is not None, log)
-    if any(map(_is_semi_supervised, parts)):
-        _warn_of_unlabelled_rows(data, splits, scorers, log)
-
-
-def _refuse_shared_study(study: BaseEstimator) -> None:
-    """Raise if a parameter is an Optuna study with scores from outside one fold."""
-    if not is_instance_of(study, "optuna.Study"):
+        checker = LeakChecker(log.on_leak, frozenset())
+        for kind in info.kinds:
+            _check_validation_sets(kind, data, {n: n for n in data.params}, checker)
+    if not splits.outer:
         return
-    # Cloning copies a study in memory, but any other still points to its storage.
-    if type(study._storage).__name__ != "InMemoryStorage":
-        cause = "is kept in a storage, so all outer folds would add their trials to it"
-    elif any(trial.state.name != "WAITING" for trial in study.get_trials(False)):
-        cause = "already has trials, which every outer fold would start from"
-    else:
-        return
-    raise LeakageError(
-        f"The Optuna study {study.study_name!r} {cause}. A fold's winner could then be "
-        "a trial that was scored on the fold's test rows. Leave out study, or pass a "
-        "new one without a storage."
-    )
+    for message in (
+        *_find_shared_studies(info),
+        *_find_fitted_state(info),
+        *_find_continued_models(data.params),
+    ):
+        log.leak(message)
+    if _has_standardised_column(data.X):
+        warn_of_leak(
+            "X appears to be standardised over all its rows (columns have mean 0 "
+            "and standard deviation 1), so every test fold has shaped its training "
+            "data. Pass the raw X and put the scaler in a pipeline inside the search."
+        )
 
 
-def _warn_of_fitted_state(search: BaseEstimator, params: Params) -> None:
-    """Warn once of all fitted state that reaches the folds."""
-    found = dict(_fitted_state(search))
+def _find_shared_studies(info: SearchInfo) -> Iterator[str]:
+    """Yield a message for each Optuna study with scores from outside one fold."""
+    parts = [p for root in (info.search, *info.kinds) for p in parts_of(root).values()]
+    for study in (part for part in parts if is_instance_of(part, "optuna.Study")):
+        # Cloning copies a study in memory, but any other still points to its storage.
+        if type(study._storage).__name__ != "InMemoryStorage":
+            cause = "is kept in a storage, so all outer folds share their trials"
+        elif any(trial.state.name != "WAITING" for trial in study.get_trials(False)):
+            cause = "already has trials, which every outer fold starts from"
+        else:
+            continue
+        yield (
+            f"The Optuna study {cause}. A fold's winner could then be a trial that was "
+            "scored on the fold's test rows. Leave out study, or pass a new one "
+            "without a storage."
+        )
+
+
+def _find_continued_models(params: Params) -> Iterator[str]:
+    """Yield a message for each fit parameter that holds a model to continue."""
     for name, value in params.items():
         if name.rpartition("__")[2] in _INITIAL_MODELS and value is not None:
-            found[f"the fit parameter {name}"] = "a model to continue"
+            yield (
+                f"Every fold continues the fitted model in the fit parameter {name}. "
+                "If that was fitted on rows of X, the scores are too good: leave it "
+                'out. If it was fitted on other data, pass on_leak="warn", with which '
+                "the report says that it was continued."
+            )
+
+
+def _find_fitted_state(info: SearchInfo) -> Iterator[str]:
+    """Yield one message for all the fitted state that reaches the folds, if any."""
+    found = dict(_unguarded_state("estimator", info.estimator))
+    for name, value in _grid_objects(info):
+        found.update(_unguarded_state(f"the grid's {name}", clone(value, safe=False)))
     if found:
         listed = "; ".join(f"{state} in {name}" for name, state in found.items())
-        warn_of_leak(
+        yield (
             f"Every fold starts from fitted state ({listed}). If that was learnt from "
             "rows of X, the scores are too good: pass the unfitted estimator. If an "
             "estimator was fitted on other data, make it a step of a FoldSafePipeline "
@@ -96,30 +111,24 @@ def _warn_of_fitted_state(search: BaseEstimator, params: Params) -> None:
         )
 
 
-def _fitted_state(search: BaseEstimator) -> Iterator[tuple[str, str]]:
-    """Yield where the estimator and the grid carry state through clone, and what.
+def _grid_objects(info: SearchInfo) -> Iterator[tuple[str, object]]:
+    """Yield the grid's values that could hold state, each after its parameter.
 
-    A `FoldSafePipeline` is left out, with the values set in it: it checks its steps.
+    Those that are set in a `FoldSafePipeline` are left out: it checks its steps.
     """
-    estimator = searched_estimator(search)
-    guarded = [name for name, p in parts_of(estimator).items() if is_fold_safe(p)]
-    if "" in guarded:
-        return
-    yield from _fitted_state_in("estimator", estimator)
-    for space in parameter_spaces(search) if is_search(search) else ():
+    parts = parts_of(getattr(info.search, "estimator", None))
+    guarded = tuple(n and f"{n}__" for n, part in parts.items() if is_fold_safe(part))
+    for space in parameter_spaces(info.search) if info.is_search else ():
         for name, values in space.items():
             is_numeric = isinstance(values, range) or (
                 isinstance(values, np.ndarray) and values.dtype != object
             )
-            if is_numeric or any(name.startswith(f"{g}__") for g in guarded):
-                continue
-            for value in listed_values(values):
-                if not isinstance(value, SCALARS):
-                    unfitted = clone(value, safe=False)
-                    yield from _fitted_state_in(f"the grid's {name}", unfitted)
+            if not (is_numeric or name.startswith(guarded)):
+                listed = listed_values(values)
+                yield from ((name, v) for v in listed if not isinstance(v, SCALARS))
 
 
-def _fitted_state_in(name: str, value: BaseEstimator) -> Iterator[tuple[str, str]]:
+def _unguarded_state(name: str, value: BaseEstimator) -> Iterator[tuple[str, str]]:
     """Yield the fitted state in a clone, outside any `FoldSafePipeline`."""
     guarded = {
         f"{name}__{inner}" if inner else name
@@ -129,60 +138,56 @@ def _fitted_state_in(name: str, value: BaseEstimator) -> Iterator[tuple[str, str
     return find_fitted_state(name, value, guarded)
 
 
-def _warn_of_raw_validation_set(
-    estimator: BaseEstimator, data: Dataset, route: dict[str, str]
+def _check_validation_sets(
+    estimator: BaseEstimator, data: Dataset, route: ParamMapping, checker: LeakChecker
 ) -> None:
-    """Warn for each ``Pipeline`` that passes validation rows on untransformed."""
-    if is_fold_safe(estimator):
-        return
-    if not isinstance(estimator, Pipeline):
+    """Check each pipeline that the fit parameters in `route` pass through."""
+    adapter = inherited_adapter(estimator)
+    if not isinstance(adapter, PipelineAdapter):
         # A wrapper passes the keywords of its own fit on to its estimator.
         settings = getattr(estimator, "__dict__", {})
         for name in {"estimator", "regressor"}.intersection(settings):
-            _warn_of_raw_validation_set(settings[name], data, route)
+            _check_validation_sets(settings[name], data, route, checker)
         return
-    wanted = [k for k in route if "__" in k]
-    # Metadata that cannot be routed is reported by the fit.
-    with suppress(ValueError, TypeError):
+    name, last = estimator.steps[-1]
+    if is_fold_safe(estimator):
+        if is_search(last):
+            # The steps move into that search, which runs this check itself.
+            return
+        trusted = frozenset(adapter.trusted_parts(estimator))
+        checker = LeakChecker(estimator.on_leak, trusted)
+    try:
         if routing_is_on():
             wanted = list(requested_by(estimator, "fit", route))
-        routes = routes_to_steps(estimator, "fit", {k: route[k] for k in wanted})
-        warn_if_not_transformed(estimator, routes, data.params, data.X)
-        name, last = estimator.steps[-1]
-        _warn_of_raw_validation_set(last, data, routes.get(name, {}).get("fit", {}))
-
-
-def _is_semi_supervised(estimator: BaseEstimator) -> bool:
-    return any("semi_supervised" in module_of(k) for k in type(estimator).__mro__)
-
-
-def _warn_of_unlabelled_rows(
-    data: Dataset,
-    splits: NestedSplits,
-    scorers: Sequence[Scorers],
-    log: WarningLog,
-) -> None:
-    """Warn if a built-in metric is computed on rows whose label is -1."""
-    is_unlabelled = np.asarray(data.y, dtype=object).ravel() == -1
-    if len(is_unlabelled) != data.n_rows:
+        else:
+            wanted = [keyword for keyword in route if keyword != "groups"]
+        routes = adapter.route_to_steps(estimator, "fit", {k: route[k] for k in wanted})
+    except (ValueError, TypeError):
+        # Metadata that cannot be routed is reported by the fit.
         return
-    is_scored = is_unlabelled.copy()
-    if (weights := data.params.get("sample_weight")) is not None:
-        is_scored &= np.asarray(weights) != 0
-    drawn = [splits.outer, *splits.inner]
-    is_tested = any(
-        is_scored[split.test.positions()].any() for level in drawn for split in level
-    )
-    # A user's scorer or metric may leave those rows out.
-    is_built_in = any(
-        scorer.is_default or (scorer.parts and is_from_sklearn(scorer.parts.function))
-        for level in scorers
-        for scorer in level.scorers
-    )
-    if is_scored.any() and is_tested and is_built_in:
-        log.warn(
-            f"{is_unlabelled.sum()} of {data.n_rows} rows are unlabelled (y is -1). "
-            "The semi-supervised model never predicts -1, so those in a test set count "
-            "as errors and the scores are too low. Pass a scorer that leaves them out, "
-            "or splits that test labelled rows only."
-        )
+    checker.check_validation_sets(estimator, routes, data.params, data.X)
+    if not checker.trusts(name):
+        _check_validation_sets(last, data, routes.get(name, {}).get("fit", {}), checker)
+
+
+def _has_standardised_column(X: MatrixLike) -> bool:
+    """Tell whether a column has mean 0 and spread 1 more exactly than chance gives."""
+    with np.errstate(all="ignore"):
+        if is_frame(X):
+            return any(
+                _is_standardised(c) for c in columns_of(X) if c.dtype.kind == "f"
+            )
+        if not (isinstance(X, np.ndarray) and X.dtype.kind == "f" and X.ndim == 2):
+            return False
+        X = np.asarray(X)
+        is_off_centre = np.abs(X.mean(axis=0, dtype=np.float64)) > _TOLERANCE
+        return any(_is_standardised(X[:, c]) for c in np.flatnonzero(~is_off_centre))
+
+
+def _is_standardised(column: np.ndarray) -> bool:
+    known = column[np.isfinite(column)].astype(np.float64)
+    if len(known) < 4 or abs(known.mean()) > _TOLERANCE:
+        return False
+    has_unit_spread = any(abs(known.std(ddof=d) - 1) < _TOLERANCE for d in (0, 1))
+    # A balanced column of -1 and 1 looks the same by design.
+    return has_unit_spread and len(np.unique(known)) > 3

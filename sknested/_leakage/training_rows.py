@@ -25,6 +25,8 @@ _N_ROWS_TESTED_FOR_TIES = 200
 _ROWS_IN_CACHE = 4096
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _NUMBERS = (Real, Decimal, np.bool_)
+# What reading raises on an object that is no table, such as a stream or a GPU tensor.
+UNREADABLE = (TypeError, ValueError, LookupError, OverflowError, RuntimeError)
 
 
 def _hash_numbers(numbers: np.ndarray) -> np.ndarray:
@@ -167,7 +169,7 @@ class TrainingFingerprints:
                 n_repeated = int(counts[counts > 1].sum())
                 if n_repeated <= 0.001 * counts.sum():
                     break
-        except Exception:
+        except UNREADABLE:
             # X can be any object that the first step takes.
             return None
         return cls(
@@ -190,7 +192,7 @@ class TrainingFingerprints:
             hashes = _hash_rows(_columns(table, self.places or range(table.shape[1])))
             if self.sieve is not None:
                 hashes = hashes[self.sieve.mask(table)]
-        except Exception:
+        except UNREADABLE:
             # The model reports what is wrong with such rows.
             return 0.0
         if len(hashes) == self.n_rows and int(hashes.sum()) == self.checksum:

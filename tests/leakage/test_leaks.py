@@ -176,7 +176,8 @@ def test_selection_before_a_search_scores_at_chance():
 )
 def test_standardised_input_warns(data):
     with pytest.warns(LeakageWarning, match="standardised over all"):
-        NestedSearchCV(MODEL, cv=2).fit(data, y)
+        assert not NestedSearchCV(MODEL, cv=2).fit(data, y)._record.leaks
+    NestedSearchCV(MODEL, cv=2, on_leak="ignore").fit(data, y)
 
 
 def test_signs_and_centred_input_do_not_warn():
@@ -186,18 +187,27 @@ def test_signs_and_centred_input_do_not_warn():
     assert NestedSearchCV(MODEL, cv=2).fit(data, y).report()._record.notes == []
 
 
+def test_plain_search_within_the_last_step_warns():
+    last = make_pipeline(StandardScaler(), ms.GridSearchCV(MODEL, {"C": [1]}))
+    pipe = make_fold_safe_pipeline(SelectKBest(k=30), last)
+    with pytest.warns(LeakageWarning, match="holds a search"):
+        pipe.fit(NOISE, LABELS)
+    pipe.set_params(trusted="pipeline").fit(NOISE, LABELS)
+
+
 @pytest.mark.parametrize(
     "last",
     [
-        make_pipeline(StandardScaler(), ms.GridSearchCV(MODEL, {"C": [1]})),
         make_fold_safe_pipeline(StandardScaler(), NestedSearchCV(MODEL, {"C": [1]})),
         CalibratedClassifierCV(NestedSearchCV(MODEL, {"C": [1]}, cv=2), cv=2),
     ],
 )
-def test_search_within_the_last_step_warns(last):
+def test_nested_search_within_a_later_step_is_refused(last):
     pipe = make_fold_safe_pipeline(SelectKBest(k=30), last)
-    with pytest.warns(LeakageWarning, match="holds a search"):
+    with pytest.raises(LeakageError, match="holds a search"):
         pipe.fit(NOISE, LABELS)
+    with pytest.warns(LeakageWarning, match="holds a search"):
+        clone(pipe).set_params(on_leak="warn").fit(NOISE, LABELS)
     pipe.set_params(trusted=[pipe.steps[-1][0]]).fit(NOISE, LABELS)
 
 

@@ -1,21 +1,20 @@
 """What a search, or a pipeline, says of its arguments before the first fit."""
 
-import numpy as np
 import pytest
+from guard_data import check_policy
 from helpers import classification, counting, regression
 from numpy.testing import assert_array_equal
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.ensemble import StackingClassifier
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import Ridge
-from sklearn.metrics import make_scorer
-from sklearn.model_selection import KFold
+from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
-from sklearn.semi_supervised import LabelSpreading, SelfTrainingClassifier
 
 from sknested import (
     FoldSafePipeline,
@@ -38,12 +37,18 @@ STEPS = [("scale", "passthrough"), ("model", GaussianNB())]
         (make_pipeline(FunctionTransformer(SCALER.transform), GaussianNB()), None),
         (StackingClassifier([("a", FrozenEstimator(MODEL))], cv="prefit"), {}),
         (Pipeline(STEPS), {"scale": [FROZEN, FrozenEstimator(SCALER), "passthrough"]}),
-        (FoldSafePipeline(STEPS, on_leak="warn"), {"scale": [FROZEN]}),
     ],
 )
-def test_fitted_state_warns_once(estimator, grid):
+def test_fitted_state_is_refused(estimator, grid):
+    check_policy(NestedSearchCV(estimator, grid, cv=2), "fitted state.*trusted", X, y)
+
+
+def test_fold_safe_pipeline_keeps_its_own_policy():
+    search = NestedSearchCV(
+        FoldSafePipeline(STEPS, on_leak="warn"), {"scale": [FROZEN]}, cv=2
+    )
     with pytest.warns(LeakageWarning, match="fitted state") as caught:
-        search = NestedSearchCV(estimator, grid, cv=2).fit(X, y)
+        search.fit(X, y)
     assert len(caught) == 1 and "fitted state" in " ".join(str(search.report()).split())
 
 
@@ -69,13 +74,14 @@ def test_cloned_or_trusted_state_is_silent(estimator, grid):
     )
 
 
-def test_model_to_continue_warns():
+def test_model_to_continue_is_refused():
     class Continues(Ridge):
         def fit(self, X, y, init_model=None):
             return super().fit(X, y)
 
-    with pytest.warns(LeakageWarning, match="the fit parameter init_model"):
-        NestedSearchCV(Continues(), {}, cv=2).fit(X, y, init_model=MODEL)
+    search = NestedSearchCV(Continues(), {}, cv=2)
+    check_policy(search, "parameter init_model.*other data", X, y, init_model=MODEL)
+    assert not search.fit(X, y, init_model=None)._record.leaks
 
 
 @pytest.mark.filterwarnings("ignore:OptunaSearchCV is", "ignore:`optuna.terminator`")
@@ -103,28 +109,7 @@ def test_optuna_study_is_refused_if_folds_would_share_trials(tmp_path):
     # Without outer folds, a stored study is sound.
     make_fold_safe_pipeline(StandardScaler(), search(stored)).fit(X, y)
     assert len(stored.trials) == 1
-
-
-PARTLY = np.where(np.arange(60) % 3, y, -1)
-
-
-@pytest.mark.parametrize(
-    "model", [LabelSpreading(), make_pipeline(SelfTrainingClassifier(GaussianNB()))]
-)
-def test_unlabelled_rows_warn_if_they_are_scored(model):
-    def labelled_accuracy(y_true, y_pred):
-        return np.mean((y_true == y_pred)[y_true != -1])
-
-    search = NestedSearchCV(model, {}, cv=KFold(2))
-    with pytest.warns(UserWarning, match="20 of 60 rows are unlabelled"):
-        search.fit(X / 9, PARTLY)
-    clone(search).set_params(scoring=make_scorer(labelled_accuracy)).fit(X / 9, PARTLY)
-    splits = [(a, b[PARTLY[b] != -1]) for a, b in KFold(3).split(X)]
-    search.set_params(cv=splits).fit(X / 9, PARTLY)
-
-
-def test_minus_one_as_a_class_is_silent():
-    assert NestedSearchCV(GaussianNB(), {}, cv=2).fit(X, 2 * y - 1).nested_score_ > 0.5
+    check_policy(NestedSearchCV(search(used), outer_cv=2), "already has trials", X, y)
 
 
 class KeepsPairs(Ridge):
@@ -134,6 +119,17 @@ class KeepsPairs(Ridge):
 
 
 X_VAL, Y_VAL = regression(10, seed=1)
+
+
+@pytest.mark.parametrize("rows", [slice(None), slice(20)])
+def test_validation_set_with_rows_of_x_is_refused(rows):
+    pairs = [(X_VAL, Y_VAL), (X[rows], y[rows])]
+    search = NestedSearchCV(KeepsPairs(), {}, cv=2)
+    check_policy(search, "eval_set holds rows of X.*validation=", X, y, eval_set=pairs)
+    # A search without outer folds has no outer score to protect.
+    pipe = FoldSafePipeline([("search", GridSearchCV(KeepsPairs(), {}, cv=2))])
+    with pytest.warns(LeakageWarning, match="eval_set holds rows of X"):
+        pipe.fit(X, y, search__eval_set=pairs)
 
 
 @pytest.mark.parametrize(
@@ -147,13 +143,46 @@ X_VAL, Y_VAL = regression(10, seed=1)
         ),
     ],
 )
-def test_raw_validation_set_warns_once(wrap, routing):
+def test_raw_validation_set_is_refused(wrap, routing):
     model = KeepsPairs().set_fit_request(eval_set=True) if routing else KeepsPairs()
     params = {"eval_set" if routing else "model__eval_set": [(X_VAL, Y_VAL)]}
-    with pytest.warns(UserWarning, match="do not transform it.*validation=") as caught:
+    with (
+        counting(StandardScaler) as counts,
+        pytest.raises(LeakageError, match="do not transform it.*validation="),
+    ):
         wrap([("scale", StandardScaler()), ("model", model)]).fit(X, y, **params)
-    assert len(caught) == 1
+    assert not counts
     wrap([("scale", "passthrough"), ("model", model)]).fit(X, y, **params)
+
+
+def test_raw_validation_set_is_refused_for_a_final_search():
+    search = NestedSearchCV(KeepsPairs(), {}, cv=2)
+    pipe = FoldSafePipeline([("scale", StandardScaler()), ("search", search)])
+    pairs = [(X_VAL, Y_VAL)]
+    with pytest.raises(LeakageError, match=r"do not transform it.*\['search'\]"):
+        pipe.fit(X, y, search__eval_set=pairs)
+    pipe.set_params(trusted="search").fit(X, y, search__eval_set=pairs)
+    assert_array_equal(pipe[-1].best_estimator_.eval_set_[0][0], X_VAL)
+
+
+def test_user_may_say_that_a_validation_set_is_transformed():
+    steps = [("scale", StandardScaler()), ("model", KeepsPairs())]
+    pairs = [(SCALER.transform(X_VAL), Y_VAL)]
+    for search in (
+        NestedSearchCV(FoldSafePipeline(steps, trusted="model"), {}, cv=2),
+        NestedSearchCV(Pipeline(steps), {}, cv=2, on_leak="ignore"),
+    ):
+        model = search.fit(X, y, model__eval_set=pairs).best_estimator_[-1]
+        assert_array_equal(model.eval_set_[0][0], pairs[0][0])
+
+
+def test_validation_set_of_documents():
+    texts = [f"word{row} term{row % 3}" for row in range(70)]
+    pipe = FoldSafePipeline([("count", CountVectorizer()), ("model", KeepsPairs())])
+    with pytest.raises(LeakageError, match="do not transform it"):
+        pipe.fit(texts[:60], y, model__eval_set=[(texts[60:], Y_VAL)])
+    pairs = [(CountVectorizer().fit(texts[:60]).transform(texts[60:]), Y_VAL)]
+    assert pipe.fit(texts[:60], y, model__eval_set=pairs)[-1].eval_set_ is pairs
 
 
 def test_validation_set_is_never_transformed_unasked():
