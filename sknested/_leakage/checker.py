@@ -39,7 +39,8 @@ class LeakChecker:
                 "may have been learnt from the test rows. Pass the unfitted "
                 "estimator, so that it is fitted on training rows only. If it was "
                 "fitted on other data, keep it in a FrozenEstimator and pass "
-                f"trusted=[{part!r}]."
+                f"trusted=[{part!r}].",
+                invalidates=True,
             )
 
     def check_fitted(
@@ -54,7 +55,8 @@ class LeakChecker:
                 "row changes with the other rows in the batch, so test rows inform "
                 "each other. Use a transformer that learns its statistics in fit, "
                 "such as StandardScaler or SimpleImputer. If this is intended, as "
-                f"for a window over earlier rows, pass trusted=[{part!r}]."
+                f"for a window over earlier rows, pass trusted=[{part!r}].",
+                invalidates=True,
             )
 
     def report_closed_search(self, name: str) -> None:
@@ -128,7 +130,8 @@ class LeakChecker:
             f"{name}__".startswith(f"{outer}__") for outer in self.trusted
         )
 
-    def _report(self, message: str) -> None:
+    def _report(self, message: str, *, invalidates: bool = False) -> None:
+        """Raise or warn. A leak `invalidates` the score of a search around it."""
         if self.on_leak == "raise":
             raise LeakageError(message)
-        warn_of_leak(message)
+        warn_of_leak(message, invalidates=invalidates)

@@ -63,7 +63,7 @@ def hash_values(column: np.ndarray) -> np.ndarray:
     return np.fromiter(map(known.__getitem__, values), np.uint64, len(values))
 
 
-def _mix(bits: np.ndarray) -> np.ndarray:
+def mix(bits: np.ndarray) -> np.ndarray:
     """Scramble an array of bits in place, and return it."""
     bits ^= bits >> np.uint64(32)
     bits *= _MULTIPLIER
@@ -83,7 +83,13 @@ def _columns(table: np.ndarray, indices: Sequence[int]) -> list[np.ndarray]:
     return [np.asarray(by_position[:, idx]) for idx in indices]
 
 
-def _hash_rows(columns: list[np.ndarray]) -> np.ndarray:
+def columns_at(X: MatrixLike, places: Sequence[int] | None) -> list[np.ndarray]:
+    """Return the columns at some positions, or all, as fingerprints read them."""
+    table = _as_table(X)
+    return _columns(table, places or range(table.shape[1]))
+
+
+def hash_columns(columns: list[np.ndarray]) -> np.ndarray:
     """Return one hash for each row of some columns."""
     hashes = np.zeros(len(columns[0]), dtype=np.uint64)
     # Blocks keep the rows of an array in the CPU's cache while its columns are read.
@@ -92,8 +98,8 @@ def _hash_rows(columns: list[np.ndarray]) -> np.ndarray:
         block = hashes[start : start + step]
         for column in columns:
             block ^= hash_values(column[start : start + step])
-            _mix(block)
-    return _mix(hashes)
+            mix(block)
+    return mix(hashes)
 
 
 def _has_no_ties(column: np.ndarray) -> bool:
@@ -119,7 +125,7 @@ class ColumnSample(NamedTuple):
     def mask(self, table: np.ndarray) -> np.ndarray:
         """Tell for each row whether it is in the sample."""
         (values,) = _columns(table, [self.column])
-        return _mix(hash_values(values)) <= np.uint64(self.limit)
+        return mix(hash_values(values)) <= np.uint64(self.limit)
 
 
 @dataclass(frozen=True)
@@ -163,7 +169,7 @@ class TrainingFingerprints:
             table = _as_table(X)
             for indices in _choices_of_columns(table.shape[1]):
                 columns = _columns(table, indices)
-                hashes = _hash_rows(columns)
+                hashes = hash_columns(columns)
                 distinct, counts = np.unique(hashes, return_counts=True)
                 counts = counts[:MAX_FINGERPRINTS]
                 n_repeated = int(counts[counts > 1].sum())
@@ -182,16 +188,20 @@ class TrainingFingerprints:
             places=indices,
         )
 
+    def hashes_of(self, X: MatrixLike) -> np.ndarray:
+        """Return the hashes of some rows, to be compared with the fingerprints."""
+        hashes = hash_columns(columns_at(X, self.places))
+        if self.sieve is not None:
+            hashes = hashes[self.sieve.mask(_as_table(X))]
+        return hashes
+
     def fraction_in(self, X: MatrixLike, *, allow_all: bool) -> float:
         """Return the fraction of `X` that was seen, or 0 if duplicates explain it.
 
         With `allow_all`, it is also 0 if `X` holds exactly the rows that were seen.
         """
         try:
-            table = _as_table(X)
-            hashes = _hash_rows(_columns(table, self.places or range(table.shape[1])))
-            if self.sieve is not None:
-                hashes = hashes[self.sieve.mask(table)]
+            hashes = self.hashes_of(X)
         except UNREADABLE:
             # The model reports what is wrong with such rows.
             return 0.0

@@ -49,7 +49,8 @@ def test_fold_safe_pipeline_keeps_its_own_policy():
     )
     with pytest.warns(LeakageWarning, match="fitted state") as caught:
         search.fit(X, y)
-    assert len(caught) == 1 and "fitted state" in " ".join(str(search.report()).split())
+    assert list(search._record.leaks) == [str(warning.message) for warning in caught]
+    assert len(caught) == 1
 
 
 TRUSTING = make_fold_safe_pipeline(FROZEN, GaussianNB(), trusted="frozenestimator")
