@@ -7,14 +7,13 @@ import traceback
 import warnings
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
-from typing import Generic, Protocol, TypeVar, cast
+from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
 import joblib
 from sklearn.utils.parallel import Parallel, delayed
 
 from .._exceptions import Caught, catching, counting_hook
-from .code_references import Code, code_sent_with, dumps, loads, sends_code
+from .code_references import Code, Parcel, code_held_by, unpack
 from .dask import Broadcast, dask_client
 from .warning_log import WarningLog
 
@@ -25,6 +24,8 @@ Shared = TypeVar("Shared")
 Shared_contra = TypeVar("Shared_contra", contravariant=True)
 Result = TypeVar("Result")
 Result_co = TypeVar("Result_co", covariant=True)
+# A task's index, and a parcel with its result or its error, and its warnings.
+_Reply: TypeAlias = tuple[int, Parcel | bytes]
 
 
 class Task(Protocol[Shared_contra, Result_co]):
@@ -43,16 +44,6 @@ def _run_task(task: Task[Shared, Result], shared: Shared, caught: Caught) -> Res
         return task.run(shared)
 
 
-@dataclass
-class _Reply(Generic[Result]):
-    """What a worker returns: a task's result or its error, and its warnings."""
-
-    task_idx: int
-    result: Result | None = None
-    error: Exception | None = None
-    caught: Caught = field(default_factory=Caught)
-
-
 class WorkerError(Exception):
     """A task failed. The arguments are the worker's traceback and its reply."""
 
@@ -62,32 +53,21 @@ class WorkerError(Exception):
 
 def _run_in_worker(
     task_idx: int,
-    task_and_code: tuple[Task[Shared, Result], list[Code]] | bytes,
-    shared_and_code: tuple[Shared, list[Code]] | Broadcast[tuple[Shared, list[Code]]],
-) -> _Reply[Result] | bytes:
-    """Run a task, and return its reply, pickled if it may hold the user's code.
-
-    Each object arrives in one tuple with its code, so that they are pickled together.
-    """
-    if isinstance(shared_and_code, Broadcast):
-        shared_and_code = shared_and_code.get()
-    if isinstance(task_and_code, bytes):
-        task_and_code = cast(tuple, loads(task_and_code, []))
-    (task, task_code), (shared, shared_code) = task_and_code, shared_and_code
-    reply: _Reply[Result] = _Reply(task_idx)
-    failure = None
+    parcel: Parcel | bytes,
+    sent: tuple[object, list[Code]] | Broadcast[tuple[object, list[Code]]],
+) -> _Reply:
+    """Run the task in `parcel`. `sent` is what all tasks share, with its code."""
+    shared, shared_code = sent.get() if isinstance(sent, Broadcast) else sent
+    task, task_code = unpack(parcel)
+    caught, code = Caught(), shared_code + task_code
     try:
         # The workers are the whole budget; a model's own n_jobs adds none.
         with joblib.parallel_config(backend="sequential"):
-            reply.result = _run_task(task, shared, reply.caught)
+            return task_idx, Parcel((_run_task(task, shared, caught), caught), code)
     except Exception as error:
-        reply.error, failure = error, traceback.format_exc()
-    code = shared_code + task_code
-    message = dumps(reply, code) if code else reply
-    if failure is not None:
-        # Raised, so that joblib stops the other tasks.
-        raise WorkerError(failure, message)
-    return message
+        failure = traceback.format_exc(), (task_idx, Parcel((error, caught), code))
+    # Raised, so that joblib stops the other tasks.
+    raise WorkerError(*failure)
 
 
 class Workers(Generic[Shared]):
@@ -114,7 +94,7 @@ class Workers(Generic[Shared]):
 
     def __enter__(self) -> Workers[Shared]:
         if self.count > 1:
-            self._shared_code = self._code_in(self._shared)
+            self._shared_code = code_held_by(self._shared)
             pair = self._shared, self._shared_code
             self._sent: tuple | Broadcast[tuple] = pair
             if (client := dask_client(self._backend)) is not None:
@@ -154,47 +134,37 @@ class Workers(Generic[Shared]):
             return_as="generator_unordered" if streams else "list",
             batch_size="auto" if len(tasks) > _TASKS_WORTH_BATCHING * self.count else 1,
         )
-        code = self._code_in(tasks)
+        parcels = [Parcel(task) for task in tasks]
         try:
-            messages = parallel(
-                delayed(_run_in_worker)(task_idx, self._pack(task, code), self._sent)
-                for task_idx, task in enumerate(tasks)
+            replies = parallel(
+                delayed(_run_in_worker)(task_idx, parcel, self._sent)
+                for task_idx, parcel in enumerate(parcels)
             )
-            self._cleanup.callback(_cancel, messages)
-            for message in messages:
-                reply = self._receive(message, code)
-                yield reply.task_idx, cast(Result, reply.result)
+            self._cleanup.callback(_cancel, replies)
+            for reply in replies:
+                yield reply[0], self._receive(reply, parcels)
             return
         except WorkerError as failure:
-            error = cast(Exception, self._receive(failure.args[1], code).error)
+            error = self._receive(failure.args[1], parcels)
             if error.__traceback__ is None:  # lost on the way from another process
                 error.__cause__ = WorkerError(failure.args[0])
         raise error
 
-    def _pack(self, task: Task[Shared, Result], code: list[Code]) -> tuple | bytes:
-        """Return a task with its code, as it is handed to joblib."""
-        if code and isinstance(self._sent, Broadcast):
-            # Dask's scheduler unpickles what it is given, often in this very process.
-            return dumps((task, code), [])
-        return task, code
-
-    def _code_in(self, value: object) -> list[Code]:
-        return code_sent_with(value) if sends_code(self._backend) else []
-
-    def _receive(self, message: _Reply | bytes, task_code: list[Code]) -> _Reply:
-        """Return a worker's reply, and take over its warnings."""
-        if isinstance(message, bytes):
-            message = cast(_Reply, loads(message, self._shared_code + task_code))
-        self._caught.counts.update(message.caught.counts)
-        self._caught.leaks.update(message.caught.leaks)
+    def _receive(self, reply: _Reply, parcels: list[Parcel]) -> Any:
+        """Return the result or the error in a reply, and take over its warnings."""
+        task_idx, parcel = reply
+        code = self._shared_code + parcels[task_idx].copied
+        (outcome, caught), _ = unpack(parcel, code)
+        self._caught.counts.update(caught.counts)
+        self._caught.leaks.update(caught.leaks)
         self._log.add_caught_leaks(self._caught)
-        return message
+        return outcome
 
 
-def _cancel(messages: Iterable[_Reply | bytes]) -> None:
+def _cancel(replies: Iterable[_Reply]) -> None:
     """Stop the tasks that joblib has not finished."""
-    if isinstance(messages, Generator):
+    if isinstance(replies, Generator):
         with warnings.catch_warnings():
             # joblib remarks on unused results, which would bury the actual error.
             warnings.simplefilter("ignore")
-            messages.close()
+            replies.close()

@@ -1,15 +1,12 @@
-"""Showing the progress of a run in a terminal, a notebook or a log file."""
+"""Printing the progress of a run, in plain lines."""
 
-import sys
 from collections.abc import Callable
 from time import monotonic
-from typing import TextIO
 
 from .typing import Params
 
-# Seconds between updates of one line, and between new lines in a log.
-_REDRAW_INTERVAL = 0.2
-_LOG_INTERVAL = 60.0
+# A line is printed for each tenth of the work, and in between after so many seconds.
+_INTERVAL = 60.0
 
 
 def _format_duration(seconds: float) -> str:
@@ -17,16 +14,8 @@ def _format_duration(seconds: float) -> str:
     return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
 
 
-def _can_redraw(stream: TextIO) -> bool:
-    in_notebook = type(stream).__module__.startswith("ipykernel")
-    return in_notebook or getattr(stream, "isatty", bool)()
-
-
 class Progress:
-    """Counts finished work. Prints if `verbose`; `on_progress` gets the fraction done.
-
-    Use it as a context manager, which ends a redrawn line.
-    """
+    """Counts finished work. Prints if `verbose`; `on_progress` gets the share done."""
 
     def __init__(
         self,
@@ -41,14 +30,12 @@ class Progress:
         self.total = self.done = self.skipped = 0
         self._started = self._shown_at = monotonic()
         self._shown_tenth = -1
-        self._open_width = 0
 
     def __enter__(self) -> "Progress":
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if self._open_width:
-            print(flush=True)
+        pass
 
     def start(self, total: int) -> None:
         """Set the amount of work, and start the clock."""
@@ -86,31 +73,19 @@ class Progress:
     def say(self, message: str) -> None:
         """Print a line of its own, if verbose."""
         if self.verbose:
-            self._write(message, "\n")
-            self._open_width = 0
+            print(f"[{self.title}] {message}", flush=True)
 
     def _show(self) -> None:
         """Print the count, if another tenth is done or the last one is old."""
         now, tenth = monotonic(), 10 * self.done // self.total
-        redraws = _can_redraw(sys.stdout)
-        interval = _REDRAW_INTERVAL if redraws else _LOG_INTERVAL
-        if tenth == self._shown_tenth and now - self._shown_at < interval:
+        if tenth == self._shown_tenth and now - self._shown_at < _INTERVAL:
             return
         self._shown_at, self._shown_tenth = now, tenth
         elapsed, worked = now - self._started, self.done - self.skipped
         left = "?"
         if worked:
             left = _format_duration(elapsed * (self.total - self.done) / worked)
-        line = (
+        self.say(
             f"{self.done}/{self.total} {self.unit} ({100 * self.done // self.total}%), "
             f"{_format_duration(elapsed)} elapsed, {left} remaining"
         )
-        width = self._write(line, "" if redraws else "\n")
-        self._open_width = width if redraws else 0
-
-    def _write(self, message: str, end: str) -> int:
-        """Print a line over any unfinished one, and return its width."""
-        line = f"[{self.title}] {message}"
-        start = "\r" if self._open_width else ""
-        print(start + line.ljust(self._open_width), end=end, flush=True)
-        return len(line)

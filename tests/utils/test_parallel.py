@@ -264,6 +264,20 @@ def test_unpicklable_task_is_reported_by_joblib():
         run([threading.Lock().acquire], 2)
 
 
+def test_threads_pickle_nothing():
+    lock = threading.Lock()
+    with joblib.parallel_config(backend="threading"):
+        assert run([lambda: lock], 2)[0] is lock
+
+
+@pytest.mark.slow
+def test_any_backend_with_processes_can_send_local_code():
+    def local(): ...
+
+    with joblib.parallel_config(backend="multiprocessing"):
+        assert run([lambda: local], 2)[0] is local
+
+
 @pytest.mark.parametrize("n_jobs", [None, 1])
 def test_backend_without_generators_and_one_worker(n_jobs):
     search = NestedSearchCV(Lasso(), {"alpha": [1, 2]}, cv=2, n_jobs=n_jobs)

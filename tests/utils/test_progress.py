@@ -1,6 +1,4 @@
-import io
 import re
-import sys
 
 import pytest
 from helpers import classification, every_round
@@ -25,26 +23,13 @@ def test_silent_by_default(capsys):
     assert capsys.readouterr() == ("", "")
 
 
-@pytest.mark.parametrize("n_jobs", [1, 2])
+@pytest.mark.parametrize("n_jobs", [1, pytest.param(2, marks=pytest.mark.slow)])
 def test_log_gets_a_few_whole_lines(n_jobs, capsys):
     NestedSearchCV(MODEL, GRID, cv=3, verbose=1, n_jobs=n_jobs).fit(X, y)
     printed = capsys.readouterr().out
     counts = counts_in(printed)
     assert counts == sorted(counts) and (counts[0], counts[-1]) == ((0, 52), (52, 52))
     assert len(counts) == 11 and "\r" not in printed and "Outer fold" not in printed
-
-
-def test_terminal_gets_one_line_that_is_redrawn(monkeypatch):
-    class Terminal(io.StringIO):
-        def isatty(self):
-            return True
-
-    monkeypatch.setattr(sys, "stdout", Terminal())
-    NestedSearchCV(MODEL, GRID, cv=3, verbose=2).fit(X, y)
-    *screen, last = (
-        line.rpartition("\r")[2] for line in sys.stdout.getvalue().split("\n")
-    )
-    assert not last and counts_in("\n".join(screen)) == [(52, 52)] and len(screen) == 5
 
 
 def test_folds_are_told_as_they_finish(capsys):
@@ -69,7 +54,7 @@ def test_total_of_a_halving_search_is_known_from_the_start(capsys):
     assert (counts[0], counts[-1]) == ((0, total), (total, total))
 
 
-@pytest.mark.parametrize("n_jobs", [1, 2])
+@pytest.mark.parametrize("n_jobs", [1, pytest.param(2, marks=pytest.mark.slow)])
 def test_progress_bar_is_drawn_complete(n_jobs, capsys):
     callback = pytest.importorskip("sklearn.callback")
     pytest.importorskip("rich")
