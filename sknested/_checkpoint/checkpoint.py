@@ -16,12 +16,10 @@ from sklearn.base import BaseEstimator
 from .._model_selection.indices import PackedIndices, Split
 from .._utils.data import Dataset
 from .._utils.metadata_routing import ParamMapping
+from .code_hash import files_digest, installed_versions
 from .codec import decode, encode
 from .corrections import Corrections, Entry
-from .fit_callbacks import with_unused_callbacks
-from .hashing import Hasher, short_hash
-from .object_hash import UnhashableError
-from .packages import files_digest, installed_versions
+from .hashing import Hasher, UnhashableError, short_hash
 from .store import Store
 
 Value = TypeVar("Value")
@@ -168,8 +166,8 @@ class Checkpoint:
 
     @cached_property
     def _data_digest(self) -> bytes:
-        params = with_unused_callbacks(self._data.params)
-        return self._digest((self._data.X, self._data.y, params), "the data")
+        data = self._data
+        return self._digest((data.X, data.y, data.params), "the data")
 
     @cached_property
     def _common_digest(self) -> bytes:

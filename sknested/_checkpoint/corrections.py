@@ -1,7 +1,9 @@
-"""Results that sknested 0.1.0 may have stored wrongly, and that get new keys.
+"""Which keys a release changes, and which it keeps.
 
-A release that corrects a stored value adds a line to `Corrections.names`. Its test
-should be narrow, since every result that it matches is computed again.
+Keys leave out our version and source, so that an upgrade keeps stored work. A release
+that gives an estimator a new argument adds it to `_ADDED_ARGUMENTS`. One that corrects
+a stored value adds a line to `Corrections.names`, whose test should be narrow, since
+every result that it matches is computed again.
 """
 
 from contextlib import suppress
@@ -21,6 +23,36 @@ from .._utils.data import Dataset
 from .._utils.estimators import last_step, listed_values, parameter_spaces
 from .._utils.fixes.scoring import scorer_parts
 from .._utils.introspection import is_from_sklearn, qualified_name
+from .._utils.typing import Params
+
+# Arguments that came after 0.1.0. They are left out of a key while at these values.
+_ADDED_ARGUMENTS: dict[str, Params] = {
+    "sknested.FoldSafePipeline": {"validation": None},
+    "sknested.PreprocessedModel": {"validation": None},
+    "sknested.NestedSearchCV": {
+        "share_folds": False,
+        "pool": "auto",
+        "families": None,
+        "on_leak": "raise",
+        "screen": False,
+    },
+}
+
+
+def without_added_defaults(kind: type, state: Params) -> Params:
+    """Return an object's attributes as a release without the later arguments had."""
+    for base in kind.__mro__:
+        if added := _ADDED_ARGUMENTS.get(qualified_name(base)):
+            return {
+                name: value
+                for name, value in state.items()
+                if not (name in added and _is_same(value, added[name]))
+            }
+    return state
+
+
+def _is_same(value: object, default: object) -> bool:
+    return type(value) is type(default) and value == default
 
 
 class Entry(NamedTuple):

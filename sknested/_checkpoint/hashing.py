@@ -1,13 +1,19 @@
-"""Digests of data, settings and code that are the same in every process."""
+"""Digests of data, settings and code that are the same in every process.
 
+Each `*_parts` yields the values that `Hasher` digests. Yielding more, or in another
+order, changes the keys and so discards users' stored work.
+"""
+
+import copyreg
 import hashlib
 import io
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import ContextDecorator, suppress
 from functools import cached_property
 from types import (
+    BuiltinFunctionType,
     CodeType,
     FunctionType,
     GetSetDescriptorType,
@@ -16,15 +22,44 @@ from types import (
     MethodType,
     ModuleType,
 )
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy import sparse
+from scipy.stats import distributions
 
 from .._utils.fixes.estimators import BOOKKEEPING
-from .code_hash import IfHashable, class_parts, function_parts, module_parts
-from .object_hash import LITERALS, UnhashableError, object_parts
-from .packages import PackageFiles, files_digest
+from .._utils.indexing import is_frame
+from .._utils.introspection import is_library_module, module_of, users_classes
+from .code_hash import (
+    IfHashable,
+    PackageFiles,
+    class_parts,
+    files_digest,
+    function_parts,
+    installed_parts,
+    module_parts,
+)
+from .corrections import without_added_defaults
 
+if TYPE_CHECKING:
+    import pandas as pd
+    import polars as pl
+
+# Types whose repr is their whole content.
+_LITERALS = (
+    type(None),
+    bool,
+    int,
+    float,
+    complex,
+    str,
+    range,
+    type(...),
+    type(NotImplemented),
+)
+_BLOCK_BYTES = 2**24
+_PICKLING_METHODS = frozenset({"__getstate__", "__reduce__", "__reduce_ex__"})
 # Objects of these types decide no result.
 _WITHOUT_EFFECT = (
     type(threading.Lock()),
@@ -32,6 +67,10 @@ _WITHOUT_EFFECT = (
     GetSetDescriptorType,
     MemberDescriptorType,
 )
+
+
+class UnhashableError(ValueError):
+    """Something that may decide a result has no content that can be digested."""
 
 
 class Hasher:
@@ -57,7 +96,7 @@ class Hasher:
 
     def digest(self, value: object) -> bytes:
         """Return 16 bytes that change whenever the value does."""
-        if type(value) in LITERALS:
+        if type(value) in _LITERALS:
             return short_hash(repr(value).encode("utf-8", "backslashreplace"))
         depth = len(self._depths)
         if (first_depth := self._depths.get(id(value))) is not None:
@@ -120,7 +159,7 @@ class Hasher:
         elif isinstance(value, staticmethod | classmethod | cached_property):
             yield value.func if isinstance(value, cached_property) else value.__func__
         elif not _is_without_effect(value):
-            yield from object_parts(value)
+            yield from _object_parts(value)
 
 
 def short_hash(content: bytes) -> bytes:
@@ -139,3 +178,115 @@ def _is_without_effect(value: object) -> bool:
     # That generator's state differs in every run, and is not a setting.
     generator = getattr(np.random.random, "__self__", None)
     return isinstance(value, _WITHOUT_EFFECT) or value is generator
+
+
+def _object_parts(value: Any) -> Iterator[object]:
+    """Yield the values that decide an object that is neither code nor a built-in."""
+    library = module_of(type(value)).partition(".")[0]
+    if isinstance(value, np.ndarray | np.generic):
+        yield from _array_parts(value)
+        yield from _subclass_parts(value, list(getattr(value, "__dict__", ())))
+    elif isinstance(value, BuiltinFunctionType) and not isinstance(
+        value.__self__, ModuleType | None
+    ):
+        yield value.__name__, value.__self__
+    elif isinstance(value, np.ufunc) and value.__name__.endswith("(vectorized)"):
+        raise UnhashableError("a ufunc from numpy.frompyfunc, which hides its code")
+    elif sparse.issparse(value):
+        rows = value.tocsr()
+        yield value.format, rows.shape, rows.data, rows.indices, rows.indptr
+    elif hasattr(value, "iloc"):
+        yield from _pandas_parts(value)
+    elif library == "pandas" and hasattr(value, "nlevels"):
+        yield from _index_parts(value)
+    elif library == "polars" and hasattr(value, "to_numpy"):
+        yield from map(
+            _polars_column, value.get_columns() if is_frame(value) else [value]
+        )
+    elif isinstance(value, distributions.rv_frozen):
+        settings = vars(value.dist)
+        yield type(value.dist), value.args, value.kwds
+        yield {k: v for k, v in settings.items() if isinstance(v, np.ndarray)}
+        if users_classes(type(value.dist)):
+            yield {k: v for k, v in settings.items() if type(v) in _LITERALS}
+    elif isinstance(value, ContextDecorator) and "gen" in vars(value):
+        # A decorator from contextlib.contextmanager makes a new generator per call.
+        yield {name: item for name, item in vars(value).items() if name != "gen"}
+    else:
+        yield type(value), getattr(value, "__dict__", {}).get("__wrapped__")
+        yield from _pickled_parts(value)
+
+
+def _array_parts(array: np.ndarray | np.generic) -> Iterator[object]:
+    if isinstance(array, np.ma.MaskedArray):
+        yield np.ma.getmaskarray(array)
+    array = np.asarray(array)
+    yield str(array.dtype), array.shape
+    if array.dtype.names:
+        yield from (array[name] for name in array.dtype.names)
+    elif array.dtype.kind in "OT":
+        items = array.ravel().tolist()
+        is_literal = all(type(item) in _LITERALS for item in items)
+        yield repr(items) if is_literal else items
+    else:
+        rows = np.atleast_1d(array)
+        step = max(_BLOCK_BYTES // max(rows[:1].nbytes, 1), 1)
+        yield from (rows[i : i + step].tobytes() for i in range(0, len(rows), step))
+
+
+def _subclass_parts(container: object, attributes: list[str]) -> Iterator[object]:
+    """Yield the class and some attributes of a container, if the user wrote it."""
+    if users_classes(type(container)):
+        yield type(container)
+        yield from (IfHashable(n, getattr(container, n, None)) for n in attributes)
+
+
+def _pandas_parts(table: "pd.DataFrame | pd.Series") -> Iterator[object]:
+    yield table.index
+    for name, column in table.items() if is_frame(table) else [(table.name, table)]:
+        categories = getattr(column.dtype, "categories", None)
+        is_ordered = getattr(column.dtype, "ordered", None)
+        yield name, (str(column.dtype), categories, is_ordered, column.to_numpy())
+    yield from (IfHashable(*item) for item in getattr(table, "attrs", {}).items())
+    yield from _subclass_parts(table, getattr(table, "_metadata", []))
+
+
+def _index_parts(index: "pd.Index") -> Iterator[object]:
+    yield str(index.dtype), list(index.names), index.to_numpy()
+    for level in map(index.get_level_values, range(index.nlevels)):
+        if hasattr(level, "categories"):
+            # Categories that pandas would infer from the values add nothing.
+            inferred = type(level)(level.to_numpy()).categories
+            if level.ordered or not level.categories.equals(inferred):
+                yield level.categories, level.ordered
+
+
+def _polars_column(column: "pl.Series") -> tuple:
+    is_null = column.is_null().to_numpy()
+    return column.name, str(column.dtype), is_null, column.to_numpy()
+
+
+def _pickled_parts(value: object) -> Iterator[object]:
+    """Take an object apart as pickle would, whose own output is not stable."""
+    try:
+        reducer = copyreg.dispatch_table.get(type(value))
+        reduced = reducer(value) if reducer else value.__reduce_ex__(4)
+    except Exception as error:
+        raise UnhashableError(f"a {type(value).__qualname__} ({error})") from error
+    if isinstance(reduced, str):
+        if is_library_module(module := module_of(value)):
+            stamp, files = installed_parts(module)
+            yield from ((reduced, stamp), files)
+        else:
+            yield reduced, None
+        return
+    parts = [list(part) if isinstance(part, Iterator) else part for part in reduced]
+    state = parts[2] if len(parts) > 2 else None
+    if type(state) is dict:
+        parts[2] = without_added_defaults(type(value), state)
+    yield from parts
+    if any(_PICKLING_METHODS & vars(c).keys() for c in users_classes(type(value))):
+        # What the user's class leaves out of its pickles still acts in this process.
+        for name, item in getattr(value, "__dict__", {}).items():
+            if not (type(state) is dict and name in state and state[name] is item):
+                yield IfHashable(name, item)

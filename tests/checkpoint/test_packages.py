@@ -19,7 +19,7 @@ from sklearn.preprocessing import FunctionTransformer
 from sknested import (
     NestedSearchCV,
 )
-from sknested._checkpoint import packages
+from sknested._checkpoint import code_hash
 from sknested._utils.introspection import is_library_module
 
 STEPS = "from .utils import clean\ndef features(X):\n    return clean(X)\n"
@@ -51,7 +51,7 @@ def install(tmp_path, monkeypatch):
         (target / "mylab/utils.py").write_text(f"def clean(X): return {body}")
         if restart:
             forget_package()
-            monkeypatch.setattr(packages, "_first_digests", {})
+            monkeypatch.setattr(code_hash, "_first_digests", {})
         importlib.invalidate_caches()
         return importlib.import_module("mylab.steps").features
 
@@ -94,9 +94,9 @@ def test_libraries_on_the_path_are_told_from_scripts_beside_them(
 ):
     install("X")
     assert is_library_module("mylab.steps")
-    assert not packages.is_installed_package("my_script")
+    assert not code_hash._is_installed_package("my_script")
     site = tmp_path / "lib" / "site-packages"
     site.mkdir(parents=True)
     (site / "cluster_library.py").touch()
     monkeypatch.syspath_prepend(site)
-    assert packages.is_installed_package("cluster_library")
+    assert code_hash._is_installed_package("cluster_library")

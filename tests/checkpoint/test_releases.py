@@ -5,6 +5,7 @@ from contextlib import closing
 
 import numpy as np
 import pytest
+import sklearn
 from checkpoint_helpers import (
     N_WINNERS,
     OwnSearch,
@@ -26,10 +27,13 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeRegressor
 
 from sknested import FoldSafePipeline, NestedSearchCV, one_standard_error
+from sknested._checkpoint.checkpoint import Checkpoint
+from sknested._checkpoint.code_hash import library_stamp
 from sknested._checkpoint.corrections import Corrections
 from sknested._checkpoint.hashing import Hasher
-from sknested._checkpoint.packages import library_stamp
 from sknested._checkpoint.store import FILE_NAME
+from sknested._model_selection.indices import PackedIndices, Split
+from sknested._utils.data import Dataset
 
 
 def test_keys_do_not_depend_on_our_release(tmp_path, monkeypatch):
@@ -37,6 +41,33 @@ def test_keys_do_not_depend_on_our_release(tmp_path, monkeypatch):
     search = search_in(tmp_path).fit(X, y)
     monkeypatch.setattr("sknested._version.__version__", "99")
     assert count_fits(search) == N_WINNERS
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "array_api_dispatch",
+        "assume_finite",
+        "enable_cython_pairwise_dist",
+        "enable_metadata_routing",
+        "pairwise_dist_chunk_size",
+        "sparse_interface",
+        "transform_output",
+        "display",
+    ],
+)
+def test_settings_of_scikit_learn_change_the_key_if_they_decide_scores(
+    name, tmp_path, monkeypatch
+):
+    def key():
+        split = Split(*map(PackedIndices.of, np.split(np.arange(4), 2)))
+        with Checkpoint(tmp_path, Dataset.checked(X, y, {}), pytest.fail) as checkpoint:
+            return checkpoint.score_key((), split, Lasso(), {}, True)
+
+    before, changed = key(), sklearn.get_config() | {name: "changed"}
+    # Patched, since some settings need other packages or a later scikit-learn.
+    monkeypatch.setattr(sklearn, "get_config", lambda: changed)
+    assert (key() == before) == (name == "display")
 
 
 class Subclass(NestedSearchCV):
@@ -48,6 +79,7 @@ class Subclass(NestedSearchCV):
     [
         (NestedSearchCV(Lasso()), "share_folds", True),
         (NestedSearchCV(Lasso()), "pool", False),
+        (NestedSearchCV(Lasso()), "on_leak", "warn"),
         (Subclass(Lasso()), "families", "model"),
         (FoldSafePipeline([("model", Lasso())]), "validation", 0.2),
     ],
