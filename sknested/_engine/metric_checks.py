@@ -1,8 +1,7 @@
-"""Checking, before any fit, that each metric can be averaged over the folds."""
+"""Checking the metrics before any fit, and deciding which of them are pooled."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -10,13 +9,17 @@ from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.metrics import get_scorer_names
 
 from .._model_selection.indices import Split
+from .._model_selection.layout import FoldLayout
+from .._model_selection.refit import OneStandardError
 from .._results.data import targets_of
 from .._scoring.evaluation_set import EvaluationSet
+from .._scoring.metric_info import is_maximised_loss
 from .._scoring.predictions import FoldResponses
 from .._scoring.score import StoredResponse, call_scorer
 from .._scoring.scorers import NamedScorer, Scorers
-from .._scoring.small_folds import Trial
-from .._utils.estimators import is_nested_search, tags_of
+from .._scoring.small_folds import Trial, lack_variety
+from .._utils.estimators import is_estimator, is_nested_search, parts_of, tags_of
+from .._utils.fixes.scoring import scorer_parts
 from .candidates import explicit_scorers
 from .context import FitContext
 from .sklearn_strategy import deciding_metric
@@ -25,92 +28,43 @@ from .sklearn_strategy import deciding_metric
 _MOST_WASTED = 0.5
 
 
-class _SmallFolds(NamedTuple):
-    """The test sets that are too small to define a metric.
-
-    On such a set the metric is NaN (`gives_nan`), raises (`fails`), or else returns
-    a number that means something else.
-    """
-
-    n_folds: int = 0
-    gives_nan: bool = False
-    fails: bool = False
-
-
 def decide_pooling(context: FitContext) -> FitContext:
-    """Mark the scorers that are pooled, and warn if the others' means mislead."""
+    """Mark the scorers that are pooled, and refuse those that would mislead."""
+    _refuse_maximised_losses(context)
     inner, outer = context.inner_scorers, context.outer_scorers
     if context.options.pool is True:
         _require_predictions(context)
-        inner = inner and inner.pooling(inner.names)
-        return replace(
-            context, inner_scorers=inner, outer_scorers=outer.pooling(outer.names)
-        )
+        inner, outer = inner and inner.pooling(inner.names), outer.pooling(outer.names)
+        return replace(context, inner_scorers=inner, outer_scorers=outer)
     if inner is not None:
-        _check_inner_metric(inner, context)
-    elif context.splits.inner and not is_nested_search(context.search):
-        _check_opaque_metric(context)
-    splits, pooled, has_small_folds = context.splits.outer, [], False
-    for scorer in _explicit(outer, context.kinds) if splits else ():
-        small = _find_small_folds(scorer, splits, context)
-        has_small_folds |= small.n_folds > 0
-        may_pool = context.options.pool == "auto" and scorer.methods
-        if may_pool and small.n_folds == len(splits):
-            pooled.append(scorer.name)
-        else:
-            _warn_of_small_folds("outer", scorer, small, len(splits), context)
-    if splits and not has_small_folds:
-        _warn_of_unequal_folds("outer", splits, context)
-    return replace(context, outer_scorers=outer.pooling(pooled))
+        pooled = _metrics_to_pool("inner", inner, context.splits.inner, context)
+        inner = replace(inner.pooling(pooled), pools_only_small_folds=True)
+    elif own := _scorers_of_opaque_search(context):
+        _metrics_to_pool("inner", own, context.splits.inner, context)
+    if context.splits.outer:
+        pooled = _metrics_to_pool("outer", outer, [context.splits.outer], context)
+        outer = outer.pooling(pooled)
+    return replace(context, inner_scorers=inner, outer_scorers=outer)
 
 
-def _check_inner_metric(scorers: Scorers, context: FitContext) -> None:
-    rule = context.search.refit
-    position = scorers.names.index(deciding_metric(rule, scorers.names))
-    scorer = _explicit(scorers, context.kinds)[position]
-    splits = list(dict.fromkeys(s for own in context.splits.inner for s in own))
-    small = _find_small_folds(scorer, splits, context)
-    if small.gives_nan and scorer.methods and not callable(rule):
-        raise ValueError(
-            f"No candidate can have a finite inner score: {_name_of(scorer)} is not "
-            f"defined on {small.n_folds} of the inner test folds, which hold only 1 "
-            "sample or one class. Pass pool=True to score the pooled predictions, or "
-            "use a mean over rows, such as neg_mean_squared_error or accuracy."
-        )
-    _warn_of_small_folds("inner", scorer, small, len(splits), context)
-    if not small.n_folds:
-        _warn_of_unequal_folds("inner", context.splits.inner[-1], context)
-
-
-def _check_opaque_metric(context: FitContext) -> None:
-    """Warn of small inner folds in a search that scores its candidates itself."""
-    search, scorers = context.search, context.outer_scorers
-    if context.options.scoring is not None:
-        own = getattr(search, "scoring", None)
-        # Another library may have names of its own for metrics.
-        if not (isinstance(own, str) and own in get_scorer_names()):
-            return
-        scorers = Scorers.resolve(own, context.kinds[0], {})
-    splits = list(dict.fromkeys(s for own in context.splits.inner for s in own))
-    rule = getattr(search, "refit", None)
-    for scorer in _explicit(scorers, context.kinds):
-        if scorer.name == rule or rule not in scorers.names:
-            small = _find_small_folds(scorer, splits, context)
-            _warn_of_small_folds("inner", scorer, small, len(splits), context)
-
-
-def _explicit(scorers: Scorers, kinds: list[BaseEstimator]) -> list[NamedScorer]:
-    """Return the scorers, with ``score`` made explicit if all kinds agree on it."""
-    by_kind = [explicit_scorers(scorers, kind).scorers for kind in kinds]
-    return [
-        same[0] if all(s.scorer is same[0].scorer for s in same) else given
-        for given, *same in zip(scorers.scorers, *by_kind)
-    ]
-
-
-def _name_of(scorer: NamedScorer) -> str:
-    function = scorer.parts.function if scorer.parts else scorer.scorer
-    return getattr(function, "__name__", scorer.name)
+def _refuse_maximised_losses(context: FitContext) -> None:
+    """Raise if the search, or any part of a candidate, would pick the highest loss."""
+    parts = [part for kind in context.kinds for part in parts_of(kind).values()]
+    for estimator in filter(is_estimator, [context.search, *parts]):
+        scoring = getattr(estimator, "scoring", None)
+        rule = getattr(estimator, "refit", True)
+        # The user's rule may look for the lowest, and a nested search checks itself.
+        has_own_rule = callable(rule) and not isinstance(rule, OneStandardError)
+        if has_own_rule or is_nested_search(estimator):
+            continue
+        if isinstance(scoring, dict):
+            scoring = scoring[deciding_metric(rule, list(scoring))]
+        if (found := scorer_parts(scoring)) and is_maximised_loss(found):
+            name = found.function.__name__
+            raise ValueError(
+                f"The highest score wins, but {name} is a loss, so the worst model "
+                f"would win. Pass make_scorer({name}, greater_is_better=False)."
+            )
 
 
 def _require_predictions(context: FitContext) -> None:
@@ -122,6 +76,108 @@ def _require_predictions(context: FitContext) -> None:
                     f"the scoring {scorer.scorer!r} needs one fitted model. Name a "
                     "metric as scoring, or build the scorer with make_scorer."
                 )
+
+
+def _scorers_of_opaque_search(context: FitContext) -> Scorers | None:
+    """Return those by which a search that runs its own ``fit`` picks, if known."""
+    search, scorers = context.search, context.outer_scorers
+    if not context.splits.inner or context.info.is_nested:
+        return None
+    if context.options.scoring is not None:
+        own = getattr(search, "scoring", "unknown")
+        # Another library may have names of its own for metrics.
+        if isinstance(own, str) and own not in get_scorer_names():
+            return None
+        scorers = Scorers.resolve(own, context.kinds[0], {})
+    rule = getattr(search, "refit", None)
+    return Scorers((scorers[rule],)) if rule in scorers.names else scorers
+
+
+def _metrics_to_pool(
+    level: str, scorers: Scorers, searches: Sequence[list[Split]], context: FitContext
+) -> list[str]:
+    """Return the names of the metrics that some test folds are too small for.
+
+    `searches` holds the splits of each search of the `level`, "inner" or "outer". With
+    ``pool=False`` there is a warning instead, and an error if pooling cannot help.
+    """
+    splits = list(dict.fromkeys(split for own in searches for split in own))
+    tests = [split.test.positions() for split in splits]
+    explicit, pooled, has_small_folds = _explicit(scorers, context.kinds), [], False
+    for scorer in explicit:
+        trial = trial_of(scorer, context)
+        is_small = trial.small_folds(tests)
+        # A function of the model may only have missed the real model's attributes.
+        if not is_small.any() or not (scorer.methods or trial.works()):
+            continue
+        has_small_folds = True
+        if level == "outer" and not trial.needs_pooling(tests):
+            continue
+        problem = (
+            f"{is_small.sum()} of {len(splits)} {level} test folds hold only one row "
+            f"or one value of y, so the mean of {trial.name} over the folds is not "
+            "that metric."
+        )
+        if context.options.pool is False:
+            context.log.warn(
+                f"{problem} The default pool='auto' computes it on the pooled "
+                "predictions.",
+                UndefinedMetricWarning,
+            )
+        # A search keeps its inner predictions only if all its scorers read them.
+        elif obstacle := _obstacle_to_pooling(
+            level, explicit if level == "inner" else [scorer], trial, searches, context
+        ):
+            raise ValueError(
+                f"{problem} {obstacle} Or use larger folds, or a mean over rows such "
+                "as accuracy or neg_mean_squared_error. pool=False takes the mean over "
+                "the folds all the same."
+            )
+        else:
+            pooled.append(scorer.name)
+    if not has_small_folds and context.options.pool == "auto":
+        _warn_of_unequal_folds(level, searches[-1], context)
+    return pooled
+
+
+def _obstacle_to_pooling(
+    level: str,
+    scorers: list[NamedScorer],
+    trial: Trial,
+    searches: Sequence[list[Split]],
+    context: FitContext,
+) -> str | None:
+    """Say why pooling cannot give the metric of a trial, and what would."""
+    if level == "inner" and context.inner_scorers is None:
+        return (
+            f"{type(context.search).__name__} scores its candidates itself, so their "
+            "predictions cannot be pooled. Use a grid, randomized or halving search."
+        )
+    if not all(scorer.methods for scorer in scorers):
+        return (
+            "Predictions cannot be pooled for a scorer that needs a fitted model. Name "
+            "each metric, or build its scorer with make_scorer."
+        )
+    for splits in searches:
+        tests = [split.test.positions() for split in splits]
+        sizes = [split.train.size for split in splits]
+        repeats = FoldLayout.of(tests, sizes, context.data.n_rows).repeats
+        pools = (np.concatenate([tests[idx] for idx in own]) for own in repeats)
+        if lack_variety(pools, trial.targets, trial.name).any():
+            return (
+                "Pooling the folds that share no rows does not change that. Use splits "
+                "that test every row once, as KFold does."
+            )
+    return None
+
+
+def _explicit(scorers: Scorers, kinds: list[BaseEstimator]) -> list[NamedScorer]:
+    """Return the scorers, with ``score`` made explicit if all kinds agree on it."""
+    by_kind = [explicit_scorers(scorers, kind).scorers for kind in kinds]
+    return [
+        same[0] if all(s.scorer is same[0].scorer for s in same) else given
+        for given, *same in zip(scorers.scorers, *by_kind)
+    ]
 
 
 def trial_of(scorer: NamedScorer, context: FitContext) -> Trial:
@@ -136,41 +192,7 @@ def trial_of(scorer: NamedScorer, context: FitContext) -> Trial:
         model = StoredResponse(tags, targets.classes, fold.responses)
         return list(call_scorer(scorer, model, X, EvaluationSet(y, params)).values())
 
-    return Trial(_name_of(scorer), score, targets)
-
-
-def _find_small_folds(
-    scorer: NamedScorer, splits: Sequence[Split], context: FitContext
-) -> _SmallFolds:
-    """Count the test sets of one row or one class, unless these define the metric."""
-    trial = trial_of(scorer, context)
-    n_small = trial.small_folds([split.test.positions() for split in splits]).sum()
-    # A function of the model may only have missed the real model's attributes.
-    if not n_small or not (scorer.methods or trial.works()):
-        return _SmallFolds()
-    return _SmallFolds(n_small, trial.name.startswith(("roc_auc", "r2_", "d2_")))
-
-
-def _warn_of_small_folds(
-    level: str,
-    scorer: NamedScorer,
-    small: _SmallFolds,
-    n_splits: int,
-    context: FitContext,
-) -> None:
-    # A score that is NaN or fails gets a warning of its own after the fits.
-    if small.n_folds and not (small.gives_nan or small.fails):
-        remedy = "Pass pool=True to compute it on the pooled predictions."
-        if level == "inner" and context.inner_scorers is None:
-            remedy = "A grid, randomized or halving search can pool it, with pool=True."
-        elif not scorer.methods:
-            remedy = "Build the scorer with make_scorer, and pass pool=True."
-        context.log.warn(
-            f"{small.n_folds} of {n_splits} {level} test folds hold only one row or "
-            f"one value of y, so the mean of {_name_of(scorer)} over the folds is not "
-            f"that metric. {remedy}",
-            UndefinedMetricWarning,
-        )
+    return Trial(scorer.function_name, score, targets)
 
 
 def _warn_of_unequal_folds(
@@ -179,7 +201,7 @@ def _warn_of_unequal_folds(
     sizes = np.array([split.test.size for split in splits])
     # The mean over folds is as precise as one over this fraction of their rows.
     efficiency = len(sizes) ** 2 / ((1 / sizes).sum() * sizes.sum())
-    if efficiency < 1 - _MOST_WASTED and context.options.pool == "auto":
+    if efficiency < 1 - _MOST_WASTED:
         context.log.warn(
             f"The {level} test folds have {sizes.min()} to {sizes.max()} rows, but "
             "count alike in the mean score. Pass pool=True to score the pooled "

@@ -15,6 +15,7 @@ from .._scoring.pooling import HeldOut, Metric, Targets, call_metric, pool
 from .._scoring.predictions import FoldResponses, Predictions
 from .._scoring.rounding import score_error_bounds
 from .._scoring.scorers import NamedScorer, Scorers
+from .._scoring.small_folds import lack_variety
 from .._utils.data import Dataset
 from .._utils.estimators import tags_of
 from .model_scores import Failure, drop_tracebacks
@@ -30,6 +31,15 @@ class PooledScorer:
 
     data: Dataset
     model_and_scorers: Callable[[int], tuple[BaseEstimator, Scorers]]
+
+    def applies(self, metric: str, splits: list[Split]) -> bool:
+        """Tell whether a search with these splits ranks by a metric's pooled score."""
+        scorers = self.model_and_scorers(0)[1]
+        if metric not in scorers.pooled or not scorers.pools_only_small_folds:
+            return metric in scorers.pooled
+        tests = (split.test.positions() for split in splits)
+        name = scorers[metric].function_name
+        return bool(lack_variety(tests, self._targets, name).any())
 
     def score(
         self, metric: str, table: ScoreTable, splits: list[Split]

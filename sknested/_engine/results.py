@@ -7,14 +7,13 @@ from sklearn.base import BaseEstimator
 
 from .._results.data import describe_data
 from .._results.description import describe_run
-from .._results.result import NestedCVResult
+from .._results.result import NestedCVResult, with_final_scores
 from .._scoring.metric_info import (
     MetricInfo,
     built_in_name,
     metric_info_of,
     named_class,
 )
-from .._scoring.pooling import Metric, mean_over_repeats
 from .._scoring.scorers import NamedScorer, Scorers
 from .._utils.estimators import is_search, representative, tags_of
 from .._utils.indexing import copy_data, count_rows
@@ -37,6 +36,7 @@ def build_result(run: NestedRun) -> NestedCVResult:
         s.route["sample_weight"] for s in scorers.values() if "sample_weight" in s.route
     ]
     weights = data.params[weight_names[0]] if weight_names else None
+    n_messages = len(context.log.messages)
     result = NestedCVResult(
         splits=context.splits.outer,
         **_fields_of_folds(run.outcome, context),
@@ -49,7 +49,7 @@ def build_result(run: NestedRun) -> NestedCVResult:
         metric=picking or names[0],
         picks_winners=picking is not None,
         estimator_type=tags_of(context.kinds[0]).estimator_type,
-        notes=list(context.log.messages),
+        notes=context.log.messages + _notes_on_weights(context),
         leaks=list(context.log.leaks),
         n_unlabelled=context.splits.n_unlabelled,
         time_order=context.splits.time_order,
@@ -60,6 +60,7 @@ def build_result(run: NestedRun) -> NestedCVResult:
         description=describe_run(
             context.info, context.splits, data, context.options.share_folds
         )
+        | {"pooled_inner": _is_picker_pooled(context)}
         | run.description,
         named_class=named_class(
             [context.options.scoring, getattr(context.search, "scoring", None)],
@@ -68,34 +69,34 @@ def build_result(run: NestedRun) -> NestedCVResult:
         not_shared=dict(context.not_shared),
         **describe_data(data.X, data.y, weights, data.params.get("groups")),
     )
-    families = {}
-    for label, outcome in run.families.items():
-        family = replace(
+    families = {
+        label: replace(
             result,
             description=result.description | {"family": label},
             **_fields_of_folds(outcome, context),
         )
-        families[label] = _with_pooled_scores(family, context)
-    result = _with_pooled_scores(result, context)
-    return replace(result, families=families, notes=list(context.log.messages))
+        for label, outcome in run.families.items()
+    }
+    result = with_final_scores(replace(result, families=families), context.log.warn)
+    return replace(result, notes=result.notes + context.log.messages[n_messages:])
 
 
-def _with_pooled_scores(result: NestedCVResult, context: FitContext) -> NestedCVResult:
-    """Add the scores of the metrics that are computed on the pooled predictions."""
-    scores = dict.fromkeys(result.pooled, np.nan)
-    for scorer in explicit_scorers(context.outer_scorers, context.kinds[0]).scorers:
-        if scorer.name not in scores:
-            continue
-        metric = Metric.of(scorer, context.data.params, result.classes)
-        try:
-            held = result.held_out(metric)
-            scores[scorer.name] = mean_over_repeats(metric, held, result.classes)
-        except Exception as error:  # of the user's metric; raising would lose the fit
-            context.log.warn(
-                f"The pooled {result.label(scorer.name)} is NaN, since it failed with "
-                f"{type(error).__name__}: {error}"
-            )
-    return replace(result, pooled_scores=scores)
+def _notes_on_weights(context: FitContext) -> list[str]:
+    """Name the outer metrics that are unweighted although the fits are weighted."""
+    if context.data.params.get("sample_weight") is None:
+        return []
+    return [
+        f"The fits were weighted, but {_info(scorer, context.kinds).label} is not."
+        for scorer in context.outer_scorers.scorers
+        if "sample_weight" not in (*scorer.route, *scorer.route.values())
+    ]
+
+
+def _is_picker_pooled(context: FitContext) -> bool:
+    """Tell whether any inner search picked its winner by a pooled score."""
+    if (inner := context.inner_scorers) is None:
+        return False
+    return deciding_metric(context.search.refit, inner.names) in inner.pooled
 
 
 def _fields_of_folds(search: SearchOutcome, context: FitContext) -> Params:

@@ -2,27 +2,44 @@
 
 import warnings
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.metrics import get_scorer_names
+from sklearn.metrics import get_scorer_names, make_scorer
 
 from .._composites.inputs import is_pairwise
 from .._exceptions import warn
 from .._model_selection.indices import PackedIndices, Split
 from .._results.data import describe_data, time_order_of
 from .._results.description import describe_cv, describe_search
-from .._results.fold import describe_winner, predictor_for, with_search_results
-from .._results.result import NestedCVResult
+from .._results.fold import (
+    RESPONSE_METHODS,
+    describe_winner,
+    predictor_for,
+    with_search_results,
+)
+from .._results.result import NestedCVResult, with_final_scores, with_tried_metrics
 from .._scoring.evaluation_set import EvaluationSet
-from .._scoring.metric_info import MetricInfo, built_in_name, metric_info_of
+from .._scoring.metric_info import (
+    MetricInfo,
+    built_in_name,
+    metric_info_of,
+    named_class,
+)
 from .._scoring.predictions import Predictions, response_methods_for
 from .._scoring.score import call_scorer, score_predictions
 from .._scoring.scorers import NamedScorer, Scorers, built_in_scorer
 from .._utils.data import Dataset
 from .._utils.estimators import is_search, last_step, tags_of
 from .._utils.typing import CVResults, MatrixLike, Params, ScoringLike, VectorLike
+
+_UNVERIFIED = (
+    "None of the scores in cv_results could be reproduced from X and y, so these may "
+    "not be the rows that cross_validate got. Pass those, in the same order, and the "
+    "same scoring=. For weighted scores, use NestedSearchCV."
+)
 
 
 class _TestedModel(NamedTuple):
@@ -76,13 +93,20 @@ def result_from_cv_results(
     search = last_step(tested[0].model)
     model = getattr(search, "best_estimator_", search)
     picker = _picking_scorer(search, model)
-    scorers = _identify_scorers(scores, scoring, picker, model, tested)
+    scorers, is_reproduced = _identify_scorers(scores, scoring, picker, model, tested)
+    if not is_reproduced:
+        warn(f"The report holds scores, but no predictions. {_UNVERIFIED}")
+        reasons = dict.fromkeys(RESPONSE_METHODS, f"ValueError: {_UNVERIFIED}")
+        folds = [
+            replace(fold, responses={}, unavailable=fold.unavailable | reasons)
+            for fold in folds
+        ]
     picking = next((key for key, scorer in scorers.items() if scorer is picker), None)
     parts = {
         key: s.as_explicit_scorer(last_step(model), {}).parts
         for key, s in scorers.items()
     }
-    return NestedCVResult(
+    result = NestedCVResult(
         splits=splits,
         folds=folds,
         scores=scores,
@@ -100,9 +124,11 @@ def result_from_cv_results(
         time_order=time_order_of(splits, data.n_rows),
         description=_describe(tested[0].model),
         scorers={k: tuple(p) for k, p in parts.items() if p and not built_in_name(p)},
-        routes={key: {} for key in parts if parts[key]},
+        routes={key: {} for key in parts if parts[key] and is_reproduced},
+        named_class=named_class([scoring, getattr(search, "scoring", None)], [model]),
         **describe_data(data.X, data.y, None, None),
     )
+    return with_final_scores(with_tried_metrics(result), warn)
 
 
 def _read_splits(indices: Params, n_rows: int) -> list[Split]:
@@ -153,8 +179,12 @@ def _identify_scorers(
     picker: NamedScorer | None,
     model: BaseEstimator,
     tested: list[_TestedModel],
-) -> dict[str, NamedScorer]:
-    """Return the scorer of each column that can be told, and warn of other data."""
+) -> tuple[dict[str, NamedScorer], bool]:
+    """Return the columns' scorers, where known, and whether any gave its scores.
+
+    `picker` is the scorer that picked the winners. It is returned itself for a column
+    that it gives.
+    """
     declared = _declared_scorers(scores, scoring, model)
     found, is_reproduced = dict(declared), False
     for key, values in scores.items():
@@ -167,6 +197,9 @@ def _identify_scorers(
             guesses.append(declared[key])
         else:
             guesses = [declared[key]]
+        if scoring is None and key in declared and (parts := declared[key].parts):
+            # The key "roc_auc" often stands for make_scorer(roc_auc_score).
+            guesses.append(NamedScorer(key, make_scorer(parts.function)))
         matches = (g for g in guesses if _reproduces(g, key, values, tested))
         if (match := next(matches, None)) is None:
             continue
@@ -179,14 +212,7 @@ def _identify_scorers(
             )
         else:
             found[key] = match
-    if not is_reproduced:
-        warn(
-            "None of the scores in cv_results could be reproduced from X and y. That "
-            "is expected of weighted scores, and of custom ones unless scoring= names "
-            "them. Otherwise these are not the rows that cross_validate got, and the "
-            "report's predictions are wrong."
-        )
-    return found
+    return found, is_reproduced
 
 
 def _tell_metrics_apart(scores: np.ndarray, tested: list[_TestedModel]) -> bool:

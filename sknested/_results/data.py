@@ -1,4 +1,10 @@
-"""What a result keeps of the data."""
+"""What a result keeps of the data, and checksums by which later calls recognise it."""
+
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from numbers import Number
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -8,10 +14,19 @@ from .._model_selection.time_order import find_time_order
 from .._model_selection.times import as_times, holds_dates
 from .._scoring.pooling import Targets
 from .._utils.data import Dataset
-from .._utils.indexing import copy_data, count_rows, is_frame, is_labelled
+from .._utils.indexing import (
+    as_matrix,
+    columns_of,
+    copy_data,
+    count_rows,
+    is_frame,
+    is_labelled,
+    take_rows,
+)
 from .._utils.introspection import module_of
 from .._utils.typing import MatrixLike, Params, VectorLike
-from .digest import index_digests
+
+_VALUES_PER_BLOCK = 2**20
 
 
 def describe_data(
@@ -78,3 +93,67 @@ def copy_as_array(values: VectorLike | None) -> np.ndarray | None:
         return np.asarray(values).copy()
     except ValueError:  # sequences of unequal length
         return np.fromiter(values, dtype=object)  # type: ignore[call-overload]
+
+
+def same_values(first: np.ndarray | None, second: np.ndarray | None) -> bool:
+    """Tell whether two arrays hold equal values, whatever their shapes and types."""
+    if first is None or second is None or first.size != second.size:
+        return first is second
+    first, second = first.ravel(), second.ravel()
+    if first.dtype.kind in "biuf" and second.dtype.kind in "biuf":
+        return np.array_equal(first, second, equal_nan=True)
+    # As text, since missing values and ragged rows do not compare as equal.
+    return all(str(a) == str(b) for a, b in zip(first, second))
+
+
+def digest_of(X: MatrixLike) -> str | None:
+    """Return a checksum of a table, a column or a list, or None for other data.
+
+    Equal numbers give one digest in an array and in a data frame, which they do not in
+    ``joblib.hash``.
+    """
+    is_dense = isinstance(X, np.ndarray | list | tuple) or hasattr(X, "to_numpy")
+    if not (n_rows := count_rows(X)) or not (is_dense or sparse.issparse(X)):
+        return None
+    checksum = 0
+    for part in _parts_of(X, n_rows):
+        checksum = zlib.crc32(_as_bytes(part), checksum)
+    return f"{n_rows}-{checksum:08x}"
+
+
+def _parts_of(X: MatrixLike, n_rows: int) -> Iterator[np.ndarray]:
+    """Yield all values of `X`, in arrays that are small enough to be converted."""
+    if sparse.issparse(X):
+        matrix = sparse.csr_array(X, copy=True)
+        matrix.sum_duplicates()
+        yield from (matrix.indptr, matrix.indices, matrix.data)
+    elif (first := as_matrix(take_rows(X, np.arange(1)))).dtype.kind in "biuf":
+        n_blocks = min(n_rows * first.size // _VALUES_PER_BLOCK + 1, n_rows)
+        for rows in np.array_split(np.arange(n_rows), n_blocks):
+            yield as_matrix(take_rows(X, rows))
+    else:
+        yield from columns_of(X)
+
+
+def index_digests(table: Any) -> list[str | None] | None:
+    """Return checksums of a pandas index, as it is and sorted; None for other data."""
+    if is_labelled(table):
+        with suppress(TypeError):  # labels of mixed types have no order
+            orders = table.index, table.index.sort_values()
+            return [digest_of(index.to_numpy()) for index in orders]
+    return None
+
+
+def _as_bytes(values: np.ndarray) -> bytes:
+    if values.dtype.kind in "biufmM":
+        return values.astype("<f8").tobytes()
+    items = values.ravel().tolist()
+    kinds = set(map(type, items))
+    if kinds <= {float, int, bool}:
+        return values.astype("<f8").tobytes()
+    if kinds != {str}:
+        # The text of other objects may hold their address, which changes.
+        items = [
+            str(v) if isinstance(v, str | Number) else type(v).__name__ for v in items
+        ]
+    return "\0".join(items).encode(errors="replace")

@@ -1,9 +1,10 @@
-"""Building an outer fold's result from its fitted winner and its search."""
+"""What is kept of an outer fold, and how it is read off the fitted winner."""
 
 import warnings
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import cache
+from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -11,12 +12,59 @@ from sklearn.base import BaseEstimator
 from .._composites.inputs import may_overwrite_input
 from .._composites.navigation import predicting_step
 from .._diagnostics.base import diagnose
-from .._scoring.predictions import Predictions, predict_once
+from .._scoring.predictions import FoldResponses, Predictions, predict_once
 from .._utils.indexing import copy_data
-from .._utils.typing import MatrixLike
-from .result import OuterFoldResult
+from .._utils.typing import CVResults, MatrixLike, Params
 
 RESPONSE_METHODS = ("predict", "predict_proba", "decision_function")
+
+
+@dataclass(frozen=True)
+class OuterFoldResult(FoldResponses):
+    """What is kept of one outer fold: the refitted winner's responses, and more.
+
+    Attributes
+    ----------
+    params : dict
+        The winner's parameters.
+
+    inner_score : float
+        The winner's inner score, which is `inner_results[inner_key]` at its index.
+
+    inner_key : str or None
+        The column of `inner_results` that picked the winner.
+
+    inner_results : dict
+        ``cv_results_`` of the fold's search.
+
+    all_rounds : dict or None
+        The results of all rounds, if `inner_results` holds only the last one.
+
+    diagnostics : dict
+        What was read off the fitted winner, by the diagnostic's name.
+    """
+
+    params: Params = field(default_factory=dict)
+    inner_score: float = np.nan
+    inner_key: str | None = None
+    inner_results: CVResults = field(default_factory=dict)
+    all_rounds: CVResults | None = None
+    diagnostics: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def tried(self) -> CVResults:
+        """The results of every candidate, in the layout of ``cv_results_``."""
+        return self.all_rounds or self.inner_results
+
+    @classmethod
+    def from_state(cls, state: Params) -> "OuterFoldResult":
+        """Build one from the fields that a checkpoint stored, as a pickle would."""
+        fold = cls()
+        fold.__setstate__(state)
+        return fold
+
+    def __setstate__(self, state: Params) -> None:
+        vars(self).update(state)
 
 
 def predictor_for(model: BaseEstimator, X: MatrixLike) -> Callable[[str], Predictions]:
@@ -48,7 +96,7 @@ def describe_winner(
                 predictions = predict(method)
             responses[method] = _plain(predictions.values[0][method][0], method)
             classes = predictions.classes
-        except Exception as error:
+        except Exception as error:  # of the user's model; the report gives the reason
             unavailable[method] = f"{type(error).__name__}: {error}"
     return OuterFoldResult(
         classes=classes,

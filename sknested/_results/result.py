@@ -1,12 +1,14 @@
 """The plain data that a nested search keeps for its report.
 
-Users pickle these classes. A new field needs a default, which older pickles then get.
-Any other change raises `FORMAT_VERSION`, and needs a migration here.
+Users pickle these classes. A new field needs a default. Any other change raises
+`FORMAT_VERSION`, and needs a step in ``_pickle_compat.py``.
 """
 
+import copy
 import pickle
-from collections.abc import Hashable, Sequence
-from dataclasses import MISSING, dataclass, field, fields
+import re
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -16,27 +18,26 @@ from .._model_selection.indices import Split
 from .._model_selection.labels import encode
 from .._model_selection.layout import FoldLayout
 from .._scoring.metric_info import MetricInfo
-from .._scoring.pooling import HeldOut, Metric, Targets, pool, spell_out_pos_label
+from .._scoring.pooling import (
+    HeldOut,
+    Metric,
+    Targets,
+    call_metric,
+    mean_over_repeats,
+    pool,
+    spell_out_pos_label,
+)
 from .._scoring.predictions import FoldResponses
 from .._scoring.scorers import built_in_names, built_in_scorer
+from .._scoring.small_folds import Trial
 from .._utils.fixes.scoring import ScorerParts, scorer_parts
+from .._utils.indexing import count_rows
 from .._utils.metadata_routing import ParamMapping, select_params
-from .._utils.typing import CVResults, Params, ScoringLike
-from .data import targets_of, time_order_of
+from .._utils.typing import Params, ScoringLike
+from .data import copy_as_array, same_values, targets_of
+from .fold import OuterFoldResult
 
-FORMAT_VERSION = 2
-
-
-def _restore(instance: "OuterFoldResult | NestedCVResult", state: Params) -> None:
-    """Set the fields of a frozen dataclass, with defaults for those `state` lacks."""
-    for item in fields(instance):
-        if item.name in state:
-            value = state[item.name]
-        elif item.default_factory is not MISSING:
-            value = item.default_factory()
-        else:
-            value = item.default
-        object.__setattr__(instance, item.name, value)
+FORMAT_VERSION = 3
 
 
 def _can_pickle(value: object) -> bool:
@@ -45,57 +46,6 @@ def _can_pickle(value: object) -> bool:
     except (pickle.PicklingError, AttributeError, TypeError):
         return False
     return True
-
-
-@dataclass(frozen=True)
-class OuterFoldResult(FoldResponses):
-    """What is kept of one outer fold: the refitted winner's responses, and more.
-
-    Attributes
-    ----------
-    params : dict
-        The winner's parameters.
-
-    inner_score : float
-        The winner's inner score, which is `inner_results[inner_key]` at its index.
-
-    inner_key : str or None
-        The column of `inner_results` that picked the winner.
-
-    inner_results : dict
-        ``cv_results_`` of the fold's search.
-
-    all_rounds : dict or None
-        The results of all rounds, if `inner_results` holds only the last one.
-
-    diagnostics : dict
-        What was read off the fitted winner, by the diagnostic's name.
-    """
-
-    params: Params = field(default_factory=dict)
-    inner_score: float = np.nan
-    inner_key: str | None = None
-    inner_results: CVResults = field(default_factory=dict)
-    all_rounds: CVResults | None = None
-    diagnostics: dict[str, Any] = field(default_factory=dict)
-
-    @property
-    def tried(self) -> CVResults:
-        """The results of every candidate, in the layout of ``cv_results_``."""
-        return self.all_rounds or self.inner_results
-
-    @classmethod
-    def from_state(cls, state: Params) -> "OuterFoldResult":
-        """Build one from the fields that this or an earlier release stored."""
-        fold = cls()
-        fold.__setstate__(state)
-        return fold
-
-    def __setstate__(self, state: Params) -> None:
-        if state.get("is_traced"):  # format 1
-            used_features = state["used"], state["terms"]
-            state = {**state, "diagnostics": {"used_features": used_features}}
-        _restore(self, state)
 
 
 @dataclass(frozen=True)
@@ -138,7 +88,7 @@ class NestedCVResult:
         The weights, if the outer scores were weighted.
 
     has_groups : bool
-        Whether groups were passed. Format 1 did not keep the groups themselves.
+        Whether groups were passed.
 
     groups : ndarray or None
         Each row's group.
@@ -156,7 +106,7 @@ class NestedCVResult:
         On how many training sets work was not shared, by the reason.
 
     description : dict
-        How the search was run, for the methods paragraph. Format 1 has none.
+        How the search was run, for the methods paragraph. Any key may be missing.
 
     format_version : int
         The layout of these fields.
@@ -256,8 +206,9 @@ class NestedCVResult:
     development: "NestedCVResult | None" = None
 
     def __getstate__(self) -> Params:
-        state = {item.name: getattr(self, item.name) for item in fields(self)}
-        state["labelled_y"] = None
+        keeps_names = self.pickles_names or self.groups_are != "names"
+        result = self if keeps_names or self.groups is None else _without_names(self)
+        state = {item.name: getattr(result, item.name) for item in fields(self)}
         # A script's own function would keep the report from opening in another
         # script, so it is kept only where the nested score's interval needs it.
         state["scorers"] = {
@@ -269,22 +220,22 @@ class NestedCVResult:
         # Columns become arrays, which skops can store and which need no pandas.
         state["metadata"] = {
             name: np.asarray(value) if len(getattr(value, "shape", ())) == 1 else value
-            for name, value in self.metadata.items()
+            for name, value in result.metadata.items()
             if _can_pickle(value)
         }
-        return state
+        if self.pickles_names:
+            state["families"] = {
+                label: replace(family, pickles_names=True)
+                for label, family in self.families.items()
+            }
+            if self.development is not None:
+                state["development"] = replace(self.development, pickles_names=True)
+        return state | {"labelled_y": None, "pickles_names": False}
 
-    def __setstate__(self, state: Params) -> None:
-        version = state.get("format_version", 1)
-        if version > FORMAT_VERSION:
-            raise ValueError(
-                f"This result has format {version}, while this release reads formats "
-                f"up to {FORMAT_VERSION}. Upgrade sknested to open it."
-            )
-        if version == 1:
-            times = time_order_of(state["splits"], state["n_rows"])
-            state = {**state, "metrics": state["scales"], "time_order": times}
-        _restore(self, {**state, "format_version": FORMAT_VERSION})
+    def __deepcopy__(self, memo: dict) -> "NestedCVResult":
+        # A copy stays in this process, so it keeps all that a pickle leaves out.
+        values = {item.name: getattr(self, item.name) for item in fields(self)}
+        return type(self)(**copy.deepcopy(values, memo))
 
     @cached_property
     def layout(self) -> FoldLayout:
@@ -301,7 +252,9 @@ class NestedCVResult:
     def targets(self) -> Targets:
         """The targets of all rows, as `pool` and `Trial` take them."""
         targets = targets_of(self.y, self.estimator_type, self.n_unlabelled)
-        return targets._replace(labelled=self.labelled_y)
+        # The new rows of an external test may lack a class.
+        classes = self.development.classes if self.development else targets.classes
+        return Targets(self.y, classes, self.labelled_y)
 
     @cached_property
     def tests(self) -> list[np.ndarray]:
@@ -348,16 +301,21 @@ class NestedCVResult:
             return self.pooled_scores[key]
         return float(self.scores[key].mean())
 
+    def stored_parts(self, key: str) -> ScorerParts | None:
+        """Return what ``make_scorer`` got for an outer metric, if that is known."""
+        if key in self.scorers:
+            return ScorerParts(*self.scorers[key])
+        info = self.metrics[key]
+        # A user's function may have the name of a built-in metric, but has no range.
+        is_built_in = info.label in built_in_names() and info.is_bounded
+        return scorer_parts(built_in_scorer(info.label)) if is_built_in else None
+
     def stored_metric(self, key: str) -> Metric | None:
         """Return an outer metric, or None if the stored predictions cannot serve it.
 
         Either it needs the fold models, or a pickle lost its function or its metadata.
         """
-        info, route = self.metrics[key], self.routes.get(key)
-        parts = ScorerParts(*self.scorers[key]) if key in self.scorers else None
-        # A user's function may have the name of a built-in metric, but has no range.
-        if parts is None and info.label in built_in_names() and info.is_bounded:
-            parts = scorer_parts(built_in_scorer(info.label))
+        parts, route = self.stored_parts(key), self.routes.get(key)
         if parts is None or route is None:
             return None
         # The weights are stored under one name, whatever ``fit`` called them.
@@ -370,13 +328,28 @@ class NestedCVResult:
         stored = {"sample_weight": self.sample_weight} | self.metadata
         if any(name not in stored for name in route.values()):
             return None
-        return Metric(
+        metric = Metric(
             self.label(key),
             spell_out_pos_label(parts, self.classes),
-            info,
+            self.metrics[key],
             select_params(route, stored),
             tuple(route.values()),
         )
+        # The function may look something up by the names that codes have replaced.
+        has_codes = self.groups_are == "codes" and set(metric.sources) & {
+            *self.metadata
+        }
+        return None if has_codes and not self._reproduces(key, metric) else metric
+
+    def _reproduces(self, key: str, metric: Metric) -> bool:
+        """Tell whether a metric still gives the score that is stored under a key."""
+        try:
+            held = self.held_out(metric)
+            parts = held.split_by(held.repeat if key in self.pooled else held.fold)
+            score = np.mean([call_metric(metric, p, self.classes) for p in parts])
+        except (LookupError, TypeError, ValueError, AttributeError):
+            return False
+        return bool(np.isclose(score, self.nested_score(key), equal_nan=True))
 
     def held_out(
         self,
@@ -407,3 +380,82 @@ class NestedCVResult:
             return None
         labelled = (key for key, info in self.metrics.items() if info.label == metric)
         return metric if metric in self.scores else next(labelled, None)
+
+
+def _without_names(result: NestedCVResult) -> NestedCVResult:
+    """Replace the groups by their codes, also in the metadata and the warnings."""
+    groups, codes = np.ravel(np.asarray(result.groups)), result.group_codes
+    names = set(map(str, groups.tolist())) if result.notes else set()
+
+    def without_names(texts: list[str]) -> list[str]:
+        return [
+            re.sub("'([^' ][^']*)'", lambda m: "'...'" if m[1] in names else m[0], text)
+            for text in texts
+        ]
+
+    metadata = {
+        name: codes
+        if name == "groups"
+        or (count_rows(value) and same_values(copy_as_array(value), groups))
+        else value
+        for name, value in result.metadata.items()
+    }
+    return replace(
+        result,
+        groups=codes,
+        groups_are="codes",
+        metadata=metadata,
+        notes=without_names(result.notes),
+        leaks=without_names(result.leaks),
+    )
+
+
+def with_final_scores(
+    result: NestedCVResult, warn: Callable[[str], None]
+) -> NestedCVResult:
+    """Add the pooled scores that a result and its families lack.
+
+    A failure is passed to `warn`, and gives NaN, since raising would lose the fit.
+    """
+    scores = dict.fromkeys(result.pooled, np.nan) | result.pooled_scores
+    for key in (key for key in result.pooled if key not in result.pooled_scores):
+        if (metric := result.stored_metric(key)) is None:
+            continue
+        try:
+            held = result.held_out(metric)
+            scores[key] = mean_over_repeats(metric, held, result.classes)
+        except Exception as error:  # of the user's metric
+            warn(
+                f"The pooled {metric.name} is NaN, since it failed with "
+                f"{type(error).__name__}: {error}"
+            )
+    families = {k: with_final_scores(f, warn) for k, f in result.families.items()}
+    return _with_true_keys(replace(result, pooled_scores=scores, families=families))
+
+
+def _with_true_keys(result: NestedCVResult) -> NestedCVResult:
+    """Rename an AUC of predicted labels that has the key of the real one."""
+    new = {
+        key: info.label if info.ranks_labels and key in built_in_names() else key
+        for key, info in result.metrics.items()
+    }
+    by_key: Params = {
+        name: {new.get(key, key): value for key, value in getattr(result, name).items()}
+        for name in ("scores", "metrics", "scorers", "routes", "pooled_scores")
+    }
+    pooled = tuple(new[key] for key in result.pooled)
+    return replace(result, metric=new[result.metric], pooled=pooled, **by_key)
+
+
+def with_tried_metrics(result: NestedCVResult) -> NestedCVResult:
+    """Find the totals and the metrics to pool, if ``fit`` did not make the result."""
+    metrics, pooled = dict(result.metrics), list(result.pooled)
+    for key, info in result.metrics.items():
+        if (metric := result.stored_metric(key)) is None:
+            continue
+        trial = Trial.of(metric, result.targets)
+        metrics[key] = info._replace(sums=not info.is_bounded and trial.is_sum())
+        may_pool = result.pool == "auto" and key not in pooled
+        if may_pool and trial.needs_pooling(result.tests):
+            pooled.append(key)
+    return replace(result, metrics=metrics, pooled=tuple(pooled))

@@ -3,12 +3,11 @@
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from .._exceptions import warn
+from .._model_selection.labels import encode
 from .._utils.data import Dataset
 from .._utils.typing import Params
-from .data import copy_as_array, describe_data
+from .data import copy_as_array, describe_data, digest_of, index_digests, same_values
 from .description import changed_steps, digest_metadata
-from .digest import digest_of, index_digests
 from .result import NestedCVResult, OuterFoldResult
 
 
@@ -30,16 +29,19 @@ def check_same_data(
         )
 
 
-def warn_of_reordered_index(result: NestedCVResult, columns: Params) -> None:
-    """Warn of pandas columns that have the index of `X` in another order."""
+def check_index_order(result: NestedCVResult, columns: Params) -> None:
+    """Raise if a pandas column has the index of `X` in another order."""
     for name, column in columns.items():
         then, now = result.index_digests, index_digests(column)
         if then and now and then[1] == now[1] and then[0] != now[0]:
-            warn(
+            raise ValueError(
                 f"The index of {name} holds the same labels as that of X in another "
-                "order. Rows are paired by position, not by label. If labels should "
-                f"pair them, pass {name}.loc[X.index]."
+                f"order. Pass {name}.loc[X.index] to pair the rows by label, or "
+                f"{name}.to_numpy() to pair them by position."
             )
+
+
+warn_of_reordered_index = check_index_order
 
 
 def _find_difference(result: NestedCVResult, data: Dataset) -> str | None:
@@ -57,36 +59,32 @@ def _find_difference(result: NestedCVResult, data: Dataset) -> str | None:
         return "X has other column names"
     if result.description.get("digest") not in (None, digest_of(data.X)):
         return "X has other values"
-    if not _same_values(given["y"], result.y):
+    if not same_values(given["y"], result.y):
         return "y has other values"
-    if result.groups is not None and not _same_values(given["groups"], result.groups):
+    if not _same_groups(result, given["groups"]):
         return "groups has other values"
-    if "metadata" not in result.description:
-        # An earlier release recorded only the weights of the scores.
-        weights = [copy_as_array(data.params[name]) for name in data.per_row]
-        if result.sample_weight is None:
-            return (
-                "fit got no sample_weight" if "sample_weight" in data.params else None
-            )
-        is_given = any(_same_values(w, result.sample_weight) for w in weights)
-        return None if is_given else "sample_weight is missing or has other values"
-    then, now = result.description["metadata"], digest_metadata(data)
+    weights = (copy_as_array(data.params[name]) for name in data.per_row)
+    if result.sample_weight is not None and not any(
+        same_values(given, result.sample_weight) for given in weights
+    ):
+        return "sample_weight is missing or has other values"
+    now = digest_metadata(data)
+    then = result.description.get("metadata", now)
     for name in sorted({*then, *now}):
         if (name in then) != (name in now):
             return f"{name} is missing" if name in then else f"fit got no {name}"
-        if name != "groups" and then[name] != now[name]:
+        if name != "groups" and then[name] not in (None, now[name]):
             return f"{name} has other values"
     return None
 
 
-def _same_values(first: np.ndarray | None, second: np.ndarray | None) -> bool:
-    if first is None or second is None or first.size != second.size:
-        return first is second
-    first, second = first.ravel(), second.ravel()
-    if first.dtype.kind in "biuf" and second.dtype.kind in "biuf":
-        return np.array_equal(first, second, equal_nan=True)
-    # As text, since missing values and ragged rows do not compare as equal.
-    return list(map(str, first)) == list(map(str, second))
+def _same_groups(result: NestedCVResult, groups: np.ndarray | None) -> bool:
+    """Tell whether groups are those of a result, as far as it knows them."""
+    if result.groups is None or result.groups_are == "folds":
+        return True
+    if result.groups_are == "codes" and groups is not None:
+        return same_values(encode(groups)[1], encode(result.groups)[1])
+    return same_values(groups, result.groups)
 
 
 def same_responses(first: OuterFoldResult, second: OuterFoldResult) -> bool:
@@ -100,6 +98,6 @@ def same_responses(first: OuterFoldResult, second: OuterFoldResult) -> bool:
             scale = np.abs(np.nan_to_num(a)).max(initial=0)
             if not np.allclose(a, b, rtol=0, atol=1e-3 * scale, equal_nan=True):
                 return False
-        elif not _same_values(a, b):
+        elif not same_values(a, b):
             return False
     return True

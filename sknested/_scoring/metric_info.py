@@ -155,7 +155,7 @@ def info_of_parts(parts: ScorerParts, *, predicts_labels: bool) -> MetricInfo:
         return _with_evidence(info, keywords)
     if name in _LOWER_BOUNDS or name.startswith("d2_"):
         return MetricInfo(label, "other", sign, _LOWER_BOUNDS.get(name, -math.inf), 1.0)
-    if name.endswith(("_error", "_loss", "_deviance")):
+    if _is_loss(function):
         return MetricInfo(
             label, "loss", sign, 0.0, 2.0 if "brier" in name else math.inf
         )
@@ -176,6 +176,16 @@ def _with_evidence(info: MetricInfo, keywords: Params) -> MetricInfo:
     if len(labels) == 1:
         evidence, positive = "positives", labels[0]
     return info._replace(evidence=evidence, positive=positive, labels=labels)
+
+
+def is_maximised_loss(parts: ScorerParts) -> bool:
+    """Tell whether a scorer gives one of scikit-learn's losses without negating it."""
+    is_loss = is_from_sklearn(parts.function) and _is_loss(parts.function)
+    return is_loss and parts.sign > 0
+
+
+def _is_loss(function: Callable) -> bool:
+    return getattr(function, "__name__", "").endswith(("_error", "_loss", "_deviance"))
 
 
 def named_class(

@@ -120,6 +120,12 @@ class NamedScorer:
         return self.parts.methods if self.parts else ()
 
     @property
+    def function_name(self) -> str:
+        """The name of the function that computes the score."""
+        function = self.parts.function if self.parts else self.scorer
+        return getattr(function, "__name__", self.name)
+
+    @property
     def is_default(self) -> bool:
         """Whether the scorer calls the estimator's own ``score``."""
         return is_default_scorer(self.scorer)
@@ -155,12 +161,17 @@ class NamedScorer:
 
 @dataclass(frozen=True)
 class Scorers:
-    """How the models of one level are scored. A single metric is named "score"."""
+    """How the models of one level are scored. A single metric is named "score".
+
+    With `pools_only_small_folds`, a search whose own folds all define a pooled metric
+    still takes the mean over its folds.
+    """
 
     scorers: tuple[NamedScorer, ...]
     multimetric: bool = False
     error_score: ErrorScore = np.nan
     return_train_score: bool = False
+    pools_only_small_folds: bool = False
 
     @classmethod
     def resolve(

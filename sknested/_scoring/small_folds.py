@@ -5,7 +5,7 @@ not do: without a true positive, recall passes for a mean over rows.
 """
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
@@ -56,31 +56,30 @@ class Trial(NamedTuple):
         scores = self._scores(lambda rows: [rows, np.tile(rows, 2)])
         if scores is None or not scores.any():
             return False
-        return _agree(2 * scores[0], scores[1])
+        return bool(_agree(2 * scores[0], scores[1]).all())
 
-    def is_mean(self) -> bool:
-        """Tell whether the metric is the mean of its values on single rows."""
+    def is_additive(self) -> bool:
+        """Tell whether the metric is the mean or the total of the rows' own values."""
         scores = self._scores(lambda rows: [rows, *rows[:, None]])
-        return scores is not None and _agree(scores[0], scores[1:].mean(axis=0))
+        if scores is None:
+            return self.is_sum()
+        together, alone = scores[0], scores[1:]
+        is_mean = _agree(together, alone.mean(axis=0))
+        return bool((is_mean | _agree(together, alone.sum(axis=0))).all())
 
-    def small_folds(self, tests: Sequence[np.ndarray]) -> np.ndarray:
-        """Mark the test sets, given as positions, that cannot define the metric.
+    def small_folds(self, tests: Iterable[np.ndarray]) -> np.ndarray:
+        """Mark the test sets, given as positions, that cannot define the metric."""
+        is_small = lack_variety(tests, self.targets, self.name)
+        return is_small & (is_small.any() and not self.is_additive())
 
-        These hold one row or one class, and the metric is no mean or total over rows.
-        One value of a numeric target is too few for the metrics that are relative to
-        its spread, as R² is.
+    def needs_pooling(self, tests: Iterable[np.ndarray]) -> bool:
+        """Tell whether ``pool="auto"`` pools the outer folds with these test sets.
+
+        The AUC is NaN on a small fold, and stays so if other folds define it. Pooling
+        would compare rows of different sites, which answers another question.
         """
-        y, classes, _ = self.targets
-        if y is None:
-            return np.zeros(len(tests), dtype=bool)
-        needs_spread = classes is not None or self.name.startswith(_RELATIVE_TO_SPREAD)
-        is_small = np.array(
-            [
-                len(rows) == 1 or (needs_spread and (y[rows] == y[rows[0]]).all())
-                for rows in tests
-            ]
-        )
-        return is_small & (is_small.any() and not (self.is_mean() or self.is_sum()))
+        is_small = self.small_folds(tests)
+        return bool(is_small.all() if self.name == "roc_auc_score" else is_small.any())
 
     def _scores(
         self, parts_of: Callable[[np.ndarray], list[np.ndarray]]
@@ -112,6 +111,24 @@ class Trial(NamedTuple):
         return np.array(scores)
 
 
+def lack_variety(
+    tests: Iterable[np.ndarray], targets: Targets, function_name: str
+) -> np.ndarray:
+    """Mark the test sets of one row or one class, which define only additive metrics.
+
+    One value of a numeric target is too few for the metrics that are relative to its
+    spread, as R² is. If all of `y` is one value, no choice of folds is to blame.
+    """
+    y, classes, _ = targets
+    if y is None:
+        return np.array([False for _ in tests])
+    needs_spread = classes is not None or function_name.startswith(_RELATIVE_TO_SPREAD)
+    needs_spread = needs_spread and (y != y[0]).any()
+    return np.array(
+        [len(t) == 1 or (needs_spread and (y[t] == y[t[0]]).all()) for t in tests]
+    )
+
+
 def _random_responses(
     y: np.ndarray, classes: np.ndarray | None, rng: np.random.Generator
 ) -> dict[str, np.ndarray]:
@@ -135,6 +152,6 @@ def _random_responses(
     }
 
 
-def _agree(first: np.ndarray, second: np.ndarray) -> bool:
+def _agree(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     # Loose enough for a metric that computes in single precision.
-    return bool(np.allclose(first, second, rtol=1e-6, atol=0))
+    return np.isclose(first, second, rtol=1e-6, atol=0)

@@ -1,4 +1,4 @@
-"""`pool=`, and the warnings about means over folds that mean nothing."""
+"""`pool=`, and the refusal of metrics whose means or winners would be wrong."""
 
 import numpy as np
 import pytest
@@ -9,15 +9,18 @@ from sklearn import model_selection as ms
 from sklearn.base import clone
 from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.experimental import enable_halving_search_cv  # noqa: F401
+from sklearn.feature_selection import RFECV
 from sklearn.linear_model import Ridge, RidgeClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
 
-from sknested import NestedSearchCV
+from sknested import NestedSearchCV, one_standard_error
 
 X, y = classification(24)
 XR, YR = regression(24)
 ALPHAS = {"alpha": [0.1, 30]}
+PRIORS = {"priors": [[0.5, 0.5], [0.001, 0.999]]}
 LOO = ms.LeaveOneOut()
 
 
@@ -204,23 +207,63 @@ def test_auto_pools_r2_if_each_group_has_one_target():
 
 
 @pytest.mark.parametrize(
-    "options, level",
+    "model, grid, data, scoring, metric",
     [
-        ({"cv": LOO, "outer_cv": 2}, "inner"),
-        ({"cv": 2, "outer_cv": LOO, "pool": False}, "outer"),
+        (GaussianNB(), PRIORS, (X, y), "f1", metrics.f1_score),
+        (Ridge(), ALPHAS, (XR, YR), None, metrics.r2_score),
     ],
 )
+def test_auto_pools_inner_folds_of_one_row(model, grid, data, scoring, metric):
+    search = NestedSearchCV(model, grid, scoring=scoring, cv=LOO, outer_cv=2).fit(*data)
+    expected = pooled_loop(model, grid, *data, LOO, metric)
+    assert_allclose(search.cv_results_["mean_test_score"], expected)
+    assert search.best_index_ == np.argmax(expected)
+
+
+def test_auto_pools_only_the_searches_whose_own_folds_are_small():
+    # Each of three folds has a positive row, until an outer fold takes one away.
+    rare = (np.arange(24) % 8 == 0).astype(int)
+    shifted = X + 0.7 * rare[:, None]
+    search = NestedSearchCV(GaussianNB(), PRIORS, scoring="f1", cv=ms.KFold(3))
+    search.set_params(outer_cv=ms.StratifiedKFold(3))
+    with quiet():
+        search.fit(shifted, rare)
+        plain = ms.GridSearchCV(GaussianNB(), PRIORS, scoring="f1", cv=ms.KFold(3))
+        expected = plain.fit(shifted, rare).cv_results_["mean_test_score"]
+        assert_allclose(search.cv_results_["mean_test_score"], expected)
+        for fold, (train, _) in enumerate(search.outer_cv.split(X, rare)):
+            data = shifted[train], rare[train]
+            inner = pooled_loop(
+                GaussianNB(), PRIORS, *data, search.cv, metrics.f1_score
+            )
+            assert_allclose(search.inner_results_[fold]["mean_test_score"], inner)
+
+
+def test_auto_pools_if_one_outer_fold_has_one_class_except_for_the_auc():
+    labels = np.where(np.arange(24) < 6, 0, y)
+    search = NestedSearchCV(GaussianNB(), scoring="recall", cv=ms.KFold(4))
+    predicted = ms.cross_val_predict(GaussianNB(), X, labels, cv=ms.KFold(4))
+    expected = metrics.recall_score(labels, predicted)
+    assert search.fit(X, labels).nested_score_ == pytest.approx(expected)
+    with quiet():
+        search.set_params(scoring="roc_auc").fit(X, labels)
+    assert np.isnan(search.nested_score_)
+
+
+def test_splits_that_stay_small_when_pooled_are_refused():
+    cv = ms.ShuffleSplit(30, test_size=1, random_state=0)
+    with pytest.raises(ValueError, match="test every row once"):
+        NestedSearchCV(GaussianNB(), scoring="recall", cv=cv).fit(X, y)
+
+
+@pytest.mark.parametrize("level, cvs", [("inner", (LOO, 2)), ("outer", (2, LOO))])
 @pytest.mark.filterwarnings("ignore:A single label", "ignore:y_pred contains classes")
-def test_a_mean_over_single_rows_is_warned_of(options, level):
-    search = NestedSearchCV(
-        RidgeClassifier(), ALPHAS, scoring="balanced_accuracy", **options
-    )
-    with pytest.warns(
-        UndefinedMetricWarning, match=f"{level} test folds.*pool=True"
-    ) as raised:
+def test_pool_false_says_that_its_mean_is_not_the_metric(level, cvs):
+    search = NestedSearchCV(RidgeClassifier(), ALPHAS, scoring="balanced_accuracy")
+    search.set_params(cv=cvs[0], outer_cv=cvs[1], pool=False)
+    with pytest.warns(UndefinedMetricWarning, match=f"{level} test folds.*'auto'"):
         search.fit(X, y)
-    assert sum("pool=True" in str(warning.message) for warning in raised) == 1
-    assert "pool=True" in str(search.report())
+    assert "is not that metric" in str(search.report())
     search.set_params(scoring="accuracy").fit(X, y)
 
 
@@ -235,16 +278,13 @@ def test_sites_of_very_unequal_size_are_warned_of():
 
 
 @pytest.mark.parametrize("outer_scoring", [None, "neg_mean_absolute_error"])
-def test_search_that_scores_itself_warns_of_small_inner_folds(outer_scoring):
-    class OwnSearch(ms.GridSearchCV):
-        pass
-
+def test_search_that_scores_itself_is_refused_on_small_folds(outer_scoring):
     def fit(metric):
         search = OwnSearch(Ridge(), {}, cv=LOO, scoring=metric)
         NestedSearchCV(search, outer_cv=2, scoring=outer_scoring).fit(XR[:8], YR[:8])
 
     fit("neg_mean_squared_error")
-    with pytest.warns(UndefinedMetricWarning, match="inner test folds.*can pool it"):
+    with pytest.raises(ValueError, match="inner test folds.*cannot be pooled"):
         fit("neg_root_mean_squared_error")
 
 
@@ -257,11 +297,10 @@ def recall_among_others(model, X, y):
 
 
 @pytest.mark.parametrize("scoring", [recall_of, recall_among_others])
-def test_function_of_the_model_is_warned_of_on_single_rows(scoring):
+def test_function_of_the_model_is_refused_on_single_rows(scoring):
     search = NestedSearchCV(GaussianNB(), scoring=scoring, outer_cv=LOO)
-    with pytest.warns(UndefinedMetricWarning, match="24 of 24 outer.*make_scorer"):
+    with pytest.raises(ValueError, match="24 of 24 outer.*make_scorer"):
         search.fit(X, y)
-    assert "is not that metric" in str(search.report())
 
 
 @pytest.mark.parametrize(
@@ -269,9 +308,44 @@ def test_function_of_the_model_is_warned_of_on_single_rows(scoring):
     [
         lambda model, X, y: -np.mean((model.predict_proba(X)[:, 1] - y) ** 2),
         lambda model, X, y: model.score(X, y) - model.epsilon_,
+        lambda model, X, y: np.sum(model.predict(X) == y),
     ],
 )
-def test_function_of_the_model_is_silent_if_it_is_a_mean_over_rows(scoring):
+def test_function_of_the_model_is_silent_if_it_adds_up_rows(scoring):
     search = NestedSearchCV(GaussianNB(), scoring=scoring, outer_cv=LOO).fit(X, y)
     expected = ms.cross_val_score(GaussianNB(), X, y, scoring=scoring, cv=LOO)
     assert search.nested_score_ == pytest.approx(expected.mean())
+
+
+LOSS = metrics.make_scorer(metrics.mean_absolute_error)
+BOTH = {"r2": "r2", "mae": LOSS}
+
+
+@pytest.mark.parametrize(
+    "search",
+    [
+        NestedSearchCV(Ridge(), ALPHAS, scoring=LOSS),
+        NestedSearchCV(Ridge(), ALPHAS, scoring=BOTH, refit="mae"),
+        NestedSearchCV(
+            Ridge(), ALPHAS, scoring=LOSS, refit=one_standard_error({"alpha": "high"})
+        ),
+        NestedSearchCV(OwnSearch(Ridge(), ALPHAS, scoring=LOSS), scoring="r2"),
+        NestedSearchCV(make_pipeline(RFECV(Ridge(), scoring=LOSS), Ridge())),
+    ],
+)
+def test_a_loss_that_would_be_maximised_is_refused(search):
+    with counting(Ridge) as fits, pytest.raises(ValueError, match="greater_is_better"):
+        search.fit(XR, YR)
+    assert not fits
+
+
+def test_a_loss_is_accepted_where_it_is_not_maximised():
+    def lowest(results):
+        return results["mean_test_score"].argmin()
+
+    best = NestedSearchCV(Ridge(), ALPHAS, scoring=BOTH, cv=2).fit(XR, YR)
+    by_rule = NestedSearchCV(Ridge(), ALPHAS, scoring=LOSS, refit=lowest, cv=2)
+    assert by_rule.fit(XR, YR).best_params_ == best.best_params_
+    untuned = NestedSearchCV(Ridge(), scoring=LOSS, cv=2).fit(XR, YR)
+    expected = ms.cross_val_score(Ridge(), XR, YR, scoring=LOSS, cv=2)
+    assert untuned.nested_score_ == pytest.approx(expected.mean())
