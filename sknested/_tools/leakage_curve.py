@@ -1,7 +1,11 @@
 """Measuring what it costs to fit preprocessing on training and test rows."""
 
+import copy
 from collections.abc import Sequence, Sized
+from dataclasses import dataclass
+from math import ceil
 from numbers import Integral, Real
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
@@ -11,16 +15,20 @@ from sklearn.utils import Bunch, check_random_state
 from sklearn.utils.validation import check_scalar
 
 from .._composites.inputs import is_pairwise
+from .._engine.nested_cv import fit_search
 from .._exceptions import warn
+from .._model_selection.labels import encode
 from .._utils.data import Dataset
 from .._utils.estimators import is_passthrough, is_sampler, is_search
+from .._utils.indexing import copy_data, take_rows
 from .._utils.metadata_routing import requested_by
 from .._utils.parallel import Workers
 from .._utils.progress import Progress
+from .._utils.steps import fit_inner_step
 from .._utils.typing import MatrixLike, RandomStateLike, Scorer, VectorLike
 from .._utils.warning_log import WarningLog
-from .leakage_repeat import MODES, CurveSetup, PartSizes, Repeat
 
+_MODES = ("train_only", "fit_on_all")
 _MAX_REPEATS = 10**6
 _N_BOOTSTRAPS = 2000
 # A size is given up on if this many of its repeats fail before one succeeds.
@@ -124,23 +132,22 @@ def leakage_curve(
     data = Dataset.checked(X, y, {} if groups is None else {"groups": groups})
     steps = _checked_steps(pipeline, data)
     part_sizes = [
-        PartSizes.of(size, data.n_rows, test_size, new_size)
+        _PartSizes.of(size, data.n_rows, test_size, new_size)
         for size in np.ravel(np.array(sizes, dtype=object))
     ]
     if not part_sizes:
         raise ValueError("sizes is empty. Give at least one number of rows.")
-    setup = CurveSetup(steps, check_scoring(steps[-1], scoring), data)
-    rng = check_random_state(random_state)
+    scorer, rng = check_scoring(steps[-1], scoring), check_random_state(random_state)
     # The sizes alternate, so that one that cannot work fails early.
     tasks = [
-        Repeat(parts, seed)
+        _Repeat(steps, scorer, parts, seed)
         for seed in rng.randint(2**31 - 1, size=n_repeats)
         for parts in part_sizes
     ]
-    scores = _run(tasks, setup, len(part_sizes), n_jobs, verbose)
+    scores = _run(tasks, data, len(part_sizes), n_jobs, verbose)
     curve = Bunch(sizes=np.array([sum(parts) for parts in part_sizes]))
     resampler = np.random.default_rng(rng.randint(2**31 - 1))
-    for mode_idx, mode in enumerate(MODES):
+    for mode_idx, mode in enumerate(_MODES):
         curve[mode] = _summarise(
             scores[:, :, mode_idx, 0], scores[:, :, mode_idx, 1], resampler
         )
@@ -187,20 +194,135 @@ def _checked_steps(pipeline: Pipeline, data: Dataset) -> list[BaseEstimator]:
     return steps
 
 
+class _PartSizes(NamedTuple):
+    """The number of rows in each part."""
+
+    new: int
+    test: int
+    train: int
+
+    @classmethod
+    def of(
+        cls, size: float, n_rows: int, test_size: float, new_size: float
+    ) -> "_PartSizes":
+        """Divide a number of rows, or a fraction of `n_rows`, into the three parts."""
+        is_fraction = isinstance(size, float | np.floating) and 0 < size <= 1
+        if not (is_fraction or (isinstance(size, Real) and float(size).is_integer())):
+            raise ValueError(
+                "sizes must be numbers of rows or fractions up to 1.0, but one is "
+                f"{size!r}."
+            )
+        total = round(size * n_rows) if is_fraction else int(size)
+        if total > n_rows:
+            raise ValueError(f"The size {size} is too large: X has {n_rows} rows.")
+        new = ceil(new_size * total)
+        test = ceil(test_size * (total - new))
+        sizes = cls(new, test, total - new - test)
+        if min(sizes) < 2:
+            raise ValueError(
+                f"The size {size} is too small for this test_size and new_size: it "
+                f"leaves {sizes.train} training, {test} test and {new} new rows, and "
+                "each part needs at least 2."
+            )
+        return sizes
+
+    def draw(self, data: Dataset, rng: np.random.Generator) -> list[np.ndarray]:
+        """Draw the rows of each part, as near to its size as whole groups allow."""
+        rows, ends = rng.permutation(data.n_rows), np.cumsum(self)
+        if "groups" in data.params:
+            names, codes = encode(data.params["groups"])
+            rank = rng.permutation(len(names))[codes]
+            rows = rows[np.argsort(rank[rows], kind="stable")]
+            group_ends = np.cumsum(np.bincount(rank))
+            ends = group_ends[np.abs(group_ends[:, None] - ends).argmin(axis=0)]
+            if len(set(ends)) < 3:
+                raise ValueError(
+                    "the groups are too large or too few to give each of the three "
+                    "parts a whole group."
+                )
+        return np.split(rows, ends)[:3]
+
+
+@dataclass(frozen=True)
+class _Repeat:
+    """A task that draws rows once, and fits the steps in each mode."""
+
+    steps: list[BaseEstimator]
+    scorer: Scorer
+    sizes: _PartSizes
+    seed: int
+
+    def run(self, data: Dataset) -> np.ndarray | str:
+        """Return each mode's test and new-data score, or why there are none."""
+        try:
+            rng = np.random.default_rng([self.seed, sum(self.sizes)])
+            parts = self.sizes.draw(data, rng)
+            scores = np.array([self._scores(data, parts, mode) for mode in _MODES])
+        except ValueError as error:
+            return str(error).strip()
+        return scores if np.isfinite(scores).all() else "a score is NaN or infinite."
+
+    def _own_steps(self) -> list[BaseEstimator]:
+        """Return copies of the steps that are all seeded, and that refuse no leak."""
+        # Deep copies, since clone hands back the caller's own frozen steps.
+        steps = copy.deepcopy(self.steps)
+        for step in steps:
+            params = step.get_params() if hasattr(step, "get_params") else {}
+            for estimator in (step, *params.values()):
+                settings = getattr(estimator, "__dict__", {})
+                if settings.get("random_state", 0) is None:
+                    estimator.random_state = int(self.seed)
+                if "on_leak" in settings:
+                    estimator.on_leak = "ignore"
+        return steps
+
+    def _scores(self, data: Dataset, parts: list[np.ndarray], mode: str) -> list:
+        """Fit the steps in one mode. Return the test score and the new-data score."""
+        (new, test, train), (*earlier, model) = parts, self._own_steps()
+        X, y, params = data.subset(train)
+        X_both, y_both, _ = data.subset(np.concatenate([train, test]))
+        X_test, X_new, is_resampled = data.subset(test).X, data.subset(new).X, False
+        for step in earlier:
+            if is_sampler(step):
+                _, X, y = fit_inner_step(step, X, y, {})
+                is_resampled = True
+                continue
+            if mode == "fit_on_all":
+                _, X_both, _ = fit_inner_step(step, X_both, y_both, {})
+                X = (
+                    step.transform(X)
+                    if is_resampled
+                    else take_rows(X_both, np.arange(len(train)))
+                )
+                X_test = take_rows(X_both, len(train) + np.arange(len(test)))
+            else:
+                _, X, _ = fit_inner_step(step, X, y, {})
+                X_test = step.transform(X_test)
+            X_new = step.transform(X_new)
+        if is_search(model):
+            model = fit_search(model, X, y, {} if is_resampled else params)
+        else:
+            model.fit(X, y)
+        return [
+            self.scorer(model, copy_data(Xt), take_rows(data.y, rows))
+            for Xt, rows in ((X_test, test), (X_new, new))
+        ]
+
+
 def _run(
-    tasks: list[Repeat],
-    setup: CurveSetup,
+    tasks: list[_Repeat],
+    data: Dataset,
     n_sizes: int,
     n_jobs: int | None,
     verbose: int,
 ) -> np.ndarray:
     """Return scores of shape (n_sizes, n_repeats, n_modes, 2), NaN for failures."""
     n_repeats = len(tasks) // n_sizes
-    scores = np.full((n_sizes, n_repeats, len(MODES), 2), np.nan)
+    scores = np.full((n_sizes, n_repeats, len(_MODES), 2), np.nan)
     n_done = [0] * n_sizes
     causes: list[list[str]] = [[] for _ in range(n_sizes)]
     with (
-        Workers(setup, WarningLog(), n_jobs) as workers,
+        Workers(data, WarningLog(), n_jobs) as workers,
         Progress("leakage_curve", "repeats", verbose) as progress,
     ):
         progress.start(len(tasks))

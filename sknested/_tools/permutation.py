@@ -3,24 +3,25 @@
 import warnings
 from dataclasses import dataclass
 from numbers import Integral
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Bunch, check_random_state
 from sklearn.utils.validation import check_scalar
 
-from .._exceptions import Caught, catching, warn, warn_of_leak
+from .._exceptions import Caught, LeakageError, catching, warn
 from .._model_selection.labels import encode
 from .._model_selection.split_checks import are_times
-from .._pipeline.fold_safe import FoldSafePipeline
 from .._search import NestedSearchCV
 from .._utils.data import Dataset
 from .._utils.estimators import last_step
 from .._utils.fixes.estimators import num_samples
-from .._utils.indexing import take_rows
+from .._utils.indexing import as_matrix, is_labelled, take_rows
 from .._utils.parallel import Workers
 from .._utils.progress import Progress
-from .._utils.typing import MatrixLike, RandomStateLike, VectorLike
+from .._utils.typing import MatrixLike, Params, RandomStateLike, VectorLike
 from .._utils.warning_log import WarningLog
 
 _MAX_PERMUTATIONS = 10**6
@@ -37,6 +38,7 @@ def permutation_test(
     random_state: RandomStateLike = None,
     n_jobs: int | None = None,
     verbose: int = 0,
+    **params: Any,
 ) -> Bunch:
     """Test whether a nested score is better than shuffled targets would give.
 
@@ -45,9 +47,9 @@ def permutation_test(
     Parameters
     ----------
     search : estimator
-        A `NestedSearchCV`, or a `FoldSafePipeline` that ends in one. Anything
-        else is wrapped in a `NestedSearchCV`. It is not changed, and is fitted
-        without weights.
+        A `NestedSearchCV`, or a pipeline that ends in one. Anything else is wrapped
+        in a `NestedSearchCV`. It is not changed. If it was fitted with groups or
+        weights, they must be passed here too.
 
     X : array-like of shape (n_samples, n_features)
         The data.
@@ -74,6 +76,11 @@ def permutation_test(
     verbose : int, default=0
         Whether to show progress.
 
+    **params : dict
+        Other metadata for ``fit``, such as ``sample_weight``. Weights move with
+        their targets. Where whole groups or times trade targets, they do so only if
+        each target value has one weight. Other metadata stays with the rows of `X`.
+
     Returns
     -------
     result : Bunch
@@ -99,25 +106,20 @@ def permutation_test(
         )
     if y is None:
         raise ValueError("permutation_test shuffles y, so y cannot be None.")
-    data = Dataset.checked(X, y, {} if groups is None else {"groups": groups})
-    _warn_if_fitted_otherwise(search, groups)
-    search = clone(search)
-    nested = search[-1] if isinstance(search, FoldSafePipeline) else search
-    if not isinstance(nested, NestedSearchCV):
-        search = nested = NestedSearchCV(search)
-    nested.set_params(verbose=0, checkpoint=None, return_estimator=False, families=None)
-    if isinstance(nested.refit, bool):
-        nested.set_params(refit=False)
+    params |= {"groups": groups}
+    data = Dataset.checked(X, y, {k: v for k, v in params.items() if v is not None})
+    _check_fitted_alike(search, data.params)
+    search = _only_scoring(search)
     rng = check_random_state(random_state)
     seeds = rng.randint(2**31 - 1, size=n_permutations)
     scores, failures = np.empty(n_permutations), []
     with (
-        Workers((search, data), WarningLog(), n_jobs) as workers,
+        Workers(data, WarningLog(), n_jobs) as workers,
         Progress("permutation_test", "searches", verbose) as progress,
     ):
         progress.start(n_permutations + 1)
         # First and alone, so that a fault in the setup shows at once.
-        real = _fit(search, data, data.y)
+        real = last_step(clone(search).fit(data.X, data.y, **data.params))
         score, times = real.nested_score_, real._record.time_order
         if not np.isfinite(score):
             raise ValueError(
@@ -125,14 +127,19 @@ def permutation_test(
                 "folds on which the metric is defined."
             )
         progress.advance()
+        # What the checks for leaks find is known by now, and no shuffle adds a leak.
+        checks = [name for name in search.get_params() if name.endswith("on_leak")]
+        search.set_params(**dict.fromkeys(checks, "ignore"))
         if groups is None or times is None or not are_times(groups, times):
-            times, tasks = None, [_Shuffle(seed) for seed in seeds]
+            times, tasks = None, [_Shuffle(search, seed) for seed in seeds]
             _warn_if_few_targets_can_move(y, groups)
         else:
             # Every shift comes up once before any comes up again, and 0 comes last.
             shifts = np.append(rng.permutation(times.max()) + 1, 0)
             shifts = np.resize(shifts, n_permutations)
-            tasks = [_Shuffle(s, times, shift) for s, shift in zip(seeds, shifts)]
+            tasks = [
+                _Shuffle(search, s, times, shift) for s, shift in zip(seeds, shifts)
+            ]
         for position, (value, failure) in workers.run(tasks):
             scores[position] = value
             failures += [failure] if not np.isfinite(value) else []
@@ -155,30 +162,55 @@ def permutation_test(
     return Bunch(score=score, permutation_scores=scores, pvalue=pvalue)
 
 
-def _warn_if_fitted_otherwise(search: BaseEstimator, groups: VectorLike | None) -> None:
+def _check_fitted_alike(search: BaseEstimator, params: Params) -> None:
+    """Raise if a fitted search had groups or weights that the test would lack."""
     result = getattr(last_step(search), "_record", None)
-    if result is not None and result.has_groups and groups is None:
-        warn_of_leak(
+    if result is None:
+        return
+    keywords = {name.rpartition("__")[2] for name in params}
+    if result.has_groups and "groups" not in keywords:
+        raise LeakageError(
             "This search was fitted with groups, but permutation_test got none, so "
-            "its p-value will be far too small if rows of a group are alike. Pass the "
-            "same groups=."
+            "its p-value would be far too small if rows of a group are alike. Pass the "
+            "same groups=, or clone(search) if these rows have no groups."
         )
-    if result is not None and result.sample_weight is not None:
-        warn(
-            "This search was fitted with sample_weight, but permutation_test fits and "
-            "scores without weights. Report its p-value with its own score."
+    if result.sample_weight is not None and not any(map(_is_weight, params)):
+        raise ValueError(
+            "This search was fitted with sample_weight, but permutation_test got "
+            "none, so it would test another score. Pass the same sample_weight=, or "
+            "clone(search) to test it without weights."
         )
 
 
-def _fit(search: BaseEstimator, data: Dataset, y: VectorLike | None) -> NestedSearchCV:
-    return last_step(clone(search).fit(data.X, y, **data.params))
+def _only_scoring(search: BaseEstimator) -> BaseEstimator:
+    """Return a nested search, or a pipeline, that does only what its score needs."""
+    search = clone(search)
+    if not isinstance(last_step(search), NestedSearchCV):
+        search = NestedSearchCV(search)
+    nested = last_step(search).set_params(
+        verbose=0,
+        checkpoint=None,
+        return_estimator=False,
+        return_train_score=False,
+        families=None,
+    )
+    if isinstance(nested.refit, bool):
+        nested.set_params(refit=False)
+    return search
+
+
+def _is_weight(name: str) -> bool:
+    return name.endswith("weight")
+
+
+def _as_table(y: Any) -> np.ndarray:
+    return as_matrix(y.toarray() if sparse.issparse(y) else y)
 
 
 def _in_mixed_groups(y: VectorLike, codes: np.ndarray) -> np.ndarray:
     """Mark the rows whose group holds more than one target value."""
-    targets = np.asarray(y.toarray() if hasattr(y, "toarray") else y)
-    first_rows = np.unique(codes, return_index=True)[1]
-    differs = (targets != targets[first_rows[codes]]).reshape(len(codes), -1)
+    targets, first_rows = _as_table(y), np.unique(codes, return_index=True)[1]
+    differs = targets != targets[first_rows[codes]]
     return np.isin(codes, codes[differs.any(axis=1)])
 
 
@@ -224,29 +256,50 @@ def shifted_rows(
     return rows
 
 
+def _moved_weights(data: Dataset, rows: np.ndarray) -> Params:
+    """Return the weights that go with the targets of `rows`.
+
+    Weights often depend on the targets, as those that balance classes do. Left behind,
+    they would change the score that chance gives.
+    """
+    names = [name for name in data.per_row if _is_weight(name)]
+    if names and len(np.unique(rows)) < len(rows):
+        # One row stands for its group, so its weight must hold for its target at large.
+        targets = np.column_stack([encode(c)[1] for c in _as_table(data.y).T])
+        codes = np.unique(targets, axis=0, return_inverse=True)[1].ravel()
+        names = [n for n in names if not _in_mixed_groups(data.params[n], codes).any()]
+    return {name: _moved(data.params[name], rows) for name in names}
+
+
+def _moved(column: Any, rows: np.ndarray) -> VectorLike:
+    """Return the values of other rows, under the column's own index if it has one."""
+    moved = take_rows(column, rows)
+    return moved.set_axis(column.index) if is_labelled(column) else moved
+
+
 @dataclass(frozen=True)
 class _Shuffle:
     """One nested search on shuffled targets, or on targets shifted in time."""
 
+    search: BaseEstimator
     seed: int
     times: np.ndarray | None = None
     shift: int = 0
 
-    def run(self, shared: tuple[BaseEstimator, Dataset]) -> tuple[float, str]:
-        search, data = shared
+    def run(self, data: Dataset) -> tuple[float, str]:
+        """Return the nested score, or NaN and the reason."""
         assert data.y is not None
         rng = np.random.default_rng(self.seed)
         if self.times is None:
             rows = shuffled_rows(data.y, data.params.get("groups"), rng)
         else:
             rows = shifted_rows(data.y, self.times, self.shift, rng)
-        y = take_rows(data.y, rows)
-        if hasattr(y, "iloc") and hasattr(data.y, "index"):
-            y.index = data.y.index
+        y, params = _moved(data.y, rows), data.params | _moved_weights(data, rows)
         # The run on the real targets has given all the warnings that matter.
         with catching(Caught()):
             warnings.simplefilter("ignore")
             try:
-                return _fit(search, data, y).nested_score_, ""
+                fitted = clone(self.search).fit(data.X, y, **params)
             except ValueError as error:
                 return np.nan, str(error)
+        return last_step(fitted).nested_score_, ""

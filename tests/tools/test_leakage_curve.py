@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import KernelCenterer, Normalizer, StandardScaler
 from sklearn.tree import ExtraTreeRegressor
 
-from sknested import leakage_curve, make_fold_safe_pipeline
+from sknested import NestedSearchCV, leakage_curve, make_fold_safe_pipeline
 
 X, y = regression(200)
 PIPE = make_pipeline(StandardScaler(), Ridge())
@@ -53,6 +53,28 @@ def test_selection_on_all_rows_is_optimistic():
     mode = curve.fit_on_all
     assert_allclose(mode.error, np.abs(mode.test_scores - mode.new_scores).mean(axis=1))
     assert (mode.error_low < mode.error).all() and (mode.error < mode.error_high).all()
+
+
+def test_a_final_nested_search_refuses_no_leak():
+    sampling = pytest.importorskip("imblearn.over_sampling", exc_type=ImportError)
+    grid, labels = {"C": [0.1, 1]}, y > np.quantile(y, 0.8)
+    first, second = (
+        leakage_curve(
+            make_fold_safe_pipeline(
+                StandardScaler(),
+                sampling.RandomOverSampler(),
+                kind(LogisticRegression(), grid, cv=2),
+            ),
+            X,
+            labels,
+            sizes=[200],
+            n_repeats=2,
+            new_size=0.1,
+            random_state=0,
+        )
+        for kind in (NestedSearchCV, GridSearchCV)
+    )
+    assert_array_equal(first.fit_on_all.test_scores, second.fit_on_all.test_scores)
 
 
 @pytest.mark.slow

@@ -7,8 +7,10 @@ import pytest
 from helpers import classification, counting
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
+from sklearn.dummy import DummyClassifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import Ridge, RidgeClassifier
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV, LeaveOneOut, cross_val_predict
@@ -16,6 +18,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from sknested import (
+    LeakageError,
+    LeakageWarning,
     NestedSearchCV,
     WalkForwardSplit,
     make_fold_safe_pipeline,
@@ -117,9 +121,62 @@ def test_permutation_test_warns_if_few_targets_can_move():
         ({"sample_weight": np.arange(1, 61)}, "fitted with sample_weight"),
     ],
 )
-def test_permutation_test_warns_if_it_tests_another_procedure(params, match):
-    with pytest.warns(UserWarning, match=match):
-        permutation_test(clone(SEARCH).fit(X, y, **params), X, y, n_permutations=1)
+def test_a_fitted_search_is_tested_with_its_metadata_or_not_at_all(params, match):
+    search = clone(SEARCH).fit(X, y, **params)
+    with pytest.raises(ValueError, match=match):
+        permutation_test(search, X, y, n_permutations=1)
+    found = permutation_test(search, X, y, n_permutations=1, **params)
+    assert found.score == search.nested_score_
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(60) // 3])
+def test_weights_that_balance_the_classes_do_so_in_every_shuffle(groups):
+    labels = np.arange(60) // 3 % 5 == 0
+    search = NestedSearchCV(DummyClassifier(strategy="constant", constant=0), cv=2)
+    found = permutation_test(
+        search,
+        X,
+        labels.astype(int),
+        groups=groups,
+        sample_weight=np.where(labels, 4.0, 1.0),
+        n_permutations=4,
+        random_state=0,
+    )
+    assert_allclose(found.permutation_scores, 0.5)
+
+
+def test_weights_of_groups_stay_when_whole_groups_trade_targets():
+    groups = np.repeat(np.arange(8), np.arange(4, 12))
+    seen = []
+
+    class Records(RidgeClassifier):
+        def fit(self, X, y, sample_weight):
+            seen.append(np.array_equal(X[:, 0], sample_weight))
+            return super().fit(X, y)
+
+    weights = 1 / np.bincount(groups)[groups]
+    permutation_test(
+        NestedSearchCV(Records(), cv=2),
+        weights[:, None],
+        groups % 2,
+        groups=groups,
+        sample_weight=weights,
+        n_permutations=2,
+        random_state=0,
+    )
+    assert len(seen) >= 6 and all(seen)
+
+
+def test_leaks_are_looked_for_once_on_the_real_targets():
+    scaler = FrozenEstimator(StandardScaler().fit(X))
+    pipe = make_fold_safe_pipeline(scaler, RidgeClassifier())
+    with pytest.raises(LeakageError, match="fitted state"):
+        permutation_test(NestedSearchCV(pipe, cv=2), X, y, n_permutations=2)
+    search = NestedSearchCV(pipe.set_params(on_leak="warn"), cv=2)
+    with pytest.warns(LeakageWarning, match="fitted state") as raised:
+        found = permutation_test(search, X, y, n_permutations=2)
+    assert len(raised) == 1 and np.isfinite(found.permutation_scores).all()
+    assert pipe.on_leak == "warn" and search.on_leak == "raise"
 
 
 def test_too_many_permutations_are_refused_before_any_fit():
