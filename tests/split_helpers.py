@@ -16,12 +16,12 @@ def ridge_search(cv):
     return GridSearchCV(Ridge(), {"alpha": [1, 9]}, cv=cv)
 
 
-def draw(search, X, y, outer_cv=None, share_folds=False, **params):
+def draw(search, X, y, outer_cv=None, share_folds=None, on_leak="raise", **params):
     """Return the NestedSplits of a search. Its warnings are issued."""
     return draw_nested_splits(
         SearchInfo.of(search),
         Dataset.checked(X, y, params),
-        WarningLog(),
+        WarningLog(on_leak),
         is_nested=True,
         outer_cv=outer_cv,
         share_folds=share_folds,

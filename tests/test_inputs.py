@@ -72,15 +72,17 @@ def test_pandas_objects_are_sliced_by_position(index):
     )
 
 
-def test_reordered_index_warns():
-    labels = pd.Series(y, index=np.arange(60)[::-1])
-    one_warning(
-        UserWarning,
-        "same labels .* in another order",
-        NestedSearchCV(SVC(), C),
-        pd.DataFrame(X),
-        labels,
+@pytest.mark.parametrize("first", ["X", "y"])
+@pytest.mark.parametrize("name", ["groups", "sample_weight"])
+def test_reordered_index_is_refused(first, name):
+    search, values = NestedSearchCV(SVC(), C), pd.Series(GROUPS + 1)[::-1]
+    rows = pd.DataFrame(X) if first == "X" else X
+    match = rf"{name}.loc\[{first}.index\].*{name}.to_numpy"
+    fails_before_any_fit(
+        ValueError, match, search, rows, pd.Series(y), **{name: values}
     )
+    shuffled_y = pd.Series(y)[::-1]
+    fails_before_any_fit(ValueError, r"y.loc\[X", search, pd.DataFrame(X), shuffled_y)
 
 
 # Weights and other metadata
@@ -168,7 +170,7 @@ def test_parameter_as_long_as_a_fold_is_not_sliced(length):
 
 def test_validation_sets_are_passed_whole():
     search = NestedSearchCV(TakesTable(), {"length": [60]}, error_score="raise")
-    search.fit(XR, YR, X_val=XR + 1)
+    search.set_params(on_leak="warn").fit(XR, YR, X_val=XR + 1)
     one_warning(LeakageWarning, "X_val holds rows of X", search, XR, YR, X_val=XR)
     one_warning(
         LeakageWarning,

@@ -1,19 +1,19 @@
 """Drawing the outer splits, and the inner splits within each."""
 
+import copy
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
+from numbers import Integral
+
+import numpy as np
 
 from .._utils.typing import CVLike
-from .indices import Split
-from .limits import TooManyError, check_size
-from .shared_folds import group_into_repeats
-from .short_history import describe_short_history, draw_as_many_as_fit
-from .split import CVLevel, restrict_splits
-from .split_checks import check_outer_overlap
-from .time_checks import TimeOrder
-
-# Below this many inner splits, each fold is assumed to have as many as all rows.
-_WORTH_COUNTING_EXACTLY = 10_000
+from .indices import PackedIndices, Split, restrict_splits
+from .layout import find_repeats
+from .split import CVLevel
+from .time_order import TimeOrder, first_backward_split
 
 # Gets a function that draws splits, what identifies the splitter, and the outer split
 # that it draws within. Returns the splits that an earlier run drew, or else new ones.
@@ -24,6 +24,14 @@ RememberSplits = Callable[
 
 class SplitDrawer:
     """Draws the splits of a nested design, of which either level may be absent.
+
+    Parameters
+    ----------
+    unlabelled : ndarray of bool or None
+        The rows to take out of every test set.
+
+    remember : callable or None
+        How a checkpoint repeats unseeded splits.
 
     Attributes
     ----------
@@ -38,14 +46,9 @@ class SplitDrawer:
     """
 
     def __init__(
-        self,
-        outer_level: CVLevel | None,
-        inner_level: CVLevel | None,
-        n_candidates: int,
-        remember: RememberSplits | None,
+        self, unlabelled: np.ndarray | None, remember: RememberSplits | None
     ) -> None:
-        self._outer_level, self._inner_level = outer_level, inner_level
-        self._n_candidates, self._remember = n_candidates, remember
+        self._unlabelled, self._remember = unlabelled, remember
         self.outer: list[Split] = []
         self.inner: list[list[Split]] = []
         self.outer_order: TimeOrder | None = None
@@ -54,64 +57,64 @@ class SplitDrawer:
         # that the search's splitter would draw.
         self._custom: set[Split | None] = set()
 
-    def draw_separately(self) -> None:
-        """Draw the outer splits, and run the inner splitter on each training set."""
-        self._check_size_beforehand()
-        self._draw_outer()
-        if (level := self._inner_level) is None:
-            return
+    def draw_outer(self, level: CVLevel) -> None:
+        """Draw the outer splits."""
+        self.outer = level.checked(self._draw(level, None), None)
+        self.outer_order = TimeOrder.of(level, self.outer)
+
+    def draw_inner(self, level: CVLevel) -> None:
+        """Run the inner splitter on each outer training set, and then on all rows."""
         # All rows come last, so that a seeded global generator gives the same splits
         # as in a loop over the outer folds.
         failures: dict[int, ValueError] = {}
         for fold_idx, fold in enumerate(self.outer):
             try:
                 splits = level.checked(self._draw(level, fold), fold)
-            except TooManyError:
-                raise
             except ValueError as error:
                 splits, failures[fold_idx] = [], error
             self.inner.append(splits)
-            n_inner = len(splits) * (len(self.outer) - fold_idx)
-            check_size(len(self.outer), n_inner, self._n_candidates)
         self.inner.append(level.checked(self._draw(level, None), None))
         self.inner_order = order = TimeOrder.of(level, self.inner[-1])
-        if failures and (not order or order.first_violation(self.outer) is not None):
+        # Only in a time-ordered design are some training sets bound to be short.
+        if failures and (
+            order is None or first_backward_split(self.outer, order.ranks) is not None
+        ):
             raise next(iter(failures.values()))
         for fold_idx in failures:
             fold = self.outer[fold_idx]
-            self.inner[fold_idx] = draw_as_many_as_fit(level, fold, self._draw)
+            self.inner[fold_idx] = self._draw_as_many_as_fit(level, fold)
             self._custom.add(fold)
         if level.fixed is not None:
             self._custom.update([*self.outer, None])
-        check_size(len(self.outer), sum(map(len, self.inner)), self._n_candidates)
 
-    def draw_shared(self) -> None:
-        """Draw the outer splits, and tune each on the others of its repeat."""
-        level = self._outer_level
-        assert level is not None
-        n_outer, n_rows = level.count(), level.data.n_rows
-        n_folds = (
-            3 if level.fixed else n_outer // getattr(level.splitter, "n_repeats", 1)
-        )
-        check_size(n_outer, n_outer * n_folds, self._n_candidates)
-        self._draw_outer()
+    def share_outer(self, level: CVLevel, option: str) -> None:
+        """Tune each outer fold on the other folds of its repeat, in their order.
+
+        `option` names the argument that asked for this, for messages. Time-ordered
+        splits count as one repeat, since each is tuned on the earlier ones.
+        """
+        n_rows, repeats = level.data.n_rows, [self.outer]
         self.inner_order = self.outer_order
-        repeats = group_into_repeats(self.outer, n_rows, self.outer_order is not None)
-        n_inner = sum(len(repeat) ** 2 for repeat in repeats)
-        check_size(len(self.outer), n_inner, self._n_candidates)
+        if self.outer_order is None:
+            repeats = _repeats_of_folds(self.outer, n_rows, option)
+        if (n_folds := min(map(len, repeats))) < 3:
+            raise ValueError(
+                f"{option}=True needs at least three folds, but cv gives {n_folds}: "
+                "one to test the search, and the others to train and to test its "
+                f"candidates. Use more folds, or {option}=False."
+            )
         for repeat in repeats:
             self.inner += [restrict_splits(repeat, fold, n_rows) for fold in repeat]
         if self.outer_order is None and not all(self.inner):
             raise ValueError(
-                "share_folds=True tunes each fold of cv on the other folds, but outer "
+                f"{option}=True tunes each fold of cv on the other folds, but outer "
                 f"split {self.inner.index([])} does not train on them. Use a K-fold "
-                "splitter, or share_folds=False."
+                f"splitter, or {option}=False."
             )
         self.inner.append(self.outer)
         self._custom.update(self.outer)
-        is_unseeded = getattr(level.splitter, "random_state", 0) is None and getattr(
-            level.splitter, "shuffle", True
-        )
+        has_no_seed = getattr(level.splitter, "random_state", 0) is None
+        is_unseeded = has_no_seed and getattr(level.splitter, "shuffle", True)
         if level.fixed is not None or is_unseeded:
             self._custom.add(None)
 
@@ -127,7 +130,7 @@ class SplitDrawer:
                 "Pass these splits as outer_cv, and a time-ordered splitter with "
                 "shorter test sets or a shorter gap as cv."
             )
-        note = describe_short_history(self.outer, by_fold, len(of_all_rows))
+        note = _describe_short_history(self.outer, by_fold, len(of_all_rows))
         self.outer = [fold for fold, own in zip(self.outer, by_fold) if own]
         self.inner = [own for own in self.inner if own]
         return note
@@ -140,20 +143,86 @@ class SplitDrawer:
     def _draw(self, level: CVLevel, within: Split | None) -> list[Split]:
         anew = partial(level.draw, within)
         if self._remember is None or level.fixed is not None:
-            return anew()
-        return self._remember(anew, (level.name, level.splitter), within)
+            splits = anew()
+        else:
+            splits = self._remember(anew, (level.name, level.splitter), within)
+        if self._unlabelled is None or not splits:
+            return splits
+        return _with_labelled_tests(splits, self._unlabelled, level.name)
 
-    def _draw_outer(self) -> None:
-        if (level := self._outer_level) is not None:
-            self.outer = level.checked(self._draw(level, None), None)
-            check_outer_overlap(self.outer, level.data.n_rows)
-            self.outer_order = TimeOrder.of(level, self.outer)
+    def _draw_as_many_as_fit(self, level: CVLevel, within: Split) -> list[Split]:
+        """Return the most splits that a level can make of a short history, if any."""
+        attempts = [level]
+        n_splits = getattr(level.splitter, "n_splits", None)
+        if isinstance(n_splits, Integral):
+            for fewer in range(int(n_splits) - 1, 0, -1):
+                splitter = copy.copy(level.splitter)
+                # Not through the constructor, since TimeSeriesSplit's refuses 1.
+                vars(splitter)["n_splits"] = fewer
+                attempts.append(replace(level, splitter=splitter))
+        for attempt in attempts:
+            with suppress(ValueError):
+                drawn = self._draw(attempt, within)
+                if splits := [split for split in drawn if split.has_both_sides]:
+                    return splits
+        return []
 
-    def _check_size_beforehand(self) -> None:
-        outer, inner = self._outer_level, self._inner_level
-        n_outer, n_inner = (level.count() if level else 0 for level in (outer, inner))
-        n_per_fold = n_inner
-        if outer and inner and (n_outer + 1) * n_inner > _WORTH_COUNTING_EXACTLY:
-            # A training set may have far fewer splits than all rows have.
-            n_per_fold = sum(map(inner.count, outer.draw_first(1)))
-        check_size(n_outer, n_inner + n_outer * n_per_fold, self._n_candidates)
+
+def _with_labelled_tests(
+    splits: list[Split], unlabelled: np.ndarray, level: str
+) -> list[Split]:
+    """Take rows out of the test sets, and drop the splits that then test nothing."""
+    kept = []
+    for train, test in splits:
+        rows = test.positions()
+        if not unlabelled[rows].all():
+            kept.append(Split(train, PackedIndices.of(rows[~unlabelled[rows]])))
+    if not kept:
+        raise ValueError(
+            f"The {level} test sets hold only unlabelled rows (y is -1), so there is "
+            "nothing to score. Use splits that test labelled rows."
+        )
+    return kept
+
+
+def _repeats_of_folds(
+    splits: list[Split], n_rows: int, option: str
+) -> list[list[Split]]:
+    """Divide splits into repeats, or raise unless all repeats test the same rows."""
+    found = find_repeats((split.test.positions() for split in splits), n_rows)
+    repeats = [[splits[idx] for idx in repeat] for repeat in found]
+    tested = {
+        PackedIndices.of(np.sort(np.concatenate([s.test.positions() for s in repeat])))
+        for repeat in repeats
+    }
+    if len(tested) > 1:
+        raise ValueError(
+            f"{option}=True needs splits that form folds, so that each repeat tests "
+            "the same rows once, but the test sets of cv overlap. Use a K-fold "
+            f"splitter, which may be repeated, or {option}=False."
+        )
+    return repeats
+
+
+def _describe_short_history(
+    outer: list[Split], inner: list[list[Split]], n_expected: int
+) -> str | None:
+    """Return a note on the outer folds that have fewer inner splits, or none."""
+    n_empty = sum(not splits for splits in inner)
+    fewer = [len(splits) for splits in inner if 0 < len(splits) < n_expected]
+    sentences = []
+    if n_empty:
+        n_rows = sum(fold.test.size for fold, own in zip(outer, inner) if not own)
+        sentences.append(
+            f"{n_empty} of {len(outer)} outer folds "
+            f"{'was' if n_empty == 1 else 'were'} left out, with {n_rows} test rows: "
+            "there was too little history for an inner split."
+        )
+    if fewer:
+        least, most = min(fewer), max(fewer)
+        count = least if least == most else f"{least} to {most}"
+        sentences.append(
+            f"{len(fewer)} of {len(outer)} outer folds had history for fewer inner "
+            f"splits: {count} instead of {n_expected}."
+        )
+    return " ".join(sentences) or None

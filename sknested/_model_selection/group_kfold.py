@@ -8,9 +8,9 @@ from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_consistent_length, check_random_state
 
 from .._exceptions import warn
+from .._utils.data import flat_groups
 from .._utils.typing import MatrixLike, RandomStateLike, VectorLike
-from .labels import encode, has_class_labels
-from .times import is_missing
+from .labels import encode, has_class_labels, is_missing
 
 # How often a repeat is drawn again if its folds equal those of an earlier one.
 _TRIES = 20
@@ -96,7 +96,8 @@ class RepeatedStratifiedGroupKFold(BaseCrossValidator):
                 "targets use GroupKFold or GroupShuffleSplit."
             )
         check_consistent_length(X, y, groups)
-        if is_missing(np.asarray(groups).ravel()).any():
+        groups = flat_groups(groups)
+        if is_missing(np.asarray(groups)).any():
             raise ValueError(
                 "groups has missing values, so it is not known which rows belong "
                 "together. Fill them in, or drop those rows."

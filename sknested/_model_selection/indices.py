@@ -1,8 +1,10 @@
-"""A compact, hashable list of row positions."""
+"""Splits as compact, hashable lists of row positions."""
 
 from typing import NamedTuple
 
 import numpy as np
+
+from .._utils.typing import IndexPairs
 
 
 class PackedIndices(NamedTuple):
@@ -56,3 +58,21 @@ class Split(NamedTuple):
     def has_both_sides(self) -> bool:
         """Whether there are training rows and test rows."""
         return bool(self.train.size and self.test.size)
+
+
+def restrict_splits(splits: list[Split], within: Split, n_rows: int) -> list[Split]:
+    """Keep only the training rows of `within`, and drop splits that lose a side."""
+    is_kept = within.train.mask(n_rows)
+    restricted = (split.restricted_to(is_kept) for split in splits)
+    return [split for split in restricted if split.has_both_sides]
+
+
+def as_index_pairs(splits: list[Split], within: Split | None = None) -> IndexPairs:
+    """Unpack splits, as positions in the training rows of `within` if it is given."""
+    pairs = [(split.train.positions(), split.test.positions()) for split in splits]
+    if within is None:
+        return pairs
+    rows = within.train.positions()
+    position = np.full(rows.max() + 1, -1)
+    position[rows] = np.arange(len(rows))
+    return [(position[train], position[test]) for train, test in pairs]

@@ -28,3 +28,17 @@ def has_class_labels(y: VectorLike | None) -> TypeGuard[VectorLike]:
             return type_of_target(y, input_name="y") in ("binary", "multiclass")
         except (ValueError, TypeError):
             return False
+
+
+def is_missing(values: np.ndarray) -> np.ndarray:
+    """Return a mask of the None, NaN, NaT and ``pandas.NA`` in a 1-D array."""
+    if values.dtype != object:
+        return values != values
+    # pandas.NA == pandas.NA is neither True nor False.
+    return np.array(
+        [
+            v is None or not ((same := v == v) is True or same is np.True_)
+            for v in values
+        ],
+        dtype=bool,
+    )

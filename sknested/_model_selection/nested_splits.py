@@ -2,55 +2,40 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from numbers import Integral
+from numbers import Integral, Real
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
 
 from .._composites.inputs import is_pairwise
 from .._utils.data import Dataset
-from .._utils.estimators import (
-    is_search,
-    last_step,
-    representative,
-    searched_estimator,
-    tags_of,
-)
-from .._utils.introspection import is_from_sklearn
+from .._utils.estimators import is_search, last_step, parts_of, tags_of
+from .._utils.introspection import is_from_sklearn, module_of
+from .._utils.metadata_routing import takes_keyword
 from .._utils.search_info import SearchInfo
 from .._utils.typing import CVLike
 from .._utils.warning_log import WarningLog
 from .drawing import RememberSplits, SplitDrawer
-from .indices import Split
+from .indices import Split, as_index_pairs
 from .labels import encode, has_class_labels
-from .limits import count_candidates
-from .own_cv import (
-    OwnCV,
-    check_groups_reach,
-    check_own_sizes,
-    find_own_cvs,
-    is_splitter,
-    warn_of_split_groups,
-)
-from .short_history import (
-    describe_limited_window,
-)
-from .split import CVLevel, as_index_pairs, needs_groups, takes_keyword
+from .limits import check_size
+from .own_cv import find_own_cvs, is_splitter, warn_of_split_groups
+from .split import CVLevel, needs_groups
 from .split_checks import (
-    are_times,
     check_group_labels,
     check_groups,
     check_inner_overlap,
+    check_outer_overlap,
+    check_target_order,
     describe_missing_classes,
 )
-from .time_checks import (
+from .time_order import (
     TimeOrder,
-    check_time_order,
+    check_times_in_groups,
+    check_tuning_order,
+    describe_limited_window,
     finest_ranks,
-    order_of_own_splitters,
-    warn_of_dates_as_groups,
-    warn_of_other_own_order,
-    warn_of_unsorted_dates,
+    with_gaps,
 )
 
 
@@ -79,7 +64,12 @@ class NestedSplits:
 
     time_order : ndarray or None
         Each row's rank in time, if the splits are time-ordered. Rows share a rank if
-        their times are equal, or if the splits do not tell their times apart.
+        their times are equal.
+
+    validation_times : ndarray or None
+        What a pipeline with ``validation`` gets: `time_order`, with the second column
+        of `with_gaps` if a splitter has a gap.
+
     n_unlabelled : int
         How many rows a semi-supervised model trains on without a label (y is -1).
         They are in no test set.
@@ -92,6 +82,7 @@ class NestedSplits:
     search_cv: CVLike = None
     as_pairs: frozenset[int] = frozenset()
     time_order: np.ndarray | None = None
+    validation_times: np.ndarray | None = None
     n_unlabelled: int = 0
 
     @property
@@ -102,7 +93,7 @@ class NestedSplits:
     @property
     def outer_cv(self) -> CVLike:
         """The outer splitter, or else the outer splits, unpacked into index pairs."""
-        if self.outer_splitter is None:
+        if self.outer_splitter is None or self.n_unlabelled:
             return as_index_pairs(self.outer)
         return self.outer_splitter
 
@@ -120,151 +111,189 @@ def draw_nested_splits(
     *,
     is_nested: bool,
     outer_cv: CVLike,
-    share_folds: bool,
+    share_folds: str | None,
     remember: RememberSplits | None,
 ) -> NestedSplits:
-    """Return the checked splits for a search, or for an estimator that is not tuned."""
-    search, kinds = info.search, info.kinds
+    """Return the checked splits for a search, or for an estimator that is not tuned.
+
+    Parameters
+    ----------
+    is_nested : bool
+        Whether there is an outer level.
+
+    outer_cv : int, splitter, iterable or None
+        The outer splits. None splits as the search does.
+
+    share_folds : {"share_folds", "screen"} or None
+        The argument that asks to tune each outer fold on the others, if any.
+
+    remember : callable or None
+        How a checkpoint repeats unseeded splits.
+    """
+    search, groups = info.search, data.params.get("groups")
     stratify = has_class_labels(data.y) and (
-        all(map(_is_classifier, kinds)) or _is_classifier(representative(search))
+        all(map(_is_classifier, info.kinds)) or _is_classifier(info.model)
     )
-    share_folds = share_folds and _can_share_folds(search, outer_cv)
-    level = CVLevel("inner", "cv", data, any(map(is_pairwise, kinds)))
-    inner = outer = None
-    if _has_readable_cv(search):
-        serves_both_levels = is_nested and outer_cv is None and not share_folds
-        inner = level.resolve(search.cv, stratify, serves_both_levels)
+    if share_folds is True:
+        share_folds = "share_folds"
+    if share_folds and not _can_share_folds(info, outer_cv, share_folds):
+        share_folds = None
+    level = CVLevel("inner", "cv", data, any(map(is_pairwise, info.kinds)))
+    inner = level.resolve(search.cv, stratify) if _has_readable_cv(info) else None
+    outer = None
     if is_nested and outer_cv is None and inner is not None:
-        argument = "cv" if share_folds else "cv (or in an outer_cv)"
-        outer = replace(inner, name="outer", argument=argument)
+        outer = replace(inner, name="outer")
     elif is_nested:
         cv = _cv_of_final_search(search) if outer_cv is None else outer_cv
         outer = replace(level, name="outer", argument="outer_cv").resolve(cv, stratify)
 
-    levels = [level for level in (outer, inner) if level is not None]
-    groups = data.params.get("groups")
-    own_cvs = list(find_own_cvs(search, kinds))
-    check_own_sizes(own_cvs, level)
+    levels = [found for found in (outer, inner) if found is not None]
     if groups is not None:
-        check_group_labels(groups, levels, log)
-        check_groups_reach(own_cvs, data)
-    drawer = SplitDrawer(outer, inner, count_candidates(search), remember)
-    if share_folds:
-        drawer.draw_shared()
-    else:
-        drawer.draw_separately()
+        check_group_labels(groups, levels)
+    if is_nested and _may_be_regressor(info.model):
+        check_target_order(levels, data.y)
+    _check_size(search, outer, inner, bool(share_folds))
+
+    unlabelled = _unlabelled_rows(info, data)
+    drawer = SplitDrawer(unlabelled, remember)
+    if outer is not None:
+        drawer.draw_outer(outer)
+    has_overlap = check_outer_overlap(drawer.outer, data.n_rows, log)
+    if outer is not None and share_folds:
+        drawer.share_outer(outer, share_folds)
+    elif inner is not None:
+        drawer.draw_inner(inner)
     if note := drawer.leave_out_untuned_folds():
         log.messages.append(note)
-    own_order = order_of_own_splitters(
-        (own.cv for own in own_cvs if is_splitter(own.cv)), data, level.is_kernel
+
+    own_cvs = list(find_own_cvs(info))
+    own_order = TimeOrder.of_first(
+        replace(level, splitter=own.cv, argument=own.name)
+        for own in own_cvs
+        if is_splitter(own.cv)
     )
+    ranks, validation_times = _check_time(drawer, levels, own_order, data, log)
     splits = NestedSplits(
         drawer.outer,
         drawer.inner,
         outer and outer.splitter,
         inner and inner.splitter,
-        time_order=_check_time(drawer, own_order, data, log),
+        time_order=ranks,
+        validation_times=validation_times,
+        n_unlabelled=0 if unlabelled is None else int(unlabelled.sum()),
     )
-    if groups is not None and splits.time_order is None:
-        warn_of_dates_as_groups(levels, groups)
-    _check_contents(splits, own_cvs, data, stratify, log)
+    distinct = list(dict.fromkeys(split for own in splits.inner for split in own))
+    by_level = {"outer": splits.outer, "inner": distinct}
+    # scikit-learn's splitters keep the sides apart, unless a training set repeats rows.
+    if not (has_overlap or all(is_from_sklearn(type(v.splitter)) for v in levels)):
+        check_inner_overlap(distinct, data.n_rows)
+    if groups is not None and not check_groups(by_level, groups, ranks, log):
+        warn_of_split_groups(own_cvs, groups, ranks, log)
+    if stratify and (text := describe_missing_classes(by_level, data.y, unlabelled)):
+        log.warn(text)
     if inner is None:
         return splits
-    would_differ = groups is not None or (
-        stratify and not _is_classifier(searched_estimator(search))
-    )
+
     as_pairs = drawer.not_redrawable()
-    if needs_groups(inner.splitter) and not takes_keyword(search.fit, "groups"):
+    if splits.n_unlabelled or (
+        needs_groups(inner.splitter) and not takes_keyword(search.fit, "groups")
+    ):
         as_pairs = frozenset(range(len(splits.inner)))
+    would_differ = groups is not None or (
+        stratify and not _is_classifier(info.estimator)
+    )
     search_cv = inner.splitter if would_differ else search.cv
     return replace(splits, search_cv=search_cv, as_pairs=as_pairs)
 
 
+def _check_size(
+    search: BaseEstimator, outer: CVLevel | None, inner: CVLevel | None, shared: bool
+) -> None:
+    """Check the size, taking each training set to have as many splits as all rows."""
+    n_outer, n_inner = (level.n_splits if level else 0 for level in (outer, inner))
+    n_repeats = getattr(inner.splitter, "n_repeats", 1) if inner and shared else 1
+    check_size(search, n_outer, n_inner + n_outer * n_inner // n_repeats)
+
+
 def _check_time(
-    drawer: SplitDrawer, own_order: TimeOrder | None, data: Dataset, log: WarningLog
-) -> np.ndarray | None:
-    """Warn where the design breaks its time order, and return the rows' ranks in it."""
-    order = drawer.inner_order or own_order
-    orders = filter(None, (order, drawer.outer_order))
-    is_unsorted = warn_of_other_own_order(
-        own_order, [drawer.inner_order, drawer.outer_order]
-    ) or any(warn_of_unsorted_dates(found, data) for found in orders)
-    if order is not None and not is_unsorted:
-        check_time_order(
-            order, drawer.outer, drawer.inner if drawer.inner_order else None
-        )
-    first_inner = drawer.inner[0] if drawer.inner_order else []
-    ranks = finest_ranks(order, drawer.outer_order, first_inner)
+    drawer: SplitDrawer,
+    levels: list[CVLevel],
+    own_order: TimeOrder | None,
+    data: Dataset,
+    log: WarningLog,
+) -> tuple[np.ndarray | None, np.ndarray | None]:
+    """Report where the design breaks its time order.
+
+    `own_order` is that of a splitter inside the model. Return the `time_order` and the
+    `validation_times` of `NestedSplits`.
+    """
+    by_name = {"outer": drawer.outer_order, "inner": drawer.inner_order}
+    orders = [(level, by_name[level.name]) for level in levels]
+    if own_order is not None:
+        orders.append((own_order.level, own_order))
+    groups, tuning = data.params.get("groups"), drawer.inner_order or own_order
+    is_reported = groups is not None and check_times_in_groups(orders, groups, log)
+    if tuning is not None and not is_reported:
+        inner = drawer.inner if drawer.inner_order else None
+        check_tuning_order(tuning, drawer.outer, inner, log)
     if drawer.outer_order and (
         note := describe_limited_window(drawer.outer, drawer.outer_order.ranks)
     ):
         log.messages.append(note)
-    return ranks
+    if (ranks := finest_ranks(tuning, drawer.outer_order)) is None:
+        return None, None
+    return ranks, with_gaps(ranks, [order for _, order in orders if order])
 
 
-def _check_contents(
-    splits: NestedSplits,
-    own_cvs: list[OwnCV],
-    data: Dataset,
-    stratify: bool,
-    log: WarningLog,
-) -> None:
-    """Warn of rows and groups on both sides, and of classes that a side lacks."""
-    distinct = list(dict.fromkeys(split for own in splits.inner for split in own))
-    levels = {"outer": splits.outer, "inner": distinct}
-    # scikit-learn's splitters keep the sides apart, unless a training set repeats rows.
-    splitters = (splits.outer_splitter, splits.inner_splitter)
-    if not all(is_from_sklearn(type(splitter)) for splitter in splitters):
-        check_inner_overlap(distinct, data.n_rows)
-    groups = data.params.get("groups")
-    if groups is not None and np.size(groups) == data.n_rows:
-        is_split_already = check_groups(levels, groups, splits.time_order)
-        has_repeats = bool(own_cvs) and len(encode(groups)[0]) < data.n_rows
-        if has_repeats and not (
-            is_split_already or are_times(groups, splits.time_order)
-        ):
-            warn_of_split_groups(own_cvs, data, log)
-    if stratify and data.y is not None:
-        could_stratify = groups is None and any(
-            type(splitter).__name__ in ("KFold", "RepeatedKFold", "ShuffleSplit")
-            for splitter in splitters
-        )
-        could_stratify &= splits.time_order is None
-        if text := describe_missing_classes(levels, data.y, could_stratify):
-            log.warn(text)
+def _unlabelled_rows(info: SearchInfo, data: Dataset) -> np.ndarray | None:
+    """Mark the rows whose y is -1, if there are any and a model is semi-supervised."""
+    parts = [part for kind in info.kinds for part in parts_of(kind).values()]
+    kinds = {kind for part in parts for kind in type(part).__mro__}
+    is_semi_supervised = any("semi_supervised" in module_of(kind) for kind in kinds)
+    if not is_semi_supervised or np.size(data.y) != data.n_rows:
+        return None
+    classes, codes = encode(data.y)
+    is_no_class = np.array([isinstance(c, Real) and c == -1 for c in classes])
+    return is_no_class[codes] if is_no_class.any() else None
 
 
 def _is_classifier(estimator: BaseEstimator) -> bool:
     return tags_of(estimator).estimator_type == "classifier"
 
 
-def _has_readable_cv(search: BaseEstimator) -> bool:
-    cv = getattr(search, "cv", "") if is_search(search) else ""
+def _may_be_regressor(estimator: BaseEstimator) -> bool:
+    # Survival models declare no type.
+    kind = tags_of(estimator).estimator_type
+    return kind in ("regressor", None) and hasattr(estimator, "predict")
+
+
+def _has_readable_cv(info: SearchInfo) -> bool:
+    cv = getattr(info.search, "cv", "") if info.is_search else ""
     return not isinstance(cv, str) and (
         cv is None or isinstance(cv, Integral | Iterable) or hasattr(cv, "split")
     )
 
 
-def _can_share_folds(search: BaseEstimator, outer_cv: CVLike) -> bool:
-    """Raise if ``share_folds=True`` cannot apply. Return False if nothing is tuned."""
-    if not is_search(search):
-        if is_search(last_step(search)):
+def _can_share_folds(info: SearchInfo, outer_cv: CVLike, option: str) -> bool:
+    """Raise if `option` cannot share the folds. Return False if nothing is tuned."""
+    if not info.is_search:
+        if is_search(last_step(info.search)):
             raise ValueError(
-                "share_folds=True cannot reach the cv of a search that ends a "
+                f"{option}=True cannot reach the cv of a search that ends a "
                 "pipeline. Pass the pipeline with the bare model as estimator, and the "
                 "candidates as param_grid."
             )
         return False
     if outer_cv is not None:
         raise ValueError(
-            "share_folds=True uses the folds of cv as the outer folds, so outer_cv "
+            f"{option}=True uses the folds of cv as the outer folds, so outer_cv "
             "cannot be set too. Leave out one of the two."
         )
-    if not _has_readable_cv(search):
+    if not _has_readable_cv(info):
         raise ValueError(
-            f"share_folds=True has to set the search's splits, but "
-            f"{type(search).__name__} has no cv parameter that holds them. Use "
-            "share_folds=False."
+            f"{option}=True has to set the search's splits, but "
+            f"{type(info.search).__name__} has no cv parameter that holds them. Use "
+            f"{option}=False."
         )
     return True
 

@@ -1,11 +1,10 @@
 """Resolving a ``cv`` argument and drawing its splits, at either level."""
 
 import copy
-import inspect
 import warnings
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sized
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
 from numbers import Integral
 
@@ -22,13 +21,27 @@ from sklearn.model_selection import (
 from .._utils.data import Dataset, DataSubset
 from .._utils.indexing import take_rows
 from .._utils.introspection import is_from_sklearn
-from .._utils.metadata_routing import requested_by, routing_is_on, select_params
-from .._utils.typing import CVLike, IndexPairs, Params
+from .._utils.metadata_routing import (
+    requested_by,
+    routing_is_on,
+    select_params,
+    takes_keyword,
+)
+from .._utils.typing import CVLike, Params
 from .group_kfold import RepeatedStratifiedGroupKFold
-from .indices import PackedIndices, Split
-from .limits import check_size, collect_splits, count_pairs
-from .split_errors import explain_failure
+from .indices import PackedIndices, Split, restrict_splits
 from .walk_forward import WalkForwardSplit
+
+# A generator may never end, so no more splits are read from it.
+MAX_UNCOUNTED_SPLITS = 10_000
+# What a user's splitter may raise on data, or for a method, that it was not made for.
+SPLITTER_ERRORS = (
+    ValueError,
+    TypeError,
+    LookupError,
+    AttributeError,
+    NotImplementedError,
+)
 
 
 @dataclass(frozen=True)
@@ -67,9 +80,7 @@ class CVLevel:
     fixed: list[Split] | None = None
     is_from_number: bool = False
 
-    def resolve(
-        self, cv: CVLike, stratify: bool, serves_both_levels: bool = False
-    ) -> "CVLevel":
+    def resolve(self, cv: CVLike, stratify: bool) -> "CVLevel":
         """Return this level with the splitter or the fixed splits of a ``cv``."""
         data = self.data
         if cv is None or isinstance(cv, Integral):
@@ -90,24 +101,21 @@ class CVLevel:
             return replace(self, splitter=cv, fixed=list(self._packed(cv.split())))
         if hasattr(cv, "split") or not isinstance(cv, Iterable):
             return replace(self, splitter=cv)
-        expected = count_pairs(cv)
-        if serves_both_levels:
-            check_size(expected, expected * (expected + 1), 1)
-        check_size(expected, 0, 1)
-        fixed = collect_splits(
-            self._packed(cv),
-            lambda: expected,
-            self.argument,
-            data.n_rows,
-            serves_both_levels,
-        )
-        return replace(self, fixed=fixed)
+        n_pairs = len(cv) if isinstance(cv, Sized) else 0
+        return replace(self, fixed=self._listed(self._packed(cv), n_pairs))
 
-    def count(self, within: Split | None = None) -> int:
-        """Return at most how many splits `draw` gives, or 0 if that is not known."""
+    @cached_property
+    def n_splits(self) -> int:
+        """The number of splits of all rows, or 0 if the splitter cannot tell."""
         if self.fixed is not None:
             return len(self.fixed)
-        return self._count(self._splitter_input(within))
+        X, y, params = self.data.whole()
+        try:
+            splitter = self._copy_of_splitter()
+            return int(splitter.get_n_splits(X, y, params.get("groups")))
+        except SPLITTER_ERRORS:
+            # Not every splitter can count. If its input is at fault, `split` says so.
+            return 0
 
     def checked(self, splits: list[Split], within: Split | None) -> list[Split]:
         """Return what `draw` gave, or raise if there is no split or an empty side."""
@@ -136,28 +144,22 @@ class CVLevel:
     def draw(self, within: Split | None) -> list[Split]:
         """Split the training rows of an outer split, or all rows for None."""
         if self.fixed is None:
-            subset = self._splitter_input(within)
-            splits = self._iterate(subset, within)
             with warnings.catch_warnings():
                 # The checks of the drawn splits tell the user both of these, once.
                 warnings.filterwarnings("ignore", "The groups parameter is ignored")
                 warnings.filterwarnings("ignore", "The least populated class")
-                return collect_splits(
-                    splits, lambda: self._count(subset), self.argument, self.data.n_rows
-                )
+                return self._listed(self._iterate(within), self.n_splits)
         if within is None:
             return self.fixed
         return restrict_splits(self.fixed, within, self.data.n_rows)
 
     def draw_first(self, n_splits: int) -> list[Split]:
         """Return the first splits of all rows, and leave NumPy's random state alone."""
-        if self.fixed is not None:
-            return self.fixed[:n_splits]
         state = np.random.get_state()
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
-                return list(islice(self._iterate(self.data.whole(), None), n_splits))
+                return list(islice(self._iterate(None), n_splits))
         finally:
             np.random.set_state(state)
 
@@ -172,13 +174,17 @@ class CVLevel:
             return DataSubset(X, take_rows(data.y, rows), data.params_of(rows))
         return data.subset(rows, rows if self.is_kernel else None, deep=False)
 
-    def _count(self, subset: DataSubset) -> int:
-        # Not every splitter can count. If its input is at fault, `split` says so.
-        with suppress(Exception):
-            splitter = self._copy_of_splitter()
-            groups = subset.params.get("groups")
-            return int(splitter.get_n_splits(subset.X, subset.y, groups))
-        return 0
+    def _listed(self, splits: Iterator[Split], n_announced: int) -> list[Split]:
+        """List the splits, or raise if they are very many and were not announced."""
+        limit = max(n_announced, MAX_UNCOUNTED_SPLITS)
+        listed = list(islice(splits, limit + 1))
+        if len(listed) > limit:
+            raise ValueError(
+                f"{self.argument} has given over {limit:,} splits and may never end. "
+                "If they do end, pass a list, or a splitter whose get_n_splits counts "
+                "them."
+            )
+        return listed
 
     def _copy_of_splitter(self) -> BaseCrossValidator:
         """Return a copy, so that every outer fold starts from the same random state."""
@@ -191,9 +197,9 @@ class CVLevel:
                 "index pairs."
             ) from error
 
-    def _iterate(self, subset: DataSubset, within: Split | None) -> Iterator[Split]:
-        splitter = self._copy_of_splitter()
-        keywords = split_keywords(splitter, subset.params)
+    def _iterate(self, within: Split | None) -> Iterator[Split]:
+        splitter, subset = self._copy_of_splitter(), self._splitter_input(within)
+        keywords = _split_keywords(splitter, subset.params)
         rows = None if within is None else within.train.positions()
         n_rows = self.data.n_rows if rows is None else len(rows)
 
@@ -201,8 +207,10 @@ class CVLevel:
             try:
                 yield from splitter.split(subset.X, subset.y, **keywords)
             except ValueError as error:
-                raise explain_failure(
-                    error, self, n_rows, subset.y, keywords.get("groups")
+                part = "all rows" if within is None else "an outer training set"
+                raise ValueError(
+                    f"Cannot make the {self.name} splits of {part} (n_samples="
+                    f"{n_rows}) with {self.splitter!r} in {self.argument}: {error}"
                 ) from error
 
         return self._packed(pairs(), rows)
@@ -247,24 +255,6 @@ class CVLevel:
         return side % n_rows if lowest < 0 else side
 
 
-def restrict_splits(splits: list[Split], within: Split, n_rows: int) -> list[Split]:
-    """Keep only the training rows of `within`, and drop splits that lose a side."""
-    is_kept = within.train.mask(n_rows)
-    restricted = (split.restricted_to(is_kept) for split in splits)
-    return [split for split in restricted if split.has_both_sides]
-
-
-def as_index_pairs(splits: list[Split], within: Split | None = None) -> IndexPairs:
-    """Unpack splits, as positions in the training rows of `within` if it is given."""
-    pairs = [(split.train.positions(), split.test.positions()) for split in splits]
-    if within is None:
-        return pairs
-    rows = within.train.positions()
-    position = np.full(rows.max() + 1, -1)
-    position[rows] = np.arange(len(rows))
-    return [(position[train], position[test]) for train, test in pairs]
-
-
 def needs_groups(cv: CVLike) -> bool:
     """Tell whether a splitter is one of those that fail without ``groups``."""
     kind = type(cv)
@@ -272,7 +262,7 @@ def needs_groups(cv: CVLike) -> bool:
     return (is_known and "Group" in kind.__name__) or kind is WalkForwardSplit
 
 
-def split_keywords(splitter: BaseCrossValidator, params: Params) -> Params:
+def _split_keywords(splitter: BaseCrossValidator, params: Params) -> Params:
     """Return the metadata for ``splitter.split``; ``groups`` needs no request."""
     keywords = {}
     if routing_is_on():
@@ -280,11 +270,3 @@ def split_keywords(splitter: BaseCrossValidator, params: Params) -> Params:
     if "groups" not in keywords and takes_keyword(splitter.split, "groups"):
         keywords["groups"] = params.get("groups")
     return keywords
-
-
-def takes_keyword(function: Callable, keyword: str) -> bool:
-    """Tell whether a function can be called with a keyword."""
-    parameters = inspect.signature(function).parameters
-    return keyword in parameters or any(
-        parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()
-    )

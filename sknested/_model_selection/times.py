@@ -7,28 +7,27 @@ from numbers import Number
 
 import numpy as np
 
+from .._utils.data import flat_groups
 from .._utils.indexing import take_rows
 from .._utils.typing import VectorLike
-
-
-def is_missing(values: np.ndarray) -> np.ndarray:
-    """Return a mask of the None, NaN, NaT and ``pandas.NA`` in a 1-D array."""
-    if values.dtype != object:
-        return values != values
-    # pandas.NA == pandas.NA is neither True nor False.
-    return np.array(
-        [
-            v is None or not ((same := v == v) is True or same is np.True_)
-            for v in values
-        ],
-        dtype=bool,
-    )
+from .labels import is_missing
 
 
 def holds_dates(groups: VectorLike) -> bool:
-    """Tell whether a column holds dates or periods, and not numbers or text."""
+    """Tell whether a column holds dates, periods or ISO text, and not mere labels."""
     first = np.ravel(take_rows(groups, np.arange(1)))[0]
+    if isinstance(first, str):
+        # Identifiers such as "1001-01" would parse too.
+        return first.startswith(("19", "20")) and ranks_in_time(groups) is not None
     return isinstance(first, date | np.datetime64) or hasattr(first, "start_time")
+
+
+def ranks_in_time(groups: VectorLike | None) -> np.ndarray | None:
+    """Return each row's position among the distinct times, or None if not times."""
+    try:
+        return None if groups is None else _ranks(as_times(groups))
+    except ValueError:
+        return None
 
 
 def as_times(groups: VectorLike) -> np.ndarray:
@@ -36,7 +35,7 @@ def as_times(groups: VectorLike) -> np.ndarray:
 
     Raises a ValueError if a value is missing or is not a time.
     """
-    values, codes = _values_and_codes(groups)
+    values, codes = _values_and_codes(flat_groups(groups))
     # pandas codes a missing value as -1, which selects the appended True.
     missing = np.append(is_missing(values), True)[codes]
     if missing.any():
@@ -50,8 +49,7 @@ def as_times(groups: VectorLike) -> np.ndarray:
     return values[codes]
 
 
-def rank_times(times: np.ndarray) -> np.ndarray:
-    """Return each row's position among the distinct times."""
+def _ranks(times: np.ndarray) -> np.ndarray:
     return np.unique(times, return_inverse=True)[1]
 
 
@@ -63,22 +61,15 @@ def _values_and_codes(groups: VectorLike) -> tuple[np.ndarray, np.ndarray]:
             return np.asarray(distinct), codes
         local, utc = distinct.tz_localize(None), distinct.tz_convert(None)
         return _dates_or_utc(np.asarray(local), np.asarray(utc)), codes
-    is_one_column = getattr(groups, "shape", ())[1:] == (1,)
-    if is_one_column and hasattr(groups, "to_series"):  # a polars frame
-        groups = groups.to_series()
     arrow_type = getattr(groups, "type", None)
     if getattr(arrow_type, "tz", None) and hasattr(groups, "to_pylist"):
         groups = groups.to_pylist()
-    values = np.asarray(groups)
+    values = np.atleast_1d(groups)
     # polars gives NumPy the times in UTC.
     dtype = getattr(groups, "dtype", None)
     if getattr(dtype, "time_zone", None) and hasattr(groups, "dt"):
         values = _dates_or_utc(np.asarray(groups.dt.replace_time_zone(None)), values)
-    if values.ndim == 0 or values.size != len(values):
-        raise ValueError(
-            f"groups must be one column of times, but has the shape {values.shape}."
-        )
-    return values.ravel(), np.arange(len(values))
+    return values, np.arange(len(values))
 
 
 def _as_time(value: object) -> Number | datetime | np.datetime64 | np.timedelta64:
@@ -140,7 +131,7 @@ def _convert_objects(times: list) -> np.ndarray:
     local = np.array([_to_numpy(value.replace(tzinfo=None)) for value in times])
     utc = local - np.array([value.utcoffset() for value in times], "timedelta64[s]")
     # Text gives one zone two offsets, so only their order shows that clocks disagree.
-    has_one_order = (rank_times(local) == rank_times(utc)).all()
+    has_one_order = (_ranks(local) == _ranks(utc)).all()
     return _dates_or_utc(local, utc) if has_one_order else utc
 
 

@@ -190,6 +190,18 @@ class WalkForwardSplit(BaseCrossValidator):
         )
 
 
+def gap_starts(times: np.ndarray, gap: Size) -> np.ndarray:
+    """Return, for each of sorted distinct times, the index at which its gap starts.
+
+    A model that is tested from that time on may train on the times before that index.
+    """
+    if _is_count(gap):
+        return np.maximum(np.arange(len(times)) - gap, 0)
+    axis = _TimeAxis(times)
+    ticks = np.array(axis.ticks)
+    return np.searchsorted(ticks, ticks - axis.length(gap))
+
+
 class _Cut(NamedTuple):
     """A point in time, and the number of distinct times up to and including it.
 
@@ -218,23 +230,27 @@ class _TimeAxis:
         return "ns" if np.datetime_data(self.times.dtype)[0] == "ns" else "us"
 
     @cached_property
-    def _ticks(self) -> list[int]:
+    def ticks(self) -> list[int]:
         """The times as Python integers, which cannot overflow."""
         dtype = f"{self.times.dtype.kind}8[{self._unit}]"
         return self.times.astype(dtype).astype(np.int64).tolist()
+
+    def length(self, duration: Size, n_steps: int = 1) -> int:
+        """Return `n_steps` times a duration, in ticks."""
+        return n_steps * _nanoseconds(duration) // (1 if self._unit == "ns" else 1000)
 
     def back(self, cut: _Cut, size: Size, n_steps: int = 1) -> _Cut:
         """Return the cut that lies `n_steps` times `size` before another."""
         if _is_count(size):
             n_times = n_steps * int(size)
             return _Cut(max(cut.n_before - n_times, 0)) if n_times else cut
-        tick = self._ticks[max(cut.n_before - 1, 0)] if cut.tick is None else cut.tick
-        tick -= n_steps * _nanoseconds(size) // (1 if self._unit == "ns" else 1000)
-        return _Cut(min(bisect_right(self._ticks, tick), cut.n_before), tick)
+        tick = self.ticks[max(cut.n_before - 1, 0)] if cut.tick is None else cut.tick
+        tick -= self.length(size, n_steps)
+        return _Cut(min(bisect_right(self.ticks, tick), cut.n_before), tick)
 
     def just_before_next(self, cut: _Cut) -> _Cut:
         """Move a cut forward as far as it can go without passing a time."""
-        return _Cut(cut.n_before, self._ticks[cut.n_before] - 1)
+        return _Cut(cut.n_before, self.ticks[cut.n_before] - 1)
 
 
 def _is_count(size: object) -> TypeGuard[int]:

@@ -1,16 +1,16 @@
 """The data of one fit, and its slices."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.utils import indexable
 
-from .._exceptions import warn
 from .indexing import (
     copy_data,
     count_rows,
     is_labelled,
+    take_columns,
     take_pairwise,
     take_rows,
     with_own_values,
@@ -67,6 +67,8 @@ class Dataset:
                     f"has {n_rows} rows, but {name} has {count_rows(value) or 'none'}. "
                     f"Pass one entry of {name} for each row of X."
                 )
+        if params.get("groups") is not None:
+            params["groups"] = flat_groups(params["groups"])
         per_row = frozenset(
             name
             for name, value in params.items()
@@ -75,7 +77,7 @@ class Dataset:
         for name in per_row:
             (params[name],) = indexable(params[name])
         X, y = indexable(X, y)
-        _warn_of_reordered_index(X, {"y": y} | {n: params[n] for n in sorted(per_row)})
+        _check_index_order({"X": X, "y": y} | {n: params[n] for n in sorted(per_row)})
         return cls(X, y, params, per_row, n_rows)
 
     def subset(
@@ -123,20 +125,34 @@ class Dataset:
         return DataSubset(copy_data(subset.X), copy_data(subset.y), params)
 
 
-def _warn_of_reordered_index(X: Any, others: Params) -> None:
-    if not is_labelled(X):
-        return
-    reordered = [
-        name
-        for name, value in others.items()
-        if is_labelled(value)
-        and not value.index.equals(X.index)
-        and value.index.isin(X.index).all()
-        and X.index.isin(value.index).all()
-    ]
-    if reordered:
-        warn(
-            f"The index of {' and '.join(reordered)} holds the same labels as that "
-            "of X in another order. Rows are paired by position, not by label. If "
-            f"labels should pair them, pass {reordered[0]}.loc[X.index]."
+def flat_groups(groups: VectorLike) -> VectorLike:
+    """Return ``groups`` with one dimension, or raise if it has several columns."""
+    table = groups if hasattr(groups, "shape") else np.asarray(groups, dtype=object)
+    if len(table.shape) <= 1:
+        return groups
+    if table.shape[1:] != (1,):
+        raise ValueError(
+            f"groups must be one column, but has the shape {table.shape}. Pass the "
+            "column whose groups must stay whole, such as the site if each patient is "
+            "at one site. If the columns together name a group, combine them, as with "
+            "frame.groupby(columns).ngroup()."
         )
+    return take_columns(groups, 0) if table is groups else table[:, 0].tolist()
+
+
+def _check_index_order(values: Params) -> None:
+    """Raise if two pandas objects have the same index labels in different orders."""
+    indexes = [(name, v.index) for name, v in values.items() if is_labelled(v)]
+    for name, index in indexes[1:]:
+        first, expected = indexes[0]
+        if (
+            not index.equals(expected)
+            and index.isin(expected).all()
+            and expected.isin(index).all()
+        ):
+            raise ValueError(
+                f"The index of {name} holds the same labels as that of {first} in "
+                "another order, so it is not clear which rows belong together. To pair "
+                f"them by label, pass {name}.loc[{first}.index]. To pair them by "
+                f"position, pass {name}.to_numpy()."
+            )

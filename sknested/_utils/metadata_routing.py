@@ -4,7 +4,8 @@ A route maps a consumer's keyword to the name under which the user passed the
 value. Routes hold no data, so one route serves every fold.
 """
 
-from collections.abc import Iterable, Mapping
+import inspect
+from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
 from sklearn import get_config
@@ -28,6 +29,14 @@ _FIT_METHODS = ("fit", "fit_transform", "fit_predict")
 def routing_is_on() -> bool:
     """Tell whether scikit-learn's metadata routing is enabled."""
     return get_config()["enable_metadata_routing"]
+
+
+def takes_keyword(function: Callable, keyword: str) -> bool:
+    """Tell whether a function can be called with a keyword."""
+    parameters = inspect.signature(function).parameters
+    return keyword in parameters or any(
+        parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()
+    )
 
 
 def select_params(route: ParamMapping, params: Mapping[str, T]) -> dict[str, T]:

@@ -8,12 +8,11 @@ import pytest
 from scipy.stats import uniform
 from sklearn import model_selection as ms
 from sklearn.experimental import enable_halving_search_cv  # noqa: F401
-from sklearn.linear_model import Ridge, RidgeCV
-from sklearn.pipeline import make_pipeline
+from sklearn.linear_model import Ridge
 from split_helpers import draw, ridge_search
 
 from sknested import NestedSearchCV
-from sknested._model_selection import limits
+from sknested._model_selection import limits, split
 
 X = np.random.default_rng(0).normal(size=(4000, 1))
 y = X[:, 0]
@@ -24,10 +23,10 @@ SAMPLED = {"alpha": uniform()}
 @pytest.mark.parametrize(
     "search, options, match",
     [
-        (ms.GridSearchCV(Ridge(), HUGE), {}, "30,000,000,000 scores.*smaller grid"),
-        (ms.GridSearchCV(Ridge(), {"alpha": range(10**30)}), {}, "3.0e\\+31 scores"),
+        (ms.GridSearchCV(Ridge(), HUGE), {}, "30,000,000,000 inner scores.*fewer cand"),
+        (ms.GridSearchCV(Ridge(), {"alpha": range(10**30)}), {}, "3.0e\\+31 inner"),
         (ms.HalvingGridSearchCV(Ridge(), HUGE), {}, "1,000,000,000 candidates"),
-        (ms.RandomizedSearchCV(Ridge(), SAMPLED, n_iter=10**7), {}, "300,000,000 sc"),
+        (ms.RandomizedSearchCV(Ridge(), SAMPLED, n_iter=10**7), {}, "300,000,000 in"),
         (ms.HalvingRandomSearchCV(Ridge(), SAMPLED, n_candidates=10**9), {}, "scores"),
         (
             ms.HalvingRandomSearchCV(
@@ -37,11 +36,9 @@ SAMPLED = {"alpha": uniform()}
             "1,000,000,000 candidates",
         ),
         (ridge_search(ms.LeavePOut(5)), {}, "splits.*splitter that makes fewer"),
-        (ridge_search(ms.LeaveOneOut()), {}, "16,004,000 splits"),
-        (ridge_search(ms.LeaveOneOut()), {"share_folds": True}, "16,004,000 splits"),
+        (ridge_search(ms.LeaveOneOut()), {}, "16,008,000 splits"),
+        (ridge_search(ms.LeaveOneOut()), {"share_folds": True}, "16,008,000 splits"),
         (ridge_search(ms.RepeatedKFold(n_repeats=10**9)), {"outer_cv": 2}, "splits"),
-        (make_pipeline(ms.GridSearchCV(Ridge(), HUGE)), {}, "5,000,000,000 scores"),
-        (RidgeCV(cv=ms.LeavePOut(3)), {}, "splitter that makes fewer.$"),
         (Ridge(), {"outer_cv": ms.ShuffleSplit(10**8)}, "100,000,000 outer"),
     ],
 )
@@ -58,33 +55,14 @@ class Endless:
         return 5
 
 
-@pytest.mark.parametrize(
-    "limit", ["MAX_UNCOUNTED_SPLITS", "MAX_UNCOUNTED_LARGE_SPLITS"]
-)
 @pytest.mark.parametrize("cv", [Endless(), Endless().split(X)])
-def test_endless_splits(cv, limit, monkeypatch):
-    monkeypatch.setattr(limits, limit, 20)
-    monkeypatch.setattr(limits, "MAX_UNCOUNTED_POSITIONS", 10**5)
-    with pytest.raises(ValueError, match="may never end"):
+def test_endless_splits(cv, monkeypatch):
+    monkeypatch.setattr(split, "MAX_UNCOUNTED_SPLITS", 20)
+    with pytest.raises(ValueError, match="over 20 splits and may never end"):
         draw(ridge_search(cv), X, y)
-    assert len(draw(Ridge(), X, y, list(ms.KFold(30).split(X))).outer) == 30
-
-
-def test_generator_that_serves_both_levels_is_refused_sooner(monkeypatch):
-    monkeypatch.setattr(limits, "MAX_SPLITS", 120)
-    with pytest.raises(ValueError, match="11 splits so far"):
-        draw(ridge_search(Endless().split(X)), X, y)
-    pairs = (pair for pair in ms.KFold(10).split(X))
-    assert sum(map(len, draw(ridge_search(pairs), X, y).inner)) == 100
-
-
-def test_generators_that_are_known_to_end_are_read(monkeypatch):
-    monkeypatch.setattr(limits, "MAX_UNCOUNTED_SPLITS", 20)
-    walk_forward = ((np.arange(day), [day, day + 1]) for day in range(10, 60))
-    for cv in (walk_forward, ms.RepeatedKFold(n_repeats=10, random_state=0).split(X)):
-        assert len(draw(Ridge(), X, y, cv).outer) == 50
-    with pytest.raises(ValueError, match="10,658,668,000 splits"):
-        draw(Ridge(), X, y, ms.LeavePOut(3).split(X))
+    for counted in (ms.KFold(30), list(ms.KFold(30).split(X))):
+        assert len(draw(Ridge(), X, y, counted).outer) == 30
+    assert len(draw(Ridge(), X, y, ms.KFold(20).split(X)).outer) == 20
 
 
 def test_only_what_will_run_is_counted():
@@ -96,7 +74,7 @@ def test_only_what_will_run_is_counted():
 def test_shared_repeats_are_counted_by_repeat(monkeypatch):
     monkeypatch.setattr(limits, "MAX_SPLITS", 200)
     search = ridge_search(ms.RepeatedKFold(n_splits=3, n_repeats=10))
-    assert sum(map(len, draw(search, X, y, share_folds=True).inner)) == 90
+    assert sum(map(len, draw(search, X, y, share_folds="share_folds").inner)) == 90
     with pytest.raises(ValueError, match="960 splits"):
         draw(search, X, y)
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from helpers import (
+    assert_same_results,
     assert_same_search,
     check_grid,
     classification,
@@ -11,8 +12,11 @@ from helpers import (
 )
 from sklearn import config_context
 from sklearn import model_selection as ms
+from sklearn.decomposition import PCA
 from sklearn.linear_model import Ridge
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.semi_supervised import LabelSpreading, SelfTrainingClassifier
 from sklearn.svm import SVC
 from split_helpers import draw, fails_before_any_fit, one_warning, ridge_search
 
@@ -20,9 +24,12 @@ from sknested import (
     LeakageError,
     LeakageWarning,
     NestedSearchCV,
+    RepeatedStratifiedGroupKFold,
+    WalkForwardSplit,
 )
 
 pd = pytest.importorskip("pandas")
+pl = pytest.importorskip("polars")
 
 X, y = classification()
 XR, YR = regression()
@@ -76,17 +83,120 @@ def test_grouped_regression_uses_group_k_fold():
     assert type(ours.search_.cv) is ms.GroupKFold
 
 
-def test_groups_with_plain_folds_warn_once(routing):
-    search = NestedSearchCV(SVC(), C, cv=shuffled())
+def test_groups_on_both_sides_of_an_outer_split_are_a_leak(routing):
+    search, names = NestedSearchCV(SVC(), C, cv=shuffled()), [f"id{g}" for g in GROUPS]
+    match = "outer splits put rows of one group.*StratifiedGroupKFold"
+    fails_before_any_fit(LeakageError, match, search, X, y, groups=names)
     one_warning(
-        LeakageWarning,
-        "outer and the inner splits put rows of one group",
-        search,
-        X,
-        y,
-        groups=GROUPS,
+        LeakageWarning, match, search.set_params(on_leak="warn"), X, y, groups=names
     )
     assert_same_search(search, NestedSearchCV(SVC(), C, cv=shuffled()).fit(X, y))
+    (kept,) = search._record.leaks
+    assert not any(name in kept for name in names)
+
+
+def test_groups_on_both_sides_of_inner_splits_only_warn():
+    search = NestedSearchCV(SVC(), C, cv=shuffled(), outer_cv=3)
+    one_warning(LeakageWarning, "The inner splits put", search, X, y, groups=GROUPS)
+    assert not search._record.leaks
+
+
+@pytest.mark.parametrize(
+    "cv", [3, WalkForwardSplit(2), RepeatedStratifiedGroupKFold(2, 2, 0)]
+)
+@pytest.mark.parametrize(
+    "container", [np.asarray, pd.DataFrame, pl.DataFrame, np.ndarray.tolist]
+)
+def test_groups_are_one_column(container, cv):
+    column = container(GROUPS[:, None])
+    ours, flat = (
+        draw(ms.GridSearchCV(SVC(), C, cv=cv), X, y, groups=g) for g in (column, GROUPS)
+    )
+    assert (ours.outer, ours.inner) == (flat.outer, flat.inner)
+    search, table = NestedSearchCV(SVC(), C, cv=cv), container(np.c_[GROUPS, y])
+    fails_before_any_fit(ValueError, "one column.*ngroup", search, X, y, groups=table)
+
+
+SORTED = np.sort(YR)
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        SORTED,
+        pd.Series(SORTED[::-1]),
+        list(np.arange(60) // 6),
+        np.c_[YR, SORTED],
+        np.rec.fromarrays([y == 1, SORTED], names="event,time"),
+    ],
+)
+@pytest.mark.parametrize(
+    "cv, outer_cv", [(None, None), (3, shuffled()), (shuffled(), 3)]
+)
+def test_sorted_target_with_a_number_of_folds_is_refused(target, cv, outer_cv):
+    search = NestedSearchCV(Ridge(), ALPHA, cv=cv, outer_cv=outer_cv)
+    name = "outer_cv" if outer_cv == 3 else "cv"
+    match = rf"sorted.*KFold\(shuffle=True\) as {name}, or a WalkForwardSplit"
+    fails_before_any_fit(ValueError, match, search, XR, target)
+
+
+@pytest.mark.parametrize(
+    "search, target, params",
+    [
+        (ridge_search(ms.KFold(3)), SORTED, {}),
+        (ridge_search(3), SORTED, {"groups": GROUPS}),
+        (ridge_search(3), SORTED[:29], {}),
+        (ridge_search(3), np.arange(60) // 7, {}),
+        (ridge_search(3), SORTED[[1, 0, *range(2, 60)]], {}),
+        (ms.GridSearchCV(SVC(), C, cv=3), np.arange(60) // 6, {}),
+        (ms.GridSearchCV(PCA(), {}, cv=3), SORTED, {}),
+    ],
+)
+def test_other_targets_and_splitters_are_taken(search, target, params):
+    assert len(draw(search, XR[: len(target)], target, **params).outer) == 3
+
+
+UNLABELLED = np.random.default_rng(0).random(60) < 0.5
+PARTIAL = np.where(UNLABELLED, -1, y)
+
+
+def labelled_tests(cv, rows):
+    pairs = [(a, b[~UNLABELLED[rows[b]]]) for a, b in cv.split(rows)]
+    return [(train, test) for train, test in pairs if len(test)]
+
+
+@pytest.mark.parametrize("kind", [ms.GridSearchCV, OwnSearch])
+@pytest.mark.parametrize("scoring", [None, lambda model, X, y: model.score(X, y)])
+def test_unlabelled_rows_are_trained_on_but_never_tested(kind, scoring):
+    model, grid, cv = LabelSpreading(), {"gamma": [0.05, 0.5]}, shuffled()
+    ours = NestedSearchCV(kind(model, grid, cv=cv, scoring=scoring)).fit(X, PARTIAL)
+    outer = labelled_tests(cv, np.arange(60))
+    for fold, (train, test) in enumerate(outer):
+        plain = ms.GridSearchCV(model, grid, cv=labelled_tests(cv, train))
+        plain.fit(X[train], PARTIAL[train])
+        assert_same_results(ours.inner_results_[fold], plain.cv_results_)
+        assert ours.outer_results_["test_score"][fold] == plain.score(X[test], y[test])
+    plain = ms.GridSearchCV(model, grid, cv=outer).fit(X, PARTIAL)
+    assert_same_results(ours.cv_results_, plain.cv_results_)
+    assert ours._record.n_unlabelled == UNLABELLED.sum()
+
+
+@pytest.mark.parametrize("share_folds", [None, "share_folds"])
+def test_splits_that_test_only_unlabelled_rows_are_dropped(share_folds):
+    labels = np.array(["a", "b", -1], dtype=object)[PARTIAL]
+    model = make_pipeline(SelfTrainingClassifier(KNeighborsClassifier()))
+    search = ms.GridSearchCV(model, {}, cv=ms.LeaveOneOut())
+    splits = draw(search, X, labels, share_folds=share_folds)
+    tested = [split.test.positions()[0] for split in splits.outer]
+    assert tested == list(np.flatnonzero(~UNLABELLED))
+    assert {len(own) for own in splits.inner[:-1]} == {len(tested) - 1}
+    with pytest.raises(ValueError, match="only unlabelled rows"):
+        draw(model, X, labels, [(~UNLABELLED, UNLABELLED)])
+
+
+def test_minus_one_is_a_class_for_other_models():
+    splits = draw(SVC(), X, PARTIAL, 3)
+    assert sum(split.test.size for split in splits.outer) == 60
 
 
 @pytest.mark.parametrize("kind", [ms.GridSearchCV, OwnSearch])
@@ -124,6 +234,8 @@ def test_overlapping_splits():
     fails_before_any_fit(
         LeakageError, "10 row", NestedSearchCV(SVC(), C, outer_cv=overlapping), X, y
     )
+    allowed = NestedSearchCV(SVC(), C, outer_cv=overlapping, on_leak="warn")
+    one_warning(LeakageWarning, "10 row", allowed, X, y)
     one_warning(
         LeakageWarning,
         "An inner split has rows in both",
@@ -140,27 +252,32 @@ def test_overlapping_splits():
             NestedSearchCV(Ridge(), ALPHA),
             (XR[:4], YR[:4]),
             {},
-            "outer splits.*n_samples=4.*fewer folds",
+            "outer splits.*n_samples=4.*n_splits=5",
         ),
         (
             NestedSearchCV(Ridge(), ALPHA),
             (XR[:5], YR[:5]),
             {},
-            "inner splits.*n_samples=4.*outer_cv",
+            "inner splits of an outer training set.*n_samples=4",
         ),
         (
             NestedSearchCV(Ridge(), ALPHA),
             (XR, YR),
             {"groups": GROUPS % 5},
-            "inner splits.*4 groups",
+            "inner splits.*number of groups: 4",
         ),
         (
             NestedSearchCV(SVC(), C),
             (X[:10], np.arange(10) % 2),
             {},
-            "inner splits.*4 to 4 rows per class",
+            "inner splits.*members in each class",
         ),
-        (NestedSearchCV(SVC(), C, cv=ms.GroupKFold()), (X, y), {}, "Pass groups="),
+        (
+            NestedSearchCV(SVC(), C, cv=ms.GroupKFold()),
+            (X, y),
+            {},
+            "'groups' parameter",
+        ),
         (
             NestedSearchCV(SVC(), C, cv=iter([])),
             (X, y),
@@ -195,41 +312,23 @@ def test_splits_that_cannot_be_made(search, data, params, match):
 @pytest.mark.parametrize(
     "cv, target, params, cause",
     [
-        (ms.StratifiedKFold(3), YR, {}, "use KFold"),
-        (ms.StratifiedKFold(3), np.arange(60), {}, "binned target"),
-        (ms.StratifiedGroupKFold(3), YR, {"groups": GROUPS}, "use GroupKFold"),
+        (ms.StratifiedKFold(3), YR, {}, "outer splits.*continuous"),
         (ms.ShuffleSplit(test_size=70), YR, {}, "test_size=70"),
         (ms.TimeSeriesSplit(3, gap=60), YR, {}, "gap=60"),
-        (3, YR, {"groups": np.zeros(60)}, "1 groups"),
+        (3, YR, {"groups": np.zeros(60)}, "number of groups: 1"),
         (3, YR, {"groups": np.where(GROUPS, GROUPS, np.nan)}, "missing in 5 row"),
         (3, YR, {"groups": pd.Series(GROUPS, dtype="Int64").shift()}, "missing in 1"),
         (3, YR, {"groups": [None, *"abc" * 19, "a", "b"]}, "missing in 1"),
+        (ms.KFold(3), YR, {"groups": np.where(GROUPS, GROUPS, np.nan)}, "missing in 5"),
         (3, YR, {"groups": pd.Series([1, "a", 2] * 20)}, "one type"),
     ],
 )
-@pytest.mark.filterwarnings("ignore:The number of unique classes")
-def test_fewer_folds_are_advised_only_where_they_help(cv, target, params, cause):
-    with pytest.raises(ValueError, match=cause) as raised:
+def test_errors_name_the_cause(cv, target, params, cause):
+    with pytest.raises(ValueError, match=cause):
         draw(ridge_search(cv), XR, target, **params)
-    assert "fewer folds" not in str(raised.value)
 
 
-def test_missing_groups_only_warn_if_no_splitter_needs_them():
-    groups = np.where(GROUPS, GROUPS, np.nan)
-    with pytest.warns(UserWarning, match="groups is missing in 5 row"):
-        draw(Ridge(), XR, YR, ms.KFold(3), groups=groups)
-
-
-@pytest.mark.parametrize(
-    "cv, n_rare, ending",
-    [
-        (ms.KFold(3), 10, "Use stratified folds."),
-        (ms.KFold(3), 1, "so rare."),
-        (ms.TimeSeriesSplit(3), 10, "misaligned."),
-    ],
-)
-def test_advice_on_a_missing_class_fits_the_splits(cv, n_rare, ending):
-    labels = np.where(np.arange(60) < 60 - n_rare, y, 2)
-    with pytest.warns(UserWarning, match="Class 2") as raised:
-        draw(SVC(), X, labels, cv)
-    assert str(raised[0].message).endswith(ending)
+def test_a_class_that_a_training_set_lacks_is_named():
+    labels = np.where(np.arange(60) < 50, y, 2)
+    with pytest.warns(UserWarning, match=r"Class 2 \(10 rows\).* 1 of 3 outer"):
+        draw(SVC(), X, labels, ms.KFold(3))

@@ -1,4 +1,4 @@
-"""A model's own cv that would split groups, and the remedies that the messages name."""
+"""A model's own cv that would split groups, and the remedy that the warning names."""
 
 import numpy as np
 import pytest
@@ -53,11 +53,9 @@ class GroupTuner(Tuner):
 
 
 @pytest.mark.parametrize("make", ROUTABLE)
-def test_warning_and_error_name_a_remedy_that_works(make):
-    with pytest.warns(UserWarning, match="cv=GroupKFold.*enable metadata routing"):
+def test_warning_names_a_remedy_that_works(make):
+    with pytest.warns(UserWarning, match="cv=GroupKFold.*enable_metadata_routing"):
         draw(make(3), X, y, groups=GROUPS)
-    with pytest.raises(ValueError, match="do not reach it.*enable metadata routing"):
-        draw(make(ms.GroupKFold(2)), X, y, groups=GROUPS)
     with config_context(enable_metadata_routing=True):
         search = NestedSearchCV(make(ms.GroupKFold(2)), cv=2, error_score="raise")
         assert np.isfinite(search.fit(X, y, groups=GROUPS).nested_score_)
@@ -66,14 +64,14 @@ def test_warning_and_error_name_a_remedy_that_works(make):
 @pytest.mark.parametrize(
     "search, match",
     [
-        (RidgeClassifierCV(), "cv=None"),
+        (RidgeClassifierCV(), "of RidgeClassifierCV"),
         (CalibratedClassifierCV(cv=ms.StratifiedKFold(2)), "cv=GroupKFold"),
-        (StackingClassifier([("a", MODEL)]), "VotingClassifier"),
-        (make_pipeline(Tuner()), "Tuner .* param_grid"),
+        (StackingClassifier([("a", RidgeClassifierCV())]), "CV and StackingClassifier"),
+        (make_pipeline(Tuner()), "Tuner"),
         (ms.GridSearchCV(Pipeline([("m", MODEL)]), {"m": [MODEL, Tuner()]}), "Tuner"),
         (
             ms.GridSearchCV(RidgeClassifierCV(cv=ms.GroupKFold()), {"cv": [4]}),
-            "own cv=4",
+            "of RidgeClassifierCV",
         ),
     ],
 )
@@ -81,12 +79,6 @@ def test_own_folds_warn_once(search, match, routing):
     with pytest.warns(UserWarning, match=match) as raised:
         draw(search, X, y, groups=GROUPS)
     assert len(raised) == 1
-
-
-def test_routing_is_not_advised_where_it_cannot_help(routing):
-    stack = StackingClassifier([("a", MODEL)], cv=ms.GroupKFold())
-    with pytest.raises(ValueError, match="cannot take the groups.*VotingClassifier"):
-        draw(stack, X, y, groups=GROUPS)
 
 
 @pytest.mark.parametrize(

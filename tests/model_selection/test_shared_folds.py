@@ -13,6 +13,7 @@ from helpers import (
 from sklearn import model_selection as ms
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
+from split_helpers import draw
 
 from sknested import NestedSearchCV, WalkForwardSplit
 
@@ -99,3 +100,9 @@ def test_errors(options, match):
     search = NestedSearchCV(SVC(), C, share_folds=True).set_params(**options)
     with pytest.raises(ValueError, match=match):
         search.fit(X, y)
+
+
+@pytest.mark.parametrize("cv", [2, ms.ShuffleSplit(5, test_size=0.3, random_state=0)])
+def test_errors_name_the_option_that_shares(cv):
+    with pytest.raises(ValueError, match="screen=True.*screen=False"):
+        draw(ms.GridSearchCV(SVC(), C, cv=cv), X, y, share_folds="screen")

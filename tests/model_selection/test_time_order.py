@@ -1,4 +1,4 @@
-"""Time order is read from the splits, and kept at both levels."""
+"""Time order is that of the groups or the rows, and is kept at both levels."""
 
 import numpy as np
 import pytest
@@ -17,14 +17,16 @@ from sklearn import model_selection as ms
 from sklearn.linear_model import LassoCV, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from split_helpers import draw, ridge_search
+from split_helpers import draw, fails_before_any_fit, ridge_search
 
 from sknested import (
+    LeakageError,
     LeakageWarning,
     NestedSearchCV,
     WalkForwardSplit,
     make_fold_safe_pipeline,
 )
+from sknested._model_selection.time_order import order_of_test_sets
 
 X, y = regression()
 ROWS, ALPHA = np.arange(60), {"alpha": [1, 9]}
@@ -59,14 +61,24 @@ def only_warning(*args, **params):
     with pytest.warns(LeakageWarning) as raised:
         draw(*args, **params)
     (message,) = [str(warning.message) for warning in raised]
-    assert "KFold" not in message and "shuffle" not in message
     return message
+
+
+def refusal(*args, **params):
+    """Return the error, which is a warning or nothing if `on_leak` says so."""
+    with pytest.raises(LeakageError) as raised:
+        draw(*args, **params)
+    with pytest.warns(LeakageWarning) as warned:
+        draw(*args, on_leak="warn", **params)
+    assert str(warned[0].message) == str(raised.value)
+    assert draw(*args, on_leak="ignore", **params).outer
+    return str(raised.value)
 
 
 @pytest.mark.parametrize(
     "outer_cv", [3, shuffled(), ms.ShuffleSplit(1, random_state=0)]
 )
-@pytest.mark.parametrize("year", [YEAR, YEAR[::-1], MIXED])
+@pytest.mark.parametrize("year", [YEAR, YEAR[::-1]])
 @pytest.mark.parametrize(
     "make_search",
     [
@@ -78,9 +90,9 @@ def only_warning(*args, **params):
         lambda year: ms.GridSearchCV(LassoCV(), {"cv": [ms.TimeSeriesSplit(2)]}),
     ],
 )
-def test_unordered_outer_splits_warn(make_search, year, outer_cv):
-    message = only_warning(make_search(year), dated(year), y, outer_cv)
-    assert "trains on the future" in message
+def test_unordered_outer_splits_are_refused(make_search, year, outer_cv):
+    message = refusal(make_search(year), dated(year), y, outer_cv)
+    assert "trains on the future" in message and "KFold" not in message
 
 
 @pytest.mark.parametrize(
@@ -116,8 +128,8 @@ def test_random_subsamples_are_not_ordered():
         (ms.TimeSeriesSplit(2, test_size=3, gap=9), None, {}, ROWS),
         (by_year(YEAR), None, {"groups": np.array(list("JFMABC"))[YEAR]}, YEAR),
         (by_year(MIXED), None, {"groups": 2000 + MIXED}, MIXED),
-        (by_year(MIXED), None, {}, MIXED),
-        (LastYears(), None, {}, MIXED),
+        (by_year(YEAR), None, {}, ROWS),
+        (LastYears(), None, {"groups": MIXED}, MIXED),
         (WalkForwardSplit(2), None, {"groups": MIXED / 7}, MIXED),
     ],
 )
@@ -133,17 +145,33 @@ def test_sound_designs_are_silent_and_rank_the_rows(cv, outer_cv, params, expect
     st.integers(0, 10),
     st.none() | st.integers(40, 150),
 )
-def test_ranks_of_unsorted_rows_agree_with_every_split(seed, n_splits, gap, most):
+def test_splits_of_unsorted_rows_need_the_times(seed, n_splits, gap, most):
     cv = ms.TimeSeriesSplit(n_splits, max_train_size=most, gap=gap)
     rows = np.random.default_rng(seed).permutation(240)
     pairs = [(rows[train], rows[test]) for train, test in cv.split(rows)]
-    ranks = draw(Ridge(), *regression(240), pairs).time_order
-    assert all(ranks[train].max() < ranks[test].min() for train, test in pairs)
+    data, times = regression(240), np.argsort(rows)
+    for listed in (pairs, pairs[::-1]):
+        with pytest.raises(ValueError, match="Pass each row's time as groups"):
+            draw(Ridge(), *data, listed)
+        assert_array_equal(draw(Ridge(), *data, listed, groups=times).time_order, times)
+        ranks = order_of_test_sets(
+            draw(Ridge(), *data, listed, groups=times).outer, 240
+        )
+        assert [set(ranks[test]) for _, test in pairs] == [
+            {k + 1} for k in range(n_splits)
+        ]
+
+
+def test_splitter_inside_the_model_needs_the_times_of_unsorted_rows():
+    with pytest.raises(ValueError, match="lassocv__cv move forward.*sort the rows"):
+        draw(make_pipeline(LassoCV(cv=LastYears())), dated(MIXED), y)
 
 
 def test_finer_outer_periods_in_rows_that_are_sorted_only_by_year():
     half = 2 * YEAR + ROWS % 2
-    draw(ridge_search(by_year(YEAR)), X, y, by_year(half, range(8, 12)))
+    outer_cv = by_year(half, range(8, 12))
+    splits = draw(ridge_search(by_year(YEAR)), X, y, outer_cv, groups=half)
+    assert_array_equal(splits.time_order, half)
 
 
 @pytest.mark.parametrize(
@@ -158,12 +186,13 @@ def test_reordered_training_rows_warn(search):
     [
         (ms.TimeSeriesSplit(3), ROWS // 7, "use WalkForwardSplit"),
         (ms.TimeSeriesSplit(3), ROWS % 7, "leave out groups="),
-        (ms.TimeSeriesSplit(3), ROWS[::-1].astype("M8[D]"), "Use WalkForwardSplit"),
-        (shuffled(), YEAR.astype("M8[D]"), "use WalkForwardSplit"),
+        (ms.TimeSeriesSplit(3), ROWS[::-1].astype("M8[D]"), "use WalkForwardSplit"),
+        (shuffled(), YEAR.astype("M8[D]"), "pass a WalkForwardSplit"),
+        (shuffled(), ROWS.astype("M8[D]"), "pass a WalkForwardSplit"),
     ],
 )
 def test_advice_on_groups_keeps_time_order(cv, groups, remedy):
-    assert remedy in only_warning(ridge_search(cv), X, y, groups=groups)
+    assert remedy in refusal(ridge_search(cv), X, y, groups=groups)
 
 
 @pytest.mark.parametrize("make", [make_pipeline, make_fold_safe_pipeline])
@@ -171,7 +200,7 @@ def test_time_order_of_a_search_that_ends_a_pipeline(make):
     model = make(StandardScaler(), ridge_search(ms.TimeSeriesSplit(3)))
     search = NestedSearchCV(model).fit(X, y)
     assert_array_equal(search.outer_results_["n_train"], [15, 30, 45])
-    assert "trains on the future" in only_warning(model, X, y, 3)
+    assert "trains on the future" in refusal(model, X, y, 3)
 
 
 def test_no_fit_sees_its_future():
@@ -210,7 +239,7 @@ def test_early_folds_get_as_many_inner_splits_as_fit(kind, make_cv, params):
 
 
 def test_a_splitter_that_gives_empty_sides_on_short_history():
-    search = NestedSearchCV(Ridge(), ALPHA, cv=LastYears()).fit(dated(MIXED), y)
+    search = NestedSearchCV(Ridge(), ALPHA, cv=LastYears()).fit(dated(YEAR), y)
     assert ["split2_test_score" in r for r in search.inner_results_] == [0, 1, 1]
 
 
@@ -237,27 +266,47 @@ def test_a_limited_window_gets_a_note(most):
     assert "history" not in text
 
 
-def test_splitter_inside_the_model_must_follow_the_times():
-    model = LassoCV(cv=ms.TimeSeriesSplit(2))
-    draw(model, X, y, WalkForwardSplit(2), groups=YEAR)
+@pytest.mark.parametrize(
+    "model", [LassoCV(cv=ms.TimeSeriesSplit(2)), ridge_search(ms.TimeSeriesSplit(2))]
+)
+def test_tuning_that_alone_goes_against_the_times_warns(model):
+    assert draw(model, X, y, WalkForwardSplit(2), groups=ROWS).outer
     with pytest.warns(LeakageWarning) as raised:
-        draw(model, X, y, WalkForwardSplit(2), groups=MIXED)
+        draw(model, X, y, WalkForwardSplit(2), groups=np.argsort(MIXED))
     assert ["Sort the rows by time" in str(w.message) for w in raised] == [True]
 
 
-DAYS = np.datetime64("2024-01-01") + YEAR
+DAYS = np.datetime64("2024-01-01") + ROWS // 5
 
 
-@pytest.mark.parametrize("days", [DAYS, DAYS.tolist()])
-def test_dates_with_a_number_of_folds_warn(days):
-    with pytest.warns(LeakageWarning, match="ordinary groups.*WalkForwardSplit"):
-        NestedSearchCV(Ridge(), ALPHA, cv=3).fit(X, y, groups=days)
+@pytest.mark.parametrize("cv", [None, 3])
+@pytest.mark.parametrize("days", [DAYS, DAYS.tolist(), DAYS.astype(str), DAYS[:, None]])
+def test_dates_with_a_number_of_folds_are_refused(days, cv):
+    search, match = (
+        NestedSearchCV(Ridge(), ALPHA, cv=cv),
+        "WalkForwardSplit.*GroupKFold",
+    )
+    fails_before_any_fit(LeakageError, match, search, X, y, groups=days)
+    assert "ordinary groups" in refusal(Ridge(), X, y, cv, groups=days)
+
+
+@pytest.mark.parametrize("name", ["100{}-01", "2024-{}7", "20{}"])
+def test_identifiers_are_no_dates(name):
+    groups = [name.format(year + 1) for year in YEAR]
+    assert len(draw(ridge_search(3), X, y, groups=groups).outer) == 3
+
+
+def test_dates_with_a_number_of_inner_folds_warn():
+    message = only_warning(ridge_search(2), X, y, WalkForwardSplit(2), groups=DAYS)
+    assert "inner folds" in message
+    with pytest.warns(LeakageWarning, match="inner folds"):
+        make_fold_safe_pipeline(ridge_search(2)).fit(X, y, groups=DAYS)
 
 
 @pytest.mark.parametrize("outer_cv", [None, 3])
 def test_dates_with_a_group_splitter_are_silent(outer_cv):
     search = NestedSearchCV(Ridge(), ALPHA, cv=ms.GroupKFold(3), outer_cv=outer_cv)
     by_date, by_number = (
-        search.fit(X, y, groups=g).nested_score_ for g in (DAYS, YEAR)
+        search.fit(X, y, groups=g).nested_score_ for g in (DAYS, ROWS // 5)
     )
     assert by_date == by_number

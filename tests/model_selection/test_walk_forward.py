@@ -197,7 +197,7 @@ def test_works_in_scikit_learn(routing):
     passed = {"params": {"groups": STAMPS}} if routing else {"groups": STAMPS}
     expected = cross_val_score(Ridge(), X, y, cv=reference(DAY, 3, 6, 0, 99))
     assert (cross_val_score(Ridge(), X, y, cv=cv, **passed) == expected).all()
-    with pytest.raises(ValueError, match="each row's time.*Pass groups="):
+    with pytest.raises(ValueError, match="'groups'.*each row's time"):
         NestedSearchCV(Ridge(), cv=cv).fit(X, y)
 
 
