@@ -15,10 +15,10 @@ from .._utils.estimators import is_search
 from .._utils.grouping import group_by
 from .._utils.introspection import users_classes
 from .._utils.metadata_routing import ParamMapping
-from .early_stopping import (
+from .boosters import (
     check_no_other_validation_set,
-    pool_columns,
     validation_keywords,
+    validation_settings,
     with_early_stopping,
 )
 from .fitting import check_pipeline, transform_route
@@ -100,7 +100,8 @@ class FoldSafePipelineAdapter(PipelineAdapter):
 
         def kind_of_validation_set(idx: int) -> tuple[bool, str]:
             pipeline = nodes[idx].estimator
-            return is_stratified(pipeline), repr(pool_columns(pipeline.steps[-1][1]))
+            settings = validation_settings(pipeline.steps[-1][1])
+            return is_stratified(pipeline), repr(settings)
 
         for group in group_by(range(len(nodes)), kind_of_validation_set):
             chosen = [nodes[idx] for idx in group]

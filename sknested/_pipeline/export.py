@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.model_selection import StratifiedGroupKFold, TimeSeriesSplit
+from sklearn.pipeline import Pipeline
 
 from .._model_selection.group_kfold import RepeatedStratifiedGroupKFold
 from .._model_selection.walk_forward import WalkForwardSplit
@@ -16,13 +17,13 @@ from .._utils.estimators import (
     SCALARS,
     is_estimator,
     is_nested_search,
+    is_sampler,
     is_search,
     representative,
     shallow_copy_with,
 )
 from .._utils.introspection import has_foreign_method, module_of
-from .fold_safe import FoldSafePipeline
-from .steps import as_plain_pipeline
+from .._utils.steps import is_fold_safe
 
 _METHODS = ("predict", "predict_proba", "decision_function", "transform")
 
@@ -73,13 +74,13 @@ def _replacement(value: BaseEstimator) -> BaseEstimator | None:
     if isinstance(value, MethodType):
         owner = _replacement(value.__self__)
         return None if owner is None else getattr(owner, value.__name__)
-    if isinstance(value, FoldSafePipeline):
+    if is_fold_safe(value):
         if overridden := [m for m in _METHODS if has_foreign_method(value, m)]:
             raise TypeError(
                 f"{type(value).__name__} overrides {overridden[0]} of its base class, "
                 "so a Pipeline of its steps would not predict alike."
             )
-        return as_plain_pipeline(value, value._current_steps)
+        return _plain_pipeline(value)
     if isinstance(value, WalkForwardSplit):
         return TimeSeriesSplit(max(value.n_splits, 2))
     if isinstance(value, RepeatedStratifiedGroupKFold):
@@ -97,6 +98,19 @@ def _replacement(value: BaseEstimator) -> BaseEstimator | None:
         getter = getter.replace("best_estimator_.", "")
         return shallow_copy_with(value, importance_getter=getter)
     return None
+
+
+def _plain_pipeline(pipeline: Pipeline) -> Pipeline:
+    """Return a ``Pipeline`` with the settings and steps of ours, but no samplers."""
+    kept = [
+        (n, step) for n, step in pipeline.named_steps.items() if not is_sampler(step)
+    ]
+    return Pipeline(
+        kept or [(pipeline.steps[-1][0], "passthrough")],
+        transform_input=pipeline.transform_input,
+        memory=pipeline.memory,
+        verbose=pipeline.verbose,
+    )
 
 
 def _model_of(search: BaseEstimator) -> BaseEstimator | None:

@@ -2,13 +2,13 @@
 
 from time import perf_counter
 
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_memory
 
 from .._composites.inputs import may_overwrite_input
 from .._leakage.checker import LeakChecker
-from .._leakage.data_checks import map_tables, warn_if_not_transformed
+from .._leakage.validation_sets import map_tables
 from .._utils.data import DataSubset, is_validation_data
 from .._utils.estimators import (
     is_passthrough,
@@ -17,8 +17,12 @@ from .._utils.estimators import (
     unfitted_copy,
 )
 from .._utils.fixes.callbacks import callback_task
-from .._utils.fixes.estimators import validate_parameters, validate_steps
-from .._utils.indexing import copy_data, count_rows
+from .._utils.fixes.estimators import (
+    clone_configured,
+    validate_parameters,
+    validate_steps,
+)
+from .._utils.indexing import copy_data, copy_fit_params, count_rows
 from .._utils.metadata_routing import (
     ParamMapping,
     requested_by,
@@ -27,7 +31,7 @@ from .._utils.metadata_routing import (
 )
 from .._utils.steps import fit_inner_step, is_fold_safe
 from .._utils.typing import MatrixLike, Params, VectorLike
-from .early_stopping import (
+from .boosters import (
     check_can_stop_early,
     check_no_other_validation_set,
     validation_keywords,
@@ -40,7 +44,7 @@ from .validation_split import hold_out
 def clone_steps(steps: Steps) -> Steps:
     """Return unfitted copies of the steps."""
     return [
-        (name, unfitted_copy(step) if is_search(step) else clone(step, safe=False))
+        (name, unfitted_copy(step) if is_search(step) else clone_configured(step))
         for name, step in steps
     ]
 
@@ -50,11 +54,7 @@ def check_pipeline(pipeline: Pipeline) -> LeakChecker:
     validate_parameters(pipeline)
     validate_steps(without_samplers(pipeline.steps))
     names, trusted = [name for name, _ in pipeline.steps], as_names(pipeline.trusted)
-    reserved = ["on_leak", "trusted"]
-    # Programs may have named a step "validation" before there was such an argument.
-    if pipeline.validation is not None:
-        reserved.append("validation")
-    if taken := [name for name in reserved if name in names]:
+    if taken := [n for n in ("on_leak", "trusted", "validation") if n in names]:
         raise ValueError(
             f"Estimator names conflict with constructor arguments: {taken}."
         )
@@ -101,15 +101,14 @@ def fit_steps(
     X, y, params = train
     routes = pipeline._divide_metadata(last_method, {name: name for name in params})
     _refuse_resampled_metadata(steps, routes, params, count_rows(X))
-    warn_if_not_transformed(pipeline, routes, params, X)
+    checker.check_validation_sets(pipeline, routes, params, X)
+    checker.check_late_searches(steps)
     fitted: Steps = []
     with callback_task(pipeline, len(steps), X, y) as subtask:
         for name, step in steps:
             start, is_last = perf_counter(), len(fitted) == len(steps) - 1
             with subtask(name, step):
                 if not is_passthrough(step):
-                    if not all(is_passthrough(other) for _, other in fitted):
-                        checker.check_late_search(name, step, is_last=is_last)
                     own = routes.get(name, {})
                     keywords = _keywords_for(pipeline, fitted, own, params)
                     if is_last and held_out is not None:
@@ -200,7 +199,7 @@ def _keywords_for(
         return without_samplers(earlier).transform(copy_data(X), **extra)
 
     names = {k: name for route in routes.values() for k, name in route.items()}
-    values = select_params(names, params)
+    values = copy_fit_params(select_params(names, params))
     for keyword in pipeline.transform_input or ():
         if earlier and values.get(keyword) is not None:
             values[keyword] = map_tables(transform, keyword, values[keyword])

@@ -1,6 +1,5 @@
 """The public pipeline."""
 
-import copy
 from collections.abc import Callable, Collection, Sequence
 from numbers import Real
 from typing import Any, TypeVar
@@ -21,7 +20,7 @@ from .._utils.data import DataSubset
 from .._utils.estimators import is_passthrough, is_search
 from .._utils.fixes.estimators import (
     DEFAULT_TRANSFORM_INPUT,
-    PIPELINE_CONSTRAINTS,
+    Constraints,
     HasMethods,
     Interval,
     StrOptions,
@@ -32,13 +31,13 @@ from .._utils.fixes.estimators import (
 )
 from .._utils.metadata_routing import accept_groups, accept_keywords, routing_is_on
 from .._utils.typing import MatrixLike, Params, VectorLike
+from .export import export_model
 from .fitting import can_hold_steps, check_pipeline, clone_steps, fit_steps
 from .steps import (
     ByStep,
     Steps,
     add_tags_of_steps,
     as_names,
-    as_plain_pipeline,
     divide_metadata,
     score_steps,
     without_samplers,
@@ -113,16 +112,17 @@ class FoldSafePipeline(Pipeline):
 
     trusted : sequence of str, default=()
         Names of steps that are not checked, such as a model pretrained on other
-        data or a window over earlier rows. ``"outer__inner"`` names a part of a
-        composite step.
+        data, a window over earlier rows, or a model whose validation set is
+        transformed already. ``"outer__inner"`` names a part of a composite step.
 
     validation : float or splitter, default=None
         Rows that every ``fit`` holds out for the last step to stop early on: a
         fraction, or the test rows of a splitter's last split. No step learns from
-        them. The last step gets them transformed, with their weights, and its ``fit``
-        must take ``eval_set`` or ``X_val``. A fraction is drawn reproducibly, and is
-        stratified for a classifier. It takes whole groups if ``fit`` or the search got
-        ``groups``, and the latest rows if the search's splits are time-ordered.
+        them. The last step gets them transformed, with their weights and its class
+        weights, and its ``fit`` must take ``eval_set`` or ``X_val``. A fraction is
+        drawn reproducibly, and is stratified for a classifier. It takes whole groups
+        if ``fit`` or the search got ``groups``. If the search's splits are
+        time-ordered, it takes the latest rows and keeps their ``gap``.
 
     Attributes
     ----------
@@ -164,16 +164,18 @@ class FoldSafePipeline(Pipeline):
     True
     """
 
-    _parameter_constraints: dict = {
-        **PIPELINE_CONSTRAINTS,
-        "on_leak": [StrOptions({"raise", "warn", "ignore"})],
-        "trusted": [list, tuple, set, frozenset, str],
-        "validation": [
-            None,
-            Interval(Real, 0, 1, closed="neither"),
-            HasMethods(["split", "get_n_splits"]),
-        ],
-    }
+    _parameter_constraints = Constraints(
+        Pipeline,
+        lambda: {
+            "on_leak": [StrOptions({"raise", "warn", "ignore"})],
+            "trusted": [list, tuple, set, frozenset, str],
+            "validation": [
+                None,
+                Interval(Real, 0, 1, closed="neither"),
+                HasMethods(["split", "get_n_splits"]),
+            ],
+        },
+    )
     steps_: Steps
     _seen_rows: TrainingFingerprints | None = None
     # For pickles from before there was such an argument.
@@ -333,7 +335,7 @@ class FoldSafePipeline(Pipeline):
             replaced by its final model.
         """
         check_is_fitted(self)
-        return copy.deepcopy(_final_model(self))
+        return export_model(self)
 
     def get_feature_names_out(
         self, input_features: Sequence[str] | None = None
@@ -516,14 +518,6 @@ class FoldSafePipeline(Pipeline):
             fitted, result = fit_around_search(self, method, data)
         self.steps_, self._seen_rows = fitted, seen
         return result  # type: ignore[return-value]
-
-
-def _final_model(step: BaseEstimator) -> BaseEstimator:
-    """Return a fitted step, with our pipelines and any search replaced by a model."""
-    if isinstance(step, FoldSafePipeline):
-        return as_plain_pipeline(step, [(n, _final_model(s)) for n, s in step.steps_])
-    has_winner = hasattr(step, "best_estimator_")
-    return _final_model(step.best_estimator_) if has_winner else step
 
 
 def make_fold_safe_pipeline(*steps: BaseEstimator, **kwargs: Any) -> FoldSafePipeline:

@@ -5,17 +5,21 @@ from collections.abc import Iterable
 from typing import Any, TypeAlias, TypeVar
 
 from sklearn.base import BaseEstimator
-from sklearn.metrics import accuracy_score, r2_score
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags
 
 from .._composites.inputs import is_pairwise
 from .._engine.sklearn_strategy import deciding_metric
-from .._model_selection.split import takes_keyword
 from .._utils.estimators import is_passthrough, is_sampler, tags_of
-from .._utils.metadata_routing import requested_by, routes_to_steps, routing_is_on
-from .._utils.steps import is_fold_safe, is_instance_of
+from .._utils.metadata_routing import (
+    requested_by,
+    routes_to_steps,
+    routing_is_on,
+    takes_keyword,
+)
+from .._utils.steps import is_fold_safe
 from .._utils.typing import MatrixLike, Params, VectorLike
+from .boosters import metric_of_catboost
 
 T = TypeVar("T")
 Steps: TypeAlias = list[tuple[str, BaseEstimator]]
@@ -36,17 +40,6 @@ def without_samplers(steps: Steps) -> Pipeline:
 def before_last_step(steps: Steps) -> Pipeline:
     """Return a ``Pipeline`` whose ``transform`` gives the last step's input."""
     return without_samplers([*steps[:-1], (steps[-1][0], "passthrough")])
-
-
-def as_plain_pipeline(pipeline: Pipeline, steps: Steps) -> Pipeline:
-    """Return a ``Pipeline`` with the settings of another, and steps but no samplers."""
-    kept = [(name, step) for name, step in steps if not is_sampler(step)]
-    return Pipeline(
-        kept or [(steps[-1][0], "passthrough")],
-        transform_input=pipeline.transform_input,
-        memory=pipeline.memory,
-        verbose=pipeline.verbose,
-    )
 
 
 def divide_metadata(
@@ -109,12 +102,9 @@ def score_steps(
             winner = Pipeline([(name, search.best_estimator_)])
             return score_steps(winner, X, y, weights, params)
         return score_winner(search, X, y, sample_weight=weights, **params)
-    if is_weighted and not takes_keyword(last.score, "sample_weight"):
-        if is_instance_of(last, "catboost.CatBoostClassifier"):
-            return accuracy_score(y, pipeline.predict(X), sample_weight=weights)
-        if is_instance_of(last, "catboost.CatBoostRegressor"):
-            y_pred, outputs = pipeline.predict(X), "variance_weighted"
-            return r2_score(y, y_pred, sample_weight=weights, multioutput=outputs)
+    metric = metric_of_catboost(last) if is_weighted else None
+    if metric is not None and not takes_keyword(last.score, "sample_weight"):
+        return metric(y, pipeline.predict(X), sample_weight=weights)
     return pipeline.score(X, y, sample_weight=weights, **params)
 
 

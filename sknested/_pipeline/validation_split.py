@@ -37,20 +37,21 @@ def hold_out(
             "None."
         )
     data, labels = Dataset.checked(X, y, params), None
-    groups = params.get("validation_groups", params.get("groups"))
+    groups = params.get("validation_groups", data.params.get("groups"))
+    times = params.get("validation_times")
+    if times is not None:
+        # A second column tells where the gap before each row starts.
+        times, *gap_starts = np.asarray(times).reshape(data.n_rows, -1).T
     if is_stratified(pipeline) and has_class_labels(y):
         labels = np.asarray(y).ravel()
     if isinstance(pipeline.validation, Real):
-        is_held_out = _draw_fraction(
-            float(pipeline.validation),
-            data.n_rows,
-            labels,
-            groups,
-            params.get("validation_times"),
-        )
+        fraction = float(pipeline.validation)
+        is_held_out = _draw_fraction(fraction, data.n_rows, labels, groups, times)
         train, held_out = np.flatnonzero(~is_held_out), np.flatnonzero(is_held_out)
     else:
         train, held_out = _last_split(pipeline.validation, data, groups)
+    if times is not None and gap_starts:
+        train = _before_gap(train, held_out, times, gap_starts[0])
     if labels is not None and len(unseen := np.setdiff1d(labels, labels[train])):
         raise ValueError(
             f"validation={pipeline.validation!r} leaves no training row of the classes "
@@ -58,6 +59,21 @@ def hold_out(
         )
     columns = train if is_pairwise(pipeline) else None
     return data.subset(train, columns), data.subset(held_out, columns)
+
+
+def _before_gap(
+    train: np.ndarray, held_out: np.ndarray, times: np.ndarray, gap_starts: np.ndarray
+) -> np.ndarray:
+    """Return the training rows before the gap, if the validation rows are the latest.
+
+    Early inner folds can be shorter than the gap. It then shrinks, so that as many
+    rows are left to train on as are held out.
+    """
+    in_order = np.sort(times[train])
+    if in_order[-1] > times[held_out].min():
+        return train
+    last_needed = in_order[: len(held_out)][-1]
+    return train[times[train] <= max(gap_starts[held_out].min() - 1, last_needed)]
 
 
 def _last_split(
@@ -98,12 +114,12 @@ def _draw_fraction(
     n_rows: int,
     labels: np.ndarray | None,
     groups: VectorLike | None,
-    times: VectorLike | None,
+    times: np.ndarray | None,
 ) -> np.ndarray:
     """Return a mask of about a fraction of the rows, which is neither none nor all."""
     codes = np.arange(n_rows) if groups is None else encode(groups)[1]
     if times is not None:
-        distinct, ranks = np.unique(np.asarray(times), return_inverse=True)
+        distinct, ranks = np.unique(times, return_inverse=True)
         # Rows that all have one time have no order to keep.
         if len(distinct) > 1:
             return _latest_rows(fraction, codes, ranks)

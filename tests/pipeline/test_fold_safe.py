@@ -32,7 +32,6 @@ from sklearn.utils import estimator_html_repr
 from sknested import (
     FoldSafePipeline,
     LeakageError,
-    LeakageWarning,
     NestedSearchCV,
     make_fold_safe_pipeline,
     one_standard_error,
@@ -344,9 +343,9 @@ def test_search_that_steps_cannot_be_moved_into():
     )
 
 
-def test_nested_search_in_the_middle_warns():
+def test_nested_search_in_the_middle_is_refused():
     reduce = NestedSearchCV(PCA(), {"n_components": [1, 2]}, cv=2)
-    with pytest.warns(LeakageWarning, match="not the last step"):
+    with pytest.raises(LeakageError, match="not the last step"):
         make_fold_safe_pipeline(SelectKBest(k=4), reduce, SVC()).fit(X, y)
 
 
@@ -409,16 +408,17 @@ def test_sampler_in_an_inner_pipeline_is_refused():
         make_fold_safe_pipeline(inner, SVC()).fit(X, y)
 
 
-@pytest.mark.filterwarnings("ignore:.*do not transform it")
 def test_validation_set_is_treated_as_pipeline_does_by_default(routing):
     model = KeepsValidation()
     model = model.set_fit_request(X_val=True) if routing else model
     params = {"X_val" if routing else "model__X_val": X[:5] + 1}
     expected = clone(Pipeline([*HEAD, ("model", model)])).fit(X, y, **params)[-1].X_val_
-    for kind in (FoldSafePipeline, Pipeline):
+    steps = [*HEAD, ("model", model)]
+    for pipe in (FoldSafePipeline(steps, trusted="model"), Pipeline(steps)):
         search = NestedSearchCV(
-            kind([*HEAD, ("model", model)]),
+            pipe,
             {"model__tol": [1e-3, 1e-4]},
+            on_leak="ignore",
             scoring=lambda fitted, X, y: fitted[-1].X_val_.size,
         ).fit(X, y, **params)
         assert_array_equal(search.best_estimator_[-1].X_val_, expected)

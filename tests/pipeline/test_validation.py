@@ -177,6 +177,44 @@ def test_search_holds_out_the_last_rows_of_a_series():
         assert [*spy.train_, *spy.held_out_] == list(range(test[0]))
 
 
+@pytest.mark.parametrize("way", WAYS)
+def test_validation_rows_keep_the_gap(way, routing):
+    cv = WalkForwardSplit(2, test_size=2, gap=2)
+    for spy, _ in spied_fits(way, {"groups": GROUPS}, cv=cv, outer_cv=cv):
+        assert GROUPS[spy.held_out_].min() - GROUPS[spy.train_].max() == 3
+
+
+DAYS = np.datetime64("2024-01-01") + np.cumsum(1 + np.arange(60) % 3)
+WEEK = np.timedelta64(7, "D")
+
+
+@pytest.mark.parametrize(
+    "cv, outer_cv, times, gap",
+    [
+        (ms.TimeSeriesSplit(2, test_size=5, gap=4), None, None, 4),
+        (WalkForwardSplit(2, test_size=5, gap=WEEK), None, DAYS, WEEK),
+        (ms.TimeSeriesSplit(2, test_size=5), WalkForwardSplit(1, gap=WEEK), DAYS, WEEK),
+    ],
+)
+@pytest.mark.parametrize("validation", [0.2, ms.TimeSeriesSplit(4)])
+def test_gap_is_that_of_either_level(cv, outer_cv, times, gap, validation):
+    pipe = make_fold_safe_pipeline(Spy(), validation=validation)
+    Spy.tested.clear()
+    NestedSearchCV(pipe, {}, cv=cv, outer_cv=outer_cv).fit(numbered(X), y, groups=times)
+    times = np.arange(60) if times is None else times
+    assert len(Spy.tested) >= 5
+    for spy, _ in Spy.tested:
+        expected = np.flatnonzero(times < times[spy.held_out_[0]] - gap)
+        assert_array_equal(spy.train_, expected)
+
+
+def test_gap_shrinks_where_it_would_leave_too_few_rows():
+    rows = np.arange(20)
+    times = np.column_stack([rows, np.maximum(rows - 30, 0)])
+    train, held_out = sides(np.zeros(20), 0.25, validation_times=times)
+    assert (train.tolist(), held_out[0]) == (list(range(5)), 15)
+
+
 @pytest.mark.parametrize(
     "groups, first", [(np.arange(60) // 20, 40), (np.arange(60) % 20, 54)]
 )
@@ -355,6 +393,68 @@ def test_nested_search_equals_a_loop_by_hand(library):
         )
 
 
+RARE = np.random.default_rng(0).permutation(np.arange(60) % 4 == 0).astype(int)
+THREE = np.repeat([0, 1, 2], [36, 12, 12])[np.argsort(GROUPS)]
+
+
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+@pytest.mark.parametrize("weights", [None, WEIGHTS])
+@pytest.mark.parametrize(
+    "library, settings, target, by_class",
+    [
+        ("sklearn", {"class_weight": "balanced"}, 5 + RARE, [2 / 3, 2]),
+        ("sklearn", {"class_weight": {0: 1, 1: 2, 2: 5}}, THREE, [1, 2, 5]),
+        ("lightgbm", {"class_weight": {"b": 4}}, np.array(["a", "b"])[RARE], [1, 4]),
+        ("lightgbm", {"class_weight": "balanced"}, THREE, [1, 3, 3]),
+        ("lightgbm", {"is_unbalance": True}, RARE, [1, 3]),
+        ("lightgbm", {"unbalance": "true"}, 1 - RARE, [3, 1]),
+        ("lightgbm", {"is_unbalance": False}, RARE, [1, 1]),
+        ("lightgbm", {"is_unbalance": True}, THREE, [1, 1, 1]),
+        ("lightgbm", {"is_unbalance": True, "objective": "ova"}, THREE, [1, 4, 4]),
+        ("lightgbm", {"scale_pos_weight": 2, "class_weight": {1: 3}}, RARE, [1, 6]),
+        ("xgboost", {"scale_pos_weight": 5}, RARE, [1, 5]),
+        ("catboost", {"scale_pos_weight": 5}, RARE, [1, 5]),
+        ("catboost", {"auto_class_weights": "Balanced"}, THREE, [1, 3, 3]),
+    ],
+)
+def test_validation_loss_has_the_class_weights(
+    library, settings, target, by_class, weights
+):
+    if (
+        library == "catboost"
+        and weights is not None
+        and "auto_class_weights" in settings
+    ):
+        weights = np.full(60, 2.0)  # It balances the sums of the weights.
+    model = booster(library, True)[0].set_params(**settings)
+    splitter = ms.StratifiedKFold(3)
+    pipe = make_fold_safe_pipeline(model, validation=splitter)
+    fitted = pipe.fit(X, target, sample_weight=weights)[-1]
+    *_, (_, rows) = splitter.split(X, target)
+    codes = np.unique(target, return_inverse=True)[1][rows]
+    losses = -np.log(pipe.predict_proba(X[rows])[np.arange(20), codes])
+    expected = np.array(by_class)[codes] * (1 if weights is None else weights[rows])
+    scores = np.abs(validation_scores(fitted))
+    found = scores[-1] if library == "sklearn" else scores.min()
+    assert found == pytest.approx(np.average(losses, weights=expected), rel=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+@pytest.mark.parametrize(
+    "library, grid",
+    [
+        ("sklearn", {"m__class_weight": [None, "balanced", {0: 1, 1: 9}]}),
+        ("lightgbm", {"m__scale_pos_weight": [1, 3, 9]}),
+        ("xgboost", {"m__scale_pos_weight": [1, 3, 9]}),
+    ],
+)
+def test_candidates_stop_with_their_own_class_weights(library, grid):
+    model = booster(library, True)[0].set_params(random_state=0)
+    pipe = FoldSafePipeline([("s", StandardScaler()), ("m", model)], validation=0.3)
+    cv = shuffled(2, stratified=True)
+    check_grid(pipe, grid, X, RARE, cv=cv, outer_cv=cv, scoring="neg_log_loss")
+
+
 @pytest.mark.filterwarnings("ignore:X does not have valid feature names")
 def test_lightgbm_stops_on_rows_given_as_lists():
     pipe = make_fold_safe_pipeline(booster("lightgbm", False)[0], validation=0.25)
@@ -450,10 +550,10 @@ def test_validation_belongs_to_the_last_step():
     assert pipe[:-1].fit_transform(X).shape == X.shape
 
 
-def test_pickle_without_validation_and_step_of_that_name():
+def test_no_step_is_named_validation():
     pipe = FoldSafePipeline([("validation", StandardScaler()), ("model", Ridge())])
-    del pipe.validation
-    check_grid(pipe, {"validation__with_std": [False, True]}, X, y)
+    with pytest.raises(ValueError, match="conflict with constructor arguments"):
+        pipe.fit(X, y)
 
 
 # sample_weight with routing off
@@ -578,10 +678,10 @@ def test_wrapper_that_passes_nothing_on_warns(params, cv, routing):
         assert not stops_as_the_search_splits(search, params)
 
 
-def test_no_remedy_is_given_where_routing_would_not_help():
+def test_wrapper_that_routes_nothing_warns():
     bagging = BaggingRegressor(STOPPING, n_estimators=1, random_state=0)
     search = NestedSearchCV(bagging, {}, cv=ms.TimeSeriesSplit(2))
-    with pytest.warns(UserWarning, match="time order.*stop too late.$"):
+    with pytest.warns(UserWarning, match="time order.*stop too late"):
         search.fit(X, y)
     search.set_params(cv=2).fit(X, y, groups=np.arange(60))
 

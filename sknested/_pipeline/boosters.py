@@ -1,9 +1,13 @@
-"""Handing validation rows to a last step, in the form that its library takes."""
+"""What boosting libraries need as a last step: above all, their validation rows."""
 
 import inspect
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils import compute_sample_weight
 
 from .._exceptions import warn
 from .._utils.data import is_validation_data
@@ -16,6 +20,10 @@ from .._utils.typing import MatrixLike, Params, VectorLike
 _COUNTERPARTS = ("{}_val", "val_{}", "eval_{}", "{}_eval_set")
 _POOL_COLUMNS = ("cat_features", "text_features", "embedding_features")
 _POOL_ROWS = {"sample_weight": "weight", "baseline": "baseline", "group_id": "group_id"}
+# The objectives in which XGBoost multiplies a row of label 1 by scale_pos_weight.
+_XGBOOST_SCALED = ("binary:logistic", "binary:logitraw", "reg:logistic")
+_LIGHTGBM_UNBALANCED = ("is_unbalance", "unbalance", "unbalanced_sets")
+_LIGHTGBM_ONE_VS_REST = ("multiclassova", "multiclass_ova", "ova", "ovr")
 
 
 def _fit_keywords(step: BaseEstimator) -> set[str]:
@@ -72,23 +80,83 @@ def with_early_stopping(step: BaseEstimator) -> BaseEstimator:
     return step
 
 
-def pool_columns(step: BaseEstimator) -> Params:
-    """Return the settings of a CatBoost model that its validation set must repeat."""
-    settings = step.get_params() if is_instance_of(step, "catboost.CatBoost") else {}
-    return {name: settings[name] for name in _POOL_COLUMNS if name in settings}
+def metric_of_catboost(step: BaseEstimator) -> Callable[..., float] | None:
+    """Return the metric of a CatBoost model's ``score``, which takes no weights."""
+    if is_instance_of(step, "catboost.CatBoostRegressor"):
+        return partial(r2_score, multioutput="variance_weighted")
+    return (
+        accuracy_score if is_instance_of(step, "catboost.CatBoostClassifier") else None
+    )
+
+
+def validation_settings(step: BaseEstimator) -> Params:
+    """Return the settings of a model on which its validation set depends.
+
+    CatBoost's validation set repeats the kinds of column, and gets the class weights
+    from CatBoost itself. The other libraries leave that to the caller.
+    """
+    names: tuple[str, ...] = ()
+    if is_instance_of(step, "catboost.CatBoost"):
+        names = _POOL_COLUMNS
+    elif is_instance_of(step, "sklearn.HistGradientBoostingClassifier"):
+        names = ("class_weight",)
+    elif is_instance_of(step, "xgboost.XGBModel"):
+        names = ("objective", "scale_pos_weight")
+    elif is_instance_of(step, "lightgbm.LGBMModel"):
+        names = ("objective", "scale_pos_weight", "class_weight", *_LIGHTGBM_UNBALANCED)
+    settings = step.get_params() if names else {}
+    return {name: settings[name] for name in names if settings.get(name) is not None}
+
+
+def _class_weights(
+    step: BaseEstimator, y_train: VectorLike, y: VectorLike
+) -> np.ndarray | None:
+    """Return the weight that a model's training gives to the class of each row of `y`.
+
+    Return None if all are 1. A model that is trained with class weights and stops
+    without them sees its loss rise from the first round on.
+    """
+    settings = validation_settings(step)
+    if not settings.keys() - {"objective"} or np.size(y) != len(y):
+        return None
+    classes, codes, counts = np.unique(
+        np.ravel(y_train), return_inverse=True, return_counts=True
+    )
+    weights, objective = np.ones(len(classes)), settings.get("objective")
+    is_lightgbm = is_instance_of(step, "lightgbm.LGBMModel")
+    if (by_class := settings.get("class_weight")) is not None:
+        # scikit-learn's boosting looks up its codes of the classes, not their labels.
+        labels = classes[codes] if is_lightgbm else codes
+        weights[codes] = compute_sample_weight(by_class, labels)
+    if is_lightgbm:
+        is_default = objective is None and is_classifier(step)
+        is_binary = len(classes) == 2 and (is_default or objective == "binary")
+    else:
+        is_binary = len(classes) == 2 and objective in _XGBOOST_SCALED
+    if is_binary:
+        weights[1] *= float(settings.get("scale_pos_weight", 1))
+    is_unbalanced = any(
+        str(settings.get(name)).lower() == "true" for name in _LIGHTGBM_UNBALANCED
+    )
+    if is_unbalanced and (is_binary or objective in _LIGHTGBM_ONE_VS_REST):
+        weights *= np.maximum((len(codes) - counts) / counts, 1)
+    if (weights == 1).all():
+        return None
+    weight_of = dict(zip(classes.tolist(), weights))
+    return np.array([weight_of.get(label, 1) for label in np.ravel(y).tolist()])
 
 
 def validation_keywords(
     step: BaseEstimator,
     X: MatrixLike,
-    y: VectorLike | None,
+    y: VectorLike,
     params: Params,
-    y_train: VectorLike | None,
+    y_train: VectorLike,
 ) -> Params:
     """Return the keywords of ``step.fit`` that hand it the validation rows.
 
     `X` is transformed. `params` are the step's other keywords, as they apply to the
-    validation rows.
+    validation rows. `y_train` is what the step is trained on.
     """
     per_row = {
         keyword: value
@@ -100,8 +168,10 @@ def validation_keywords(
 
         columns = {n: params[n] for n in _POOL_COLUMNS if params.get(n) is not None}
         rows = {new: per_row[old] for old, new in _POOL_ROWS.items() if old in per_row}
-        return {"eval_set": Pool(X, y, **pool_columns(step) | columns, **rows)}
+        return {"eval_set": Pool(X, y, **validation_settings(step) | columns, **rows)}
 
+    if (weights := _class_weights(step, y_train, y)) is not None:
+        per_row["sample_weight"] = weights * np.ravel(per_row.get("sample_weight", 1))
     if isinstance(X, list) and is_instance_of(step, "lightgbm.LGBMModel"):
         X = np.asarray(X)  # It converts the training rows only.
     accepted = _fit_keywords(step)
