@@ -34,10 +34,7 @@ def check_size(search: BaseEstimator, n_outer: int, n_inner: int) -> None:
 
 def _count_candidates(search: BaseEstimator) -> int:
     """Count the candidates of a scikit-learn search's first round; 1 for any other."""
-    if not (
-        isinstance(search, GridSearchCV | RandomizedSearchCV)
-        or isinstance(search, HALVING_SEARCHES)
-    ):
+    if not isinstance(search, (GridSearchCV, RandomizedSearchCV, *HALVING_SEARCHES)):
         return 1
     n_sampled = getattr(search, "n_iter", getattr(search, "n_candidates", None))
     if n_sampled == "exhaust" and isinstance(search.max_resources, Integral):

@@ -27,7 +27,7 @@ from .split_checks import (
     check_inner_overlap,
     check_outer_overlap,
     check_target_order,
-    describe_missing_classes,
+    warn_of_missing_classes,
 )
 from .time_order import (
     TimeOrder,
@@ -189,8 +189,8 @@ def draw_nested_splits(
         check_inner_overlap(distinct, data.n_rows)
     if groups is not None and not check_groups(by_level, groups, ranks, log):
         warn_of_split_groups(own_cvs, groups, ranks, log)
-    if stratify and (text := describe_missing_classes(by_level, data.y, unlabelled)):
-        log.warn(text)
+    if stratify and data.y is not None:
+        warn_of_missing_classes(by_level, data.y, unlabelled, log)
     if inner is None:
         return splits
 
@@ -250,9 +250,9 @@ def _unlabelled_rows(info: SearchInfo, data: Dataset) -> np.ndarray | None:
     parts = [part for kind in info.kinds for part in parts_of(kind).values()]
     kinds = {kind for part in parts for kind in type(part).__mro__}
     is_semi_supervised = any("semi_supervised" in module_of(kind) for kind in kinds)
-    if not is_semi_supervised or np.size(data.y) != data.n_rows:
+    if not is_semi_supervised or (y := np.asarray(data.y, object)).size != data.n_rows:
         return None
-    classes, codes = encode(data.y)
+    classes, codes = encode(y)
     is_no_class = np.array([isinstance(c, Real) and c == -1 for c in classes])
     return is_no_class[codes] if is_no_class.any() else None
 

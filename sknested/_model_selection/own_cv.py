@@ -77,7 +77,7 @@ def warn_of_split_groups(
     """Warn of the estimators inside the model whose own ``cv`` ignores groups."""
     ignoring = [o for o in own_cvs if _splits_rows(o) and not _may_keep_groups(o)]
     names = sorted({type(own.owners[-1]).__name__ for own in ignoring})
-    has_repeats = bool(names) and len(encode(groups)[0]) < len(groups)
+    has_repeats = bool(names) and np.bincount(encode(groups)[1]).max() > 1
     if has_repeats and not are_times(groups, time_order):
         log.warn(
             f"The own cv of {' and '.join(names)} puts rows of one group on both "

@@ -77,7 +77,7 @@ def _is_sorted(column: np.ndarray) -> bool:
         return False
     n_values = np.count_nonzero(steps) + 1
     is_large = len(column) >= _MIN_SORTED_ROWS and n_values >= _MIN_SORTED_VALUES
-    return is_large and bool((steps >= 0).all() or (steps <= 0).all())
+    return bool(is_large and ((steps >= 0).all() or (steps <= 0).all()))
 
 
 def check_group_labels(groups: VectorLike, levels: list[CVLevel]) -> None:
@@ -145,10 +145,13 @@ def check_groups(
     return False
 
 
-def describe_missing_classes(
-    levels: dict[str, list[Split]], y: VectorLike, unlabelled: np.ndarray | None
-) -> str | None:
-    """Return a warning's text if some training set lacks a class.
+def warn_of_missing_classes(
+    levels: dict[str, list[Split]],
+    y: VectorLike,
+    unlabelled: np.ndarray | None,
+    log: WarningLog,
+) -> None:
+    """Warn if some training set lacks a class.
 
     The rows that `unlabelled` marks are of no class.
     """
@@ -167,11 +170,11 @@ def describe_missing_classes(
         if n_lacking:
             where.append(f"{n_lacking} of {len(splits)} {level}")
     if not where:
-        return None
+        return
     counts = np.bincount(codes)
     named = [f"{classes[c]!r} ({counts[c]} rows)" for c in np.flatnonzero(missing)]
     listing = ", ".join(named[:5]) + (", ..." if len(named) > 5 else "")
-    return (
+    log.warn(
         f"Class {listing} is missing from {' and '.join(where)} training sets. "
         "Models fitted there cannot predict it, and scores of probabilities may be "
         "undefined. Stratify the folds where the design allows it, and merge or drop "

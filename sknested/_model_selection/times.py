@@ -64,7 +64,7 @@ def _values_and_codes(groups: VectorLike) -> tuple[np.ndarray, np.ndarray]:
     arrow_type = getattr(groups, "type", None)
     if getattr(arrow_type, "tz", None) and hasattr(groups, "to_pylist"):
         groups = groups.to_pylist()
-    values = np.atleast_1d(groups)
+    values = np.atleast_1d(np.asarray(groups))
     # polars gives NumPy the times in UTC.
     dtype = getattr(groups, "dtype", None)
     if getattr(dtype, "time_zone", None) and hasattr(groups, "dt"):

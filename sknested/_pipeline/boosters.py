@@ -109,7 +109,7 @@ def validation_settings(step: BaseEstimator) -> Params:
 
 
 def _class_weights(
-    step: BaseEstimator, y_train: VectorLike, y: VectorLike
+    step: BaseEstimator, y_train: VectorLike | None, y: VectorLike | None
 ) -> np.ndarray | None:
     """Return the weight that a model's training gives to the class of each row of `y`.
 
@@ -117,10 +117,12 @@ def _class_weights(
     without them sees its loss rise from the first round on.
     """
     settings = validation_settings(step)
-    if not settings.keys() - {"objective"} or np.size(y) != len(y):
+    if not settings.keys() - {"objective"}:
+        return None
+    if (y := np.asarray(y)).size != count_rows(y):  # several targets
         return None
     classes, codes, counts = np.unique(
-        np.ravel(y_train), return_inverse=True, return_counts=True
+        np.asarray(y_train).ravel(), return_inverse=True, return_counts=True
     )
     weights, objective = np.ones(len(classes)), settings.get("objective")
     is_lightgbm = is_instance_of(step, "lightgbm.LGBMModel")
@@ -143,15 +145,15 @@ def _class_weights(
     if (weights == 1).all():
         return None
     weight_of = dict(zip(classes.tolist(), weights))
-    return np.array([weight_of.get(label, 1) for label in np.ravel(y).tolist()])
+    return np.array([weight_of.get(label, 1) for label in y.ravel().tolist()])
 
 
 def validation_keywords(
     step: BaseEstimator,
     X: MatrixLike,
-    y: VectorLike,
+    y: VectorLike | None,
     params: Params,
-    y_train: VectorLike,
+    y_train: VectorLike | None,
 ) -> Params:
     """Return the keywords of ``step.fit`` that hand it the validation rows.
 
