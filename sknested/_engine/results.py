@@ -15,7 +15,7 @@ from .._scoring.metric_info import (
     named_class,
 )
 from .._scoring.scorers import NamedScorer, Scorers
-from .._utils.estimators import is_search, representative, tags_of
+from .._utils.estimators import clone_with_params, is_search, representative, tags_of
 from .._utils.indexing import copy_data, count_rows
 from .._utils.typing import CVResults, ErrorScore, Params
 from .candidates import explicit_scorers
@@ -41,7 +41,7 @@ def build_result(run: NestedRun) -> NestedCVResult:
         splits=context.splits.outer,
         **_fields_of_folds(run.outcome, context),
         metrics={
-            name: _outer_info(scorers[name], context)
+            name: _outer_info(scorers[name], run)
             if name in scorers
             else MetricInfo(name)
             for name in names
@@ -144,9 +144,17 @@ def _info(scorer: NamedScorer, kinds: list[BaseEstimator]) -> MetricInfo:
     return infos.pop() if len(infos) == 1 else MetricInfo("score")
 
 
-def _outer_info(scorer: NamedScorer, context: FitContext) -> MetricInfo:
+def _outer_info(scorer: NamedScorer, run: NestedRun) -> MetricInfo:
     """Describe an outer metric, and find out whether an unknown one is a total."""
+    context = run.context
     info = _info(scorer, context.kinds)
+    if scorer.is_default and info.ranks:
+        # A parameter decides whether some survival models predict risks or times.
+        searches = [run.outcome, *run.families.values()]
+        params = [outcome.fold.params for own in searches for outcome in own.folds]
+        params += [own.final_params for own in searches if own.final_params]
+        winners = [clone_with_params(context.info.estimator, p) for p in params]
+        return _info(scorer, winners)
     if info.is_bounded or scorer.is_default:
         return info
     return info._replace(sums=trial_of(scorer, context).is_sum())

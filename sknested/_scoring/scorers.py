@@ -32,6 +32,8 @@ _METRIC_OF_SCORE_METHOD = {
     RegressorMixin.score: "r2",
     DummyRegressor.score: "r2",
 }
+# By name, since scikit-survival is optional.
+_SURVIVAL_SCORES = ("SurvivalAnalysisMixin.score", "IPCRidge.score")
 
 
 def concordance_index(y_true: np.ndarray, y_pred: np.ndarray) -> float:
@@ -86,11 +88,7 @@ def _metric_behind_score(model: BaseEstimator, route: ParamMapping) -> str | Non
         return None
     if method is MultiOutputClassifier.score and not route:
         return "exact_match"
-    # By name, since scikit-survival is optional.
-    if (
-        getattr(method, "__qualname__", "") == "SurvivalAnalysisMixin.score"
-        and not route
-    ):
+    if getattr(method, "__qualname__", "") in _SURVIVAL_SCORES and not route:
         return "concordance_index" + ("" if predicts_risk(model) else "_of_times")
     return _METRIC_OF_SCORE_METHOD.get(method)
 

@@ -1,6 +1,6 @@
 """Finding out how a metric combines rows, and so which test sets can define it.
 
-A user's metric is a black box, so it is tried on random responses. The real ones would
+A user's metric is a black box, so it is tried on made-up responses. The real ones would
 not do: without a true positive, recall passes for a mean over rows.
 """
 
@@ -91,14 +91,7 @@ class Trial(NamedTuple):
         y, classes, _ = self.targets
         if y is None:
             return None
-        rng = np.random.default_rng(0)
-        rows = rng.integers(len(y), size=_N_TRIAL_ROWS)
-        if classes is not None:
-            # Twice, so that even a rare class can have a right and a wrong row.
-            rare = [np.argmax(y.ravel() == label) for label in classes]
-            rows = np.concatenate([rows, rare, rare])
-            rows = rows[np.isin(y.ravel()[rows], classes)]
-        responses = _random_responses(y[rows], classes, rng)
+        rows, responses = _made_up_responses(y, classes)
         scores = []
         for part in parts_of(np.arange(len(rows))):
             fold = FoldResponses(classes, {m: r[part] for m, r in responses.items()})
@@ -129,23 +122,29 @@ def lack_variety(
     )
 
 
-def _random_responses(
-    y: np.ndarray, classes: np.ndarray | None, rng: np.random.Generator
-) -> dict[str, np.ndarray]:
-    """Return responses by method, of the shapes that a model would give for `y`."""
-    if y.dtype.names:  # survival data, whose models predict one risk for each row
-        return {"predict": rng.random(len(y))}
-    predicted = np.where(
-        (rng.random(len(y)) < 0.3).reshape(-1, *[1] * (y.ndim - 1)),
-        y,
-        rng.permutation(y),
-    )
+def _made_up_responses(
+    y: np.ndarray, classes: np.ndarray | None
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """Return the positions of some rows, and made-up responses for them by method."""
+    rng = np.random.default_rng(0)
     if classes is None:
+        # Two of the rows differ, even if nearly all targets are equal.
+        other = (y != y[0]).reshape(len(y), -1).any(axis=1).argmax()
+        rows = np.array([0, other, *rng.integers(len(y), size=_N_TRIAL_ROWS)])
+        # Survival models, whose targets have fields, predict one risk for each row.
+        predicted = rng.random(len(rows)) if y.dtype.names else y[np.roll(rows, 1)]
         methods = ("predict", "predict_proba", "decision_function")
-        return dict.fromkeys(methods, predicted)
-    proba = rng.dirichlet(np.ones(len(classes)), len(y))
-    return {
-        "predict": predicted,
+        return rows, dict.fromkeys(methods, predicted)
+    # The classes have 1 of 4 and 2 of 7 rows wrong in turn, so that no precision or
+    # recall, nor an average of them, equals the accuracy by chance.
+    counts = 4 + 3 * (np.arange(len(classes)) % 2)
+    codes = np.repeat(np.arange(len(classes)), counts)
+    is_wrong = np.concatenate([np.arange(n) < n // 3 for n in counts])
+    of_class = [np.flatnonzero(y.ravel() == label) for label in classes]
+    rows = np.concatenate([rng.choice(own, n) for own, n in zip(of_class, counts)])
+    proba = rng.dirichlet(np.ones(len(classes)), len(rows))
+    return rows, {
+        "predict": classes[(codes + is_wrong) % len(classes)],
         "predict_proba": proba,
         "predict_log_proba": np.log(proba),
         "decision_function": proba[:, 1] - 0.5 if len(classes) == 2 else proba,

@@ -15,7 +15,7 @@ from helpers import classification, own_score, quiet, regression, shuffled
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import Lasso
-from sklearn.model_selection import GridSearchCV, cross_validate
+from sklearn.model_selection import GridSearchCV, TimeSeriesSplit, cross_validate
 from sklearn.naive_bayes import BernoulliNB
 from sklearn.preprocessing import StandardScaler
 
@@ -35,7 +35,9 @@ DATA = Path(__file__).parents[1] / "data"
 # These hold no estimator, so they open under any scikit-learn.
 REPORTS = DATA / "reports_0.1.0.pickle.gz"
 PIPELINES = DATA / f"pipelines_0.1.0_sklearn_{sklearn.__version__}.pickle.gz"
+TIMED_REPORTS = DATA / "timed_reports_0.1.0.pickle.gz"
 GROUPS = np.arange(60) // 3
+TIMES = {"sorted": np.arange(60), "unsorted": np.arange(60) * 7 % 60}
 
 
 def load(path):
@@ -99,6 +101,26 @@ def test_pipelines_predict_and_know_their_training_rows():
     assert fold.score(X, y) == pytest.approx(stored["score"])
 
 
+@pytest.mark.parametrize("rows", TIMES)
+def test_reports_keep_their_time_order(rows):
+    result = load(TIMED_REPORTS)[rows]._record
+    ranks = result.time_order[np.argsort(TIMES[rows])]
+    assert (np.diff(ranks) >= 0).all()
+    for train, test in result.splits:
+        earlier, later = (result.time_order[side.positions()] for side in (train, test))
+        assert earlier.max() < later.min()
+
+
+def test_shuffled_folds_get_no_time_order_and_folds_stand_in_for_groups():
+    results = [report._record for report in load(REPORTS)["reports"]]
+    assert all(result.time_order is None for result in results)
+    grouped = results[2]
+    assert grouped.groups_are == "folds"
+    assert (grouped.group_codes.reshape(-1, 3) == grouped.group_codes[::3, None]).all()
+    weighted = results[3].stored_metric("r2")
+    assert_array_equal(weighted.metadata["sample_weight"], 1 + GROUPS % 3)
+
+
 def test_every_released_private_class_is_in_a_stored_pickle():
     texts = {
         argument
@@ -154,6 +176,16 @@ def make_reports():
     }
 
 
+def make_timed_reports():
+    reports = {}
+    for rows, times in TIMES.items():
+        order = np.argsort(times)
+        pairs = [(order[a], order[b]) for a, b in TimeSeriesSplit(3).split(order)]
+        search = NestedSearchCV(Lasso(), {"alpha": [1, 20]}, cv=2, outer_cv=pairs)
+        reports[rows] = search.fit(*regression()).report()
+    return reports
+
+
 def make_pipelines():
     X, y = classification()
     search = NestedSearchCV(
@@ -171,7 +203,11 @@ def make_pipelines():
 
 
 if __name__ == "__main__":
-    for path, make in ((REPORTS, make_reports), (PIPELINES, make_pipelines)):
+    for path, make in (
+        (REPORTS, make_reports),
+        (TIMED_REPORTS, make_timed_reports),
+        (PIPELINES, make_pipelines),
+    ):
         path = path.with_name(path.name.replace("0.1.0", sknested.__version__))
         if not path.exists():
             with quiet():

@@ -6,6 +6,7 @@ Run this file with a release's name to store its studies for the installed sciki
 import gzip
 import pickle
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -193,6 +194,27 @@ def test_names_of_groups_are_kept(stored):
     for opened in (search.report(), report):
         assert_array_equal(opened.predictions().group, SITES[opened.predictions().row])
         assert list(opened.evaluate(by="groups")["subgroup"]) == list("abcde")
+
+
+def test_time_order_is_kept(stored):
+    for name, times in (("dates", DAYS), ("row order", ROWS)):
+        ranks = np.unique(times, return_inverse=True)[1]
+        search, report = stored["studies"][name][0], stored["reports"][name][0]
+        for opened in (search.report(), report):
+            assert_array_equal(opened._record.time_order, ranks)
+
+
+def test_old_metrics_equal_new_ones(stored):
+    for name in ("pooled", "patients"):
+        search, X, y, params, _ = stored["studies"][name]
+        again = clone(search).fit(X, y, **params)
+        assert search._record.metrics == again._record.metrics
+
+
+def test_a_later_layout_is_refused(stored):
+    result = replace(stored["reports"]["untuned"][0]._record, format_version=99)
+    with pytest.raises(ValueError, match="Upgrade sknested"):
+        pickle.loads(pickle.dumps(result))
 
 
 def make_studies():

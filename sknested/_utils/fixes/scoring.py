@@ -54,7 +54,9 @@ def accepts_sample_weight(scorer: Scorer) -> bool:
 
 def predicts_risk(model: object) -> bool:
     """Tell whether a model of scikit-survival predicts risks, and not times."""
-    return getattr(model, "_predict_risk_score", True)
+    # Boosting has this property only once it is fitted.
+    is_cox = getattr(model, "loss", "coxph") == "coxph"
+    return getattr(model, "_predict_risk_score", is_cox)
 
 
 def logarithm(values: np.ndarray) -> np.ndarray:
