@@ -30,6 +30,34 @@ def one_thread():
         yield
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--no-skips",
+        action="store_true",
+        help="fail on a skipped test, and on a test file without tests",
+    )
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    report = yield
+    is_empty = type(collector) is pytest.Module and report.passed and not report.result
+    return _unless_forbidden(report, collector.config, report.skipped or is_empty)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    return _unless_forbidden(report, item.config, report.skipped)
+
+
+def _unless_forbidden(report, config, is_left_out):
+    if is_left_out and config.getoption("--no-skips", False):
+        report.outcome = "failed"
+        report.longrepr = f"Not run, despite --no-skips: {report.longrepr}"
+    return report
+
+
 def pytest_collection_finish():
     # Saves walking all imported modules in every garbage collection.
     gc.freeze()
