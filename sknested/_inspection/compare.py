@@ -11,19 +11,26 @@ from sklearn.base import BaseEstimator
 
 from .._exceptions import warn
 from .._model_selection.labels import encode
+from .._results.data import same_values
 from .._results.result import NestedCVResult
 from .._scoring.metric_info import MetricInfo
-from .._statistics.comparison import holm, paired_comparison
-from .._statistics.intervals import StandardError, UndefinedError, corrected_error
-from .._statistics.jackknife import jackknife_error
+from .._statistics.comparison import error_of_difference, holm, paired_comparison
+from .._statistics.intervals import UndefinedError
 from .._utils.estimators import last_step
 from .._utils.typing import Scorer
-from .metrics import CLINICAL_METRICS
-from .pooling import units_of
+from .metrics import CLINICAL_METRICS, Measure, find_measure, is_better_when_lower
+from .pooling import (
+    PooledScore,
+    leave_blocks_out,
+    on_one_scale,
+    ranked_responses,
+    units_of,
+)
+from .predictions import check_unit, responses_for
 from .report import NestedReport
-from .uncertainty import OuterScore, check_confidence, jackknife_of, outer_score
+from .uncertainty import check_confidence, error_over_folds, outer_score
 
-_SYMMETRIC_METRICS = ("matthews_corrcoef", "neg_brier_score", "neg_log_loss")
+_SYMMETRIC_METRICS = ("matthews_corrcoef", "brier_score", "log_loss")
 _FIGURES = (
     "difference",
     "low",
@@ -40,6 +47,7 @@ class Comparison(dict):
     """Columns with one row per pair, which remember their settings for the plot."""
 
     metric = "score"
+    greater_is_better = True
     rope = 0.0
     confidence = 0.95
 
@@ -48,6 +56,7 @@ def compare(
     searches: Mapping[Any, BaseEstimator | NestedReport],
     *,
     metric: str | Scorer | None = None,
+    unit: str = "row",
     rope: float = 0.0,
     confidence: float = 0.95,
 ) -> dict[str, np.ndarray]:
@@ -62,11 +71,15 @@ def compare(
     searches : dict
         Two or more fitted `NestedSearchCV` or `NestedReport` objects, by name, such
         as those of ``family_reports()``. They must have the same outer splits and
-        targets.
+        targets, or be reports on the same new rows.
 
     metric : str or scorer, default=None
         An outer metric, or any other that the stored predictions can serve. By
         default that of ``nested_score_``.
+
+    unit : {"row", "group"}, default="row"
+        With ``"group"``, the mean of each group's predictions is scored, as in
+        `NestedReport.evaluate`. These scores are always pooled.
 
     rope : float, default=0.0
         Differences within plus or minus this count as practically none.
@@ -81,7 +94,8 @@ def compare(
         second), its limits ``low`` and ``high``, ``pvalue``, ``pvalue_holm``
         (adjusted for the number of pairs), and the probabilities that the first
         is better (``prob_first``), neither (``prob_rope``) or the second
-        (``prob_second``).
+        (``prob_second``). If the metric depends on the positive class, ``pos_label``
+        names it.
 
     Examples
     --------
@@ -105,29 +119,65 @@ def compare(
             "compare needs a dict of two or more fitted searches, by name."
         )
     results = {name: _result_of(name, search) for name, search in searches.items()}
-    scores = {name: outer_score(result, metric) for name, result in results.items()}
-    _check_comparable(results, scores)
-    pairs, rows = list(combinations(results, 2)), []
+    for result in results.values():
+        check_unit(result, unit)
+    measures = {name: find_measure(result, metric) for name, result in results.items()}
+    _check_comparable(results, measures)
+    pairs = list(combinations(results, 2))
+    rows = _test_pairs(measures, unit, rope, confidence)
+    firsts, seconds = (np.fromiter(names, object) for names in zip(*pairs))
+    columns = Comparison(first=firsts, second=seconds)
+    columns.update({f: np.array([r.get(f, np.nan) for r in rows]) for f in _FIGURES})
+    columns["pvalue_holm"] = holm(columns["pvalue"])
+    measure = measures[firsts[0]]
+    if measure.positive is not None:
+        columns["pos_label"] = np.full(len(pairs), measure.positive, dtype=object)
+    if is_better_when_lower(measure.info):
+        columns.greater_is_better = False
+        above, below = columns["prob_first"], columns["prob_second"]
+        columns.update(prob_first=below, prob_second=above)
+    columns.metric, columns.rope, columns.confidence = measure.name, rope, confidence
+    return columns
+
+
+def _test_pairs(
+    measures: dict[Hashable, Measure], unit: str, rope: float, confidence: float
+) -> list[dict[str, float]]:
+    """Return the figures that exist for each pair of measures."""
     # A report from cross_validate does not know the groups that the others have.
-    units = units_of(max(results.values(), key=lambda r: r.groups is not None))
+    results = (measure.result for measure in measures.values())
+    units = units_of(max(results, key=lambda result: result.groups is not None))
 
     @cache
-    def left_out(name: Hashable) -> list[np.ndarray]:
-        return jackknife_of(results[name], metric, scores[name], units)[2].left_out
+    def jackknife(name: Hashable) -> PooledScore:
+        result, metric = measures[name].result, measures[name].served()
+        held = responses_for(on_one_scale(result, metric), metric, unit)
+        held = ranked_responses(result, metric, held)
+        return leave_blocks_out(result, metric, held, units)
 
-    for first, second in pairs:
-        ours, theirs = scores[first], scores[second]
-        row = {"difference": ours.estimate - theirs.estimate}
+    by_fold = {
+        name: outer_score(measure).by_fold if unit == "row" else None
+        for name, measure in measures.items()
+    }
+    rows = []
+    for first, second in combinations(measures, 2):
+        ours, theirs, measure = by_fold[first], by_fold[second], measures[first]
+        if (ours is None) != (theirs is None):
+            raise ValueError(
+                f"Of {first!r} and {second!r}, one scores the pooled predictions and "
+                "one averages over folds. Give both the same pool."
+            )
+        row: dict[str, float] = {}
         try:
-            if ours.by_fold is None or theirs.by_fold is None:
-                gaps = [a - b for a, b in zip(left_out(first), left_out(second))]
-                factor = _variance_factor(results[first], ours.info)
-                error = jackknife_error(gaps, factor)
+            if ours is None or theirs is None:
+                one, other = jackknife(first), jackknife(second)
+                row["difference"] = one.estimate - other.estimate
+                gaps = [a - b for a, b in zip(one.left_out, other.left_out)]
+                factor = _variance_factor(measure.result, measure.info)
+                error = error_of_difference(gaps, factor)
             else:
-                differences = ours.by_fold - theirs.by_fold
-                row["difference"] = differences.mean()
-                value = corrected_error(differences, results[first].layout.ratio)
-                error = StandardError(value, len(differences) - 1)
+                row["difference"] = (ours - theirs).mean()
+                error = error_over_folds(measure.result, ours - theirs)
             row |= paired_comparison(row["difference"], error, rope, confidence)
         except UndefinedError as reason:
             warn(
@@ -136,13 +186,7 @@ def compare(
             # Identical scores are no evidence at all of a difference.
             row["pvalue"] = 1.0 if row["difference"] == 0 else np.nan
         rows.append(row)
-    firsts, seconds = (np.fromiter(names, object) for names in zip(*pairs))
-    columns = Comparison(first=firsts, second=seconds)
-    columns.update({f: np.array([r.get(f, np.nan) for r in rows]) for f in _FIGURES})
-    columns["pvalue_holm"] = holm(columns["pvalue"])
-    columns.metric = scores[firsts[0]].name
-    columns.rope, columns.confidence = rope, confidence
-    return columns
+    return rows
 
 
 def _variance_factor(result: NestedCVResult, info: MetricInfo) -> float:
@@ -152,6 +196,8 @@ def _variance_factor(result: NestedCVResult, info: MetricInfo) -> float:
     simulations, doubling did not allow for the latter under leave-one-out, nor for
     rates that follow how many rows a model calls positive.
     """
+    if result.is_external:
+        return 1.0
     if info.evidence == "positives" and "average_precision" not in info.label:
         return 4.0
     return 3.0 if all(split.test.size == 1 for split in result.splits) else 2.0
@@ -169,79 +215,55 @@ def _result_of(name: Hashable, search: BaseEstimator | NestedReport) -> NestedCV
 
 
 def _check_comparable(
-    results: dict[Hashable, NestedCVResult], scores: dict[Hashable, OuterScore]
+    results: dict[Hashable, NestedCVResult], measures: dict[Hashable, Measure]
 ) -> None:
     """Raise unless all searches have the same splits, targets, weights and metric."""
     (first, reference), *others = results.items()
     for name, result in others:
         if result.splits != reference.splits:
+            if result.is_external or reference.is_external:
+                raise ValueError(
+                    f"{first!r} and {name!r} do not score the same rows. A report on "
+                    "new rows can be paired only with another on the same rows."
+                )
             raise ValueError(
                 f"{first!r} and {name!r} have different outer splits, so their scores "
                 "cannot be paired. Give both the same outer_cv, with a fixed "
                 "random_state if it shuffles."
             )
-        ours, theirs = scores[first].info, scores[name].info
-        if not _same_targets(reference, result, ours):
+        ours, theirs = measures[first], measures[name]
+        is_clinical = ours.name == theirs.name and ours.name in CLINICAL_METRICS
+        if ours.info.label != theirs.info.label and not is_clinical:
             raise ValueError(
-                f"{first!r} and {name!r} were fitted on different targets. Pass both "
-                "the same y."
+                f"{first!r} reports {ours.info.label}, but {name!r} reports "
+                f"{theirs.info.label}. Pass metric= to compare them on one metric."
             )
-        if not _same_values(reference.sample_weight, result.sample_weight):
+        if ours.info.origin != theirs.info.origin:
+            raise ValueError(
+                f"{first!r} and {name!r} are scored by different unnamed functions or "
+                "score methods. Pass metric= to compare them on one metric."
+            )
+        targets = _targets(reference, ours), _targets(result, theirs)
+        if not same_values(*targets):
+            raise ValueError(
+                f"{first!r} and {name!r} have different targets, or take different "
+                "classes as the positive one. Give both the same y and pos_label."
+            )
+        if not same_values(reference.sample_weight, result.sample_weight):
             raise ValueError(
                 f"The scores of {first!r} and {name!r} are weighted differently. Give "
                 "the scorers of both the same sample_weight."
             )
-        is_same_name = scores[first].name == scores[name].name
-        if ours.label != theirs.label and not (
-            is_same_name and scores[name].name in CLINICAL_METRICS
-        ):
-            raise ValueError(
-                f"{first!r} reports {ours.label}, but {name!r} reports {theirs.label}. "
-                "Pass metric= to compare them on one metric."
-            )
-        if _positive_rank(reference, ours) != _positive_rank(result, theirs):
-            raise ValueError(
-                f"{first!r} and {name!r} take different classes as the positive one. "
-                "Pass metric= a scorer from make_scorer with pos_label."
-            )
-        if (scores[first].by_fold is None) != (scores[name].by_fold is None):
-            raise ValueError(
-                f"Of {first!r} and {name!r}, one scores the pooled predictions and one "
-                "averages over folds. Give both the same pool."
-            )
-        if ours.origin != theirs.origin:
-            warn(
-                f"{first!r} and {name!r} are scored by different unnamed functions or "
-                "score methods. Unless these compute the same metric, the comparison "
-                "means nothing. Give both the same scoring."
-            )
 
 
-def _positive_rank(result: NestedCVResult, info: MetricInfo) -> int | None:
-    """Return the index of the class that a metric is computed for, if there is one."""
-    labels = [] if result.classes is None else result.classes.tolist()
-    has_positive = info.evidence == "positives" and info.positive in labels
-    return labels.index(info.positive) if has_positive and len(labels) == 2 else None
-
-
-def _same_values(first: np.ndarray | None, second: np.ndarray | None) -> bool:
-    if first is None or second is None:
-        return first is second
-    may_be_nan = first.dtype.kind == second.dtype.kind == "f"
-    return np.array_equal(first.ravel(), second.ravel(), equal_nan=may_be_nan)
-
-
-def _same_targets(
-    first: NestedCVResult, second: NestedCVResult, info: MetricInfo
-) -> bool:
-    """Compare targets; some libraries need class labels recoded as numbers."""
-    if not (first.has_labels and second.has_labels):
-        return _same_values(first.y, second.y)
-    labels = [np.asarray(result.y).ravel() for result in (first, second)]
-    treats_classes_alike = info.label in _SYMMETRIC_METRICS or (
-        info.kind == "share" and info.evidence != "positives"
-    )
-    if treats_classes_alike:
-        return _same_values(*(encode(column)[1] for column in labels))
+def _targets(result: NestedCVResult, measure: Measure) -> np.ndarray | None:
+    """Return what a measure sees of `y`; some libraries need classes as numbers."""
+    if not result.has_labels:
+        return result.y
+    labels, info = np.asarray(result.y).ravel(), measure.info
+    if measure.positive is not None:
+        return labels == measure.positive
+    if info.label.removeprefix("neg_") in _SYMMETRIC_METRICS or info.kind == "share":
+        return encode(labels)[1]
     # Other metrics may depend on the order of the labels, so it must be kept.
-    return _same_values(*(np.unique(c, return_inverse=True)[1] for c in labels))
+    return np.unique(labels, return_inverse=True)[1]

@@ -1,46 +1,49 @@
 """Any metric of the pooled held-out predictions, by subgroup and with intervals."""
 
-import warnings
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.exceptions import UndefinedMetricWarning
-from sklearn.metrics import get_scorer_names
 
 from .._exceptions import warn
 from .._results.result import NestedCVResult
-from .._results.same_data import warn_of_reordered_index
-from .._scoring.scorers import built_in_scorer
+from .._results.same_data import check_index_order
 from .._statistics.intervals import Interval, UndefinedError
 from .._utils.indexing import count_rows
 from .._utils.typing import Params, ScoringLike, VectorLike
-from .evidence import correlation_within_groups
-from .labels import as_labels, method_behind_labels
-from .metrics import Metric, find_metric, find_metrics, warn_of_other_positive_class
-from .pooling import (
-    HeldOut,
-    Units,
-    call_metric,
-    explain_failure,
-    held_out_for,
-    leave_blocks_out,
-    mean_over_repeats,
-    stored_methods,
-    units_of,
-)
-from .subgroups import average_groups, find_subgroups, require_groups
-from .uncertainty import check_confidence, pooled_interval
-
-_UNDEFINED = Interval(np.nan, np.nan, np.nan)
+from .labels import class_labels, positive_class, with_positive_class
+from .metrics import Measure, find_measures
+from .pooling import Units, pooled_estimate, units_of
+from .predictions import check_threshold, check_unit, reads_labels, require_groups
+from .uncertainty import Evidence, check_confidence, correlation_within_groups
 
 
-def pooled_score(result: NestedCVResult, scoring: ScoringLike) -> float:
-    """Score each repeat's pooled predictions, and average over the repeats."""
-    if isinstance(scoring, str) and scoring in get_scorer_names():
-        # The name may also be the search's key for another metric.
-        scoring = built_in_scorer(scoring)
-    metric = find_metric(result, scoring, {}, prefer_last_class=False)
-    return mean_over_repeats(result, metric)
+class _Options(NamedTuple):
+    """The arguments of ``evaluate`` that all its metrics share.
+
+    `codes` gives each row of `X` the index of its subgroup in `labels`, or is None.
+    """
+
+    labels: list[Hashable]
+    codes: np.ndarray | None
+    unit: str
+    threshold: float | None
+    confidence: float
+
+
+class _Row(NamedTuple):
+    """A row of the table. `gap` says what is missing from it, if anything."""
+
+    metric: str
+    subgroup: Hashable
+    n: int
+    estimate: float
+    low: float
+    high: float
+    pos_label: Hashable | None
+    gap: str
 
 
 def evaluate(
@@ -55,64 +58,53 @@ def evaluate(
 ) -> dict[str, np.ndarray]:
     """Return the columns of `NestedReport.evaluate`: a row per metric and subgroup."""
     check_confidence(confidence)
-    if unit not in ("row", "group"):
-        raise ValueError(f"unit must be 'row' or 'group', but is {unit!r}.")
-    if unit == "group":
-        require_groups(result, "unit='group'")
-    given = params or {}
+    check_unit(result, unit)
+    given = dict(params or {})
+    result = with_positive_class(result, given.pop("pos_label", None))
     params = _checked_params(given, result)
-    metrics = find_metrics(result, scoring, params)
-    labels, subgroups = find_subgroups(result, by)
-    warn_of_reordered_index(result, {"by": by} | given)
-    label_method = method_behind_labels(result, threshold, unit)
-    if threshold is not None and not any(map(_reads_labels, metrics)):
-        warn(
-            f"threshold has no effect, since none of {[m.name for m in metrics]} reads "
-            "predicted labels, as sensitivity or f1 do."
+    variants = _variants(result, by)
+    labels, codes = ([None], None) if variants else _find_subgroups(result, by)
+    check_index_order(result, {"by": by} | given)
+    tables = []
+    for label, variant in variants or [(None, result)]:
+        measures = find_measures(variant, scoring, params)
+        if threshold is not None:
+            _check_threshold_has_effect(variant, measures, threshold)
+        options = _Options(
+            [label] if variants else labels, codes, unit, threshold, confidence
         )
-    # Within one group, only its rows can vary.
-    by_row = by is not None and unit == "row" and _lie_in_one_group(result, subgroups)
-    units = units_of(result, by_row)
-    correlation = 0.0 if by_row else correlation_within_groups(result)
-    counted = units.codes if unit == "group" else np.arange(result.n_rows)
-    table: list[tuple] = []
-    gaps: dict[tuple[str, str], list[Hashable]] = {}
-    for metric in metrics:
-        warn_of_other_positive_class(result, metric)
-        derives_labels = label_method is not None and _reads_labels(metric)
-        method = label_method if derives_labels else _method_for(result, metric, unit)
-        held = held_out_for(result, metric, method)
-        if unit == "group":
-            held = average_groups(result, held, subgroups)
-        if derives_labels:
-            held = as_labels(held, result.classes, threshold)
-        codes = subgroups[held.row]
-        parts = dict(zip(np.unique(codes).tolist(), held.split_by(codes)))
-        found = _score_parts(
-            result, metric, held, parts, units, correlation, confidence
+        tables.append([list(_rows(variant, m, options)) for m in measures])
+    rows = [row for of_metric in zip(*tables) for part in of_metric for row in part]
+    _warn_of_gaps(rows, by is not None)
+    return _as_columns(rows, by is not None)
+
+
+def _variants(
+    result: NestedCVResult, by: VectorLike | str | None
+) -> list[tuple[Hashable, NestedCVResult]]:
+    """Return the result for each class or family, if `by` asks for these."""
+    if not isinstance(by, str) or by not in ("class", "family"):
+        return []
+    if by == "class":
+        labels = class_labels(result, "by='class'")
+        return [(label, with_positive_class(result, label)) for label in labels]
+    if not result.families:
+        raise ValueError(
+            "by='family' needs the folds of a search with families=, but this report "
+            "has none."
         )
-        for code, label in enumerate(labels):
-            n_units = len(np.unique(counted[parts[code].row])) if code in parts else 0
-            interval, gap = found.get(code, (_UNDEFINED, "has no held-out rows"))
-            table.append((metric.name, label, n_units, *interval))
-            if gap:
-                gaps.setdefault((metric.name, gap), []).append(label)
-    _warn_of_gaps(gaps, by is not None)
-    return _as_columns(table, by is not None)
+    return list(result.families.items())
 
 
-def _reads_labels(metric: Metric) -> bool:
-    return metric.parts.methods[0] == "predict"
-
-
-def _method_for(result: NestedCVResult, metric: Metric, unit: str) -> str | None:
-    """Return the method whose responses are scored, or None for the metric's choice."""
-    if unit == "row" or _reads_labels(metric):
-        return None
-    # AUC prefers decision values, whose means rank the groups differently from the
-    # mean probabilities that the other metrics read.
-    usable = stored_methods(result).intersection(metric.parts.methods)
-    return "predict_proba" if "predict_proba" in usable else None
+def _check_threshold_has_effect(
+    result: NestedCVResult, measures: list[Measure], threshold: float
+) -> None:
+    if not any(reads_labels(measure.served()) for measure in measures):
+        raise ValueError(
+            f"threshold has no effect, since none of {[m.name for m in measures]} "
+            "reads predicted labels. Name one that does, such as sensitivity or f1."
+        )
+    check_threshold(result, threshold)
 
 
 def _checked_params(params: Params, result: NestedCVResult) -> Params:
@@ -136,82 +128,142 @@ def _checked_params(params: Params, result: NestedCVResult) -> Params:
     return {name: value for name, value in params.items() if value is not None}
 
 
-def _lie_in_one_group(result: NestedCVResult, subgroups: np.ndarray) -> bool:
+def _lie_in_one_group(result: NestedCVResult, subgroups: np.ndarray | None) -> bool:
     """Tell whether each subgroup holds rows of a single group."""
-    if result.group_codes is None:
+    if result.group_codes is None or subgroups is None:
         return False
     first_rows = np.unique(subgroups, return_index=True)[1]
     return bool((result.group_codes == result.group_codes[first_rows][subgroups]).all())
 
 
-def _score_parts(
-    result: NestedCVResult,
-    metric: Metric,
-    held: HeldOut,
-    parts: dict[int, HeldOut],
+def _find_subgroups(
+    result: NestedCVResult, by: VectorLike | str | None
+) -> tuple[list[Hashable], np.ndarray | None]:
+    """Return the sorted values of `by`, and for each row of `X` its value's index.
+
+    Missing values form a last subgroup, labelled None.
+    """
+    if by is None:
+        return [None], None
+    if isinstance(by, str) and by == "groups":
+        by = require_groups(result, "by='groups'")
+    if isinstance(by, str) or count_rows(by) is None:
+        raise ValueError(
+            "by must be 'groups', 'class' or 'family', or have one value for each row "
+            f"of X, but is {by!r}. The report holds no column of X, so pass the column "
+            "itself."
+        )
+    if count_rows(by) != result.n_rows:
+        raise ValueError(
+            f"by has {count_rows(by)} entries, but X had {result.n_rows} rows. Pass "
+            "one entry for each row of X, held out or not."
+        )
+    values = [None if _is_missing(value) else value for value in _as_list(by)]
+    labels = [value for value in dict.fromkeys(values) if value is not None]
+    categories = getattr(getattr(by, "dtype", None), "categories", None)
+    if categories is not None and hasattr(categories, "to_list"):
+        ranks = {value: rank for rank, value in enumerate(categories.to_list())}
+        labels.sort(key=ranks.__getitem__)
+    else:
+        with suppress(TypeError):  # values of mixed types stay in their order
+            labels = sorted(labels)
+    labels += [None] * (None in values)
+    codes = {label: code for code, label in enumerate(labels)}
+    return labels, np.array([codes[value] for value in values], dtype=np.intp)
+
+
+def _as_list(column: VectorLike) -> list:
+    """Return a column's values, without converting dates, or numbers among text."""
+    if hasattr(column, "to_list"):
+        return column.to_list()
+    array = np.asarray(
+        column, dtype=object if isinstance(column, list | tuple) else None
+    )
+    if array.size != len(array):
+        raise ValueError(
+            f"by must be one column, but has the shape {array.shape}. To cross several "
+            "columns, join their values into one label per row."
+        )
+    return list(array.ravel()) if array.dtype.kind in "mM" else array.ravel().tolist()
+
+
+def _is_missing(value: Hashable) -> bool:
+    try:
+        return value is None or bool(value != value)
+    except TypeError:  # pandas.NA
+        return True
+
+
+def _rows(
+    result: NestedCVResult, measure: Measure, options: _Options
+) -> Iterator[_Row]:
+    """Yield a measure's row for each subgroup."""
+    labels, codes, unit, threshold, confidence = options
+    metric, positive = measure.served(), measure.positive
+    if threshold is not None and positive is None and reads_labels(metric):
+        positive = positive_class(result)
+    # Within one group, only its rows can vary.
+    by_row = unit == "row" and _lie_in_one_group(result, codes)
+    units = units_of(result, by_row)
+    correlation = 0.0 if by_row else correlation_within_groups(measure.result)
+    whole = Evidence.of(measure, unit, threshold, codes if len(labels) > 1 else None)
+    rows = whole.held.row
+    own = np.zeros_like(rows) if codes is None else codes[rows]
+    ends = np.cumsum(np.bincount(own, minlength=len(labels)))
+    parts = np.split(np.argsort(own, kind="stable"), ends[:-1])
+    counted = units.codes[rows] if unit == "group" else rows
+    for label, part in zip(labels, parts):
+        found, gap = _score_part(whole, part, units, correlation, confidence)
+        n_units = len(np.unique(counted[part]))
+        yield _Row(metric.name, label, n_units, *found, positive, gap)
+
+
+def _score_part(
+    whole: Evidence,
+    part: np.ndarray,
     units: Units,
     correlation: float,
     confidence: float,
-) -> dict[int, tuple[Interval, str]]:
-    """Return each part's score and limits, with a phrase on what is missing, if any."""
-    found, failed = {}, False
-    for code, part in parts.items():
-        try:
-            pooled = leave_blocks_out(result, metric, part, units)
-        except ValueError as error:
-            if not failed:
-                _check_applies(result, metric, held)
-            found[code] = _UNDEFINED, f"fails ({str(error).rstrip('.')})"
-            failed = True
-            continue
-        if not np.isfinite(pooled.estimate):
-            where = " in at least one repeat" if len(pooled.left_out) > 1 else ""
-            found[code] = _UNDEFINED, f"is not defined on these rows{where}"
-            continue
-        try:
-            found[code] = (
-                pooled_interval(
-                    result, metric, part, pooled, units, correlation, confidence
-                ),
-                "",
-            )
-        except UndefinedError as reason:
-            interval = _UNDEFINED._replace(estimate=pooled.estimate)
-            found[code] = interval, f"has no interval ({reason})"
-    return found
-
-
-def _check_applies(result: NestedCVResult, metric: Metric, held: HeldOut) -> None:
-    """Raise if a metric fails on all rows too, and so not for want of rows."""
+) -> tuple[Interval, str]:
+    """Return the score and limits of the entries at `part`, and what is missing."""
+    undefined = Interval(np.nan, np.nan, np.nan)
+    if not len(part):
+        return undefined, "has no held-out rows"
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            call_metric(metric, next(held.split_by(held.repeat)), result.classes)
+        return whole.take(part).interval(units, correlation, confidence), ""
+    except UndefinedError as reason:
+        found = undefined._replace(estimate=reason.estimate)
+        return found, f"has no interval, since {reason}"
     except ValueError as error:
-        raise ValueError(
-            f"{metric.name} cannot be computed from these predictions: "
-            f"{explain_failure(error, held)}"
-        ) from error
+        # This raises if the metric fails on all rows too, and so not for want of rows.
+        measure = whole.measure
+        pooled_estimate(measure.served(), whole.held, measure.result.classes)
+        return undefined, f"fails ({str(error.__cause__ or error).rstrip('.')})"
 
 
-def _warn_of_gaps(
-    gaps: dict[tuple[str, str], list[Hashable]], has_subgroups: bool
-) -> None:
+def _warn_of_gaps(rows: list[_Row], has_subgroups: bool) -> None:
+    gaps: dict[str, list[Hashable]] = {}
+    for row in rows:
+        if row.gap:
+            gaps.setdefault(f"{row.metric} {row.gap}.", []).append(row.subgroup)
     sentences = []
-    for (name, gap), labels in gaps.items():
+    for sentence, labels in gaps.items():
         listed = ", ".join(map(repr, labels[:5]))
         more = f" and {len(labels) - 5} more" if len(labels) > 5 else ""
         where = f"For the subgroup(s) {listed}{more}, " if has_subgroups else ""
-        sentences.append(f"{where}{name} {gap}.")
+        sentences.append(where + sentence)
     if sentences:
         warn(" ".join(sentences), UndefinedMetricWarning)
 
 
-def _as_columns(table: list[tuple], has_subgroups: bool) -> dict[str, np.ndarray]:
-    names = ("metric", "subgroup", "n", "estimate", "low", "high")
-    dtypes = (object, object, int, float, float, float)
-    return {
+def _as_columns(rows: list[_Row], has_subgroups: bool) -> dict[str, np.ndarray]:
+    dtypes = (object, object, int, float, float, float, object)
+    columns = {
         name: np.fromiter(values, dtype)
-        for name, dtype, values in zip(names, dtypes, zip(*table))
-        if has_subgroups or name != "subgroup"
+        for name, dtype, values in zip(_Row._fields, dtypes, zip(*rows))
     }
+    if not has_subgroups:
+        del columns["subgroup"]
+    if all(row.pos_label is None for row in rows):
+        del columns["pos_label"]
+    return columns

@@ -1,70 +1,132 @@
-"""Deriving predicted labels from probabilities or decisions."""
+"""The positive class, and a result's predictions as that class against the rest."""
 
+from collections.abc import Hashable
 from dataclasses import replace
-from numbers import Real
 
 import numpy as np
-from sklearn.metrics import accuracy_score, make_scorer
 
-from .._exceptions import warn
-from .._results.result import NestedCVResult
-from .metrics import find_metric, two_classes
-from .pooling import HeldOut, held_out_for, stored_methods
+from .._results.result import NestedCVResult, OuterFoldResult
+from .._scoring.predictions import align_classes
 
-_SCORE_METHODS = ("predict_proba", "decision_function")
+# Pairs of a negative and a positive label. The first also matches booleans and floats.
+_CONVENTIONS = (
+    (0, 1),
+    (-1, 1),
+    ("0", "1"),
+    ("no", "yes"),
+    ("false", "true"),
+    ("negative", "positive"),
+)
 
 
-def method_behind_labels(
-    result: NestedCVResult, threshold: float | None, unit: str
-) -> str | None:
-    """Return the method from whose scores labels are to be derived, if they are."""
-    methods = [name for name in _SCORE_METHODS if name in stored_methods(result)]
-    if threshold is None:
-        if unit == "row" or result.classes is None:
-            return None
-        # A model with its own threshold does not predict its most probable class.
-        return next((m for m in methods if _gives_predicted_labels(result, m)), None)
-    two_classes(result, "threshold")
-    if not isinstance(threshold, Real) or np.isnan(threshold):
-        raise ValueError(f"threshold must be one number, but is {threshold!r}.")
-    if not methods:
+def with_positive_class(
+    result: NestedCVResult, pos_label: Hashable | None
+) -> NestedCVResult:
+    """Return a result whose positive class is `pos_label`, unless that is None."""
+    if pos_label is None:
+        return result
+    labels = class_labels(result, "pos_label")
+    if np.ndim(pos_label) or pos_label not in labels:  # type: ignore[arg-type]
         raise ValueError(
-            "threshold needs predict_proba or decision_function from the winner of "
-            "every outer fold, but neither is available."
+            f"pos_label must be one of the classes {labels}, but is {pos_label!r}."
         )
-    if methods[0] == "predict_proba" and not 0 <= threshold <= 1:
+    return replace(
+        result,
+        pos_label=labels[labels.index(pos_label)],
+        families={
+            name: with_positive_class(family, pos_label)
+            for name, family in result.families.items()
+        },
+    )
+
+
+def positive_class(result: NestedCVResult) -> Hashable | None:
+    """Return the positive class, or None if nothing tells which it is.
+
+    The labels' own meaning comes before the class that a scorer names, since the usual
+    scorer for specificity names the negative class.
+    """
+    if result.pos_label is not None or result.classes is None:
+        return result.pos_label
+    labels = result.classes.tolist()
+    if len(labels) != 2:
+        return None
+    words = [label.lower() if isinstance(label, str) else label for label in labels]
+    for negative, positive in _CONVENTIONS:
+        if set(words) == {negative, positive}:
+            return labels[words.index(positive)]
+    return result.named_class if result.named_class in labels else None
+
+
+def require_positive_class(result: NestedCVResult, subject: str) -> Hashable:
+    """Return the positive class, or ask for it on behalf of `subject`."""
+    labels, label = class_labels(result, subject), positive_class(result)
+    if label is None:
+        rest = " against the rest" if len(labels) > 2 else ""
         raise ValueError(
-            f"threshold is a probability, from 0 to 1, but is {threshold!r}."
+            f"{subject} needs to know which of the classes {labels} is the positive "
+            f"one{rest}. Name it, as in search.report(pos_label={labels[0]!r})."
         )
-    if methods[0] == "decision_function" and 0 < threshold < 1:
-        warn(
-            f"The model gives no probabilities, so threshold={threshold} is applied to "
-            "its decision_function, whose default threshold is 0."
+    return label
+
+
+def class_labels(result: NestedCVResult, subject: str) -> list[Hashable]:
+    """Return the classes, or say why `subject` does not apply."""
+    if result.classes is None:
+        raise ValueError(
+            f"{subject} applies to a classifier with one column of classes, which "
+            "this search does not have."
         )
-    return methods[0]
+    return result.classes.tolist()
 
 
-def _gives_predicted_labels(result: NestedCVResult, method: str) -> bool:
-    accuracy = find_metric(result, make_scorer(accuracy_score), {})
-    held = held_out_for(result, accuracy, method)
-    if result.classes is None or held.response.shape[1:] not in (
-        (),
-        result.classes.shape,
-    ):
-        return False
-    derived = as_labels(held, result.classes, None).response
-    return np.array_equal(derived, held_out_for(result, accuracy).response)
+def against_rest(result: NestedCVResult, subject: str) -> NestedCVResult:
+    """Return a result with the classes False and True, where True is the positive one.
+
+    Its targets and responses are recoded; its stored scores are not. `subject` starts
+    the error if the positive class is unknown.
+    """
+    label, classes = require_positive_class(result, subject), np.asarray(result.classes)
+
+    def recode(folds: list[OuterFoldResult]) -> list[OuterFoldResult]:
+        return [_recode_fold(fold, classes, label) for fold in folds]
+
+    recoded = replace(
+        result,
+        y=np.asarray(result.y) == label,
+        folds=recode(result.folds),
+        final_folds=result.final_folds and recode(result.final_folds),
+        pos_label=True,
+    )
+    if result.development is None:
+        return recoded
+    # The classes of an external result are those of the search.
+    development = replace(result.development, pos_label=label)
+    return replace(recoded, development=against_rest(development, subject))
 
 
-def as_labels(
-    held: HeldOut, classes: np.ndarray | None, threshold: float | None
-) -> HeldOut:
-    """Replace probabilities or decisions by the labels that they imply."""
-    assert classes is not None
-    if threshold is not None:
-        codes = held.response >= threshold
-    elif held.response.ndim == 1:
-        codes = held.response > (0.5 if held.method == "predict_proba" else 0)
-    else:
-        codes = held.response.argmax(axis=1)
-    return replace(held, response=classes[codes.astype(int)], method="predict")
+def _recode_fold(
+    fold: OuterFoldResult, classes: np.ndarray, label: Hashable
+) -> OuterFoldResult:
+    """Return a fold's responses for the class `label`, as a binary model gives them."""
+    column, responses = classes.tolist().index(label), {}
+    known = classes if fold.classes is None else np.asarray(fold.classes)
+    for method, response in fold.responses.items():
+        if method == "predict":
+            responses[method] = response == label
+        elif method == "predict_proba":
+            own = align_classes(response, known, classes, method)[:, column]
+            responses[method] = np.column_stack([1 - own, own])
+        elif len(classes) == 2 and response.size == len(response):
+            responses[method] = response.ravel() if column else -response.ravel()
+        # Where probabilities exist, they weigh a class against the others, and the
+        # decision value of that class alone does not.
+        elif "predict_proba" not in fold.responses and _is_by_class(response, known):
+            aligned = align_classes(response, known, classes, method)
+            responses[method] = aligned[:, column]
+    return replace(fold, classes=np.array([False, True]), responses=responses)
+
+
+def _is_by_class(decisions: np.ndarray, known: np.ndarray) -> bool:
+    """Tell decisions for each class from those for each pair of classes."""
+    return decisions.ndim == 1 or decisions.shape[1] == len(known)

@@ -1,159 +1,172 @@
 """Turning a ``scoring`` argument into metrics that the stored predictions can serve."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Hashable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 from sklearn import metrics
 
 from .._exceptions import warn
+from .._model_selection.split import takes_keyword
 from .._results.result import NestedCVResult
-from .._scoring.metric_info import MetricInfo, metric_info_of
-from .._scoring.scorers import NamedScorer, built_in_scorer
-from .._utils.fixes.scoring import ScorerParts, scorer_parts
+from .._scoring.metric_info import MetricInfo
+from .._scoring.pooling import Metric
+from .._scoring.scorers import NamedScorer, built_in_names, built_in_scorer
+from .._scoring.small_folds import Trial
+from .._utils.fixes.scoring import scorer_parts
 from .._utils.introspection import is_from_sklearn
 from .._utils.metadata_routing import ParamMapping
 from .._utils.typing import Params, Scorer, ScoringLike
+from .labels import (
+    against_rest,
+    positive_class,
+    require_positive_class,
+    with_positive_class,
+)
 
-# The metric behind each name, and the index of the class that it is computed for.
+# The function behind each name, and whether it is computed for the positive class.
 CLINICAL_METRICS = {
-    "sensitivity": (metrics.recall_score, -1),
-    "specificity": (metrics.recall_score, 0),
-    "ppv": (metrics.precision_score, -1),
-    "npv": (metrics.precision_score, 0),
+    "sensitivity": (metrics.recall_score, True),
+    "specificity": (metrics.recall_score, False),
+    "ppv": (metrics.precision_score, True),
+    "npv": (metrics.precision_score, False),
 }
 
 
-class Metric(NamedTuple):
-    """A function of targets and responses, with all that it is called with.
+class Measure(NamedTuple):
+    """A metric together with the predictions that it reads.
 
-    `metadata` holds values for all rows of `X`, by the function's keyword. `sources`
-    names the metadata as the user did.
+    Attributes
+    ----------
+    result : NestedCVResult
+        The report's result, or its recoding as one class against the rest.
+
+    metric : Metric or None
+        None for an outer metric that the stored predictions cannot serve.
+
+    key : str or None
+        The key of the stored scores, if they are values of this very measure.
+
+    positive : label or None
+        The positive class as the user knows it, if the value depends on it.
     """
 
-    name: str
-    parts: ScorerParts
-    info: MetricInfo
-    metadata: Params
-    sources: tuple[str, ...]
+    result: NestedCVResult
+    metric: Metric | None
+    key: str | None = None
+    positive: Hashable | None = None
+
+    @property
+    def name(self) -> str:
+        """The name to show."""
+        return self.metric.name if self.metric else self.result.label(str(self.key))
+
+    @property
+    def info(self) -> MetricInfo:
+        """What is known of the metric's values."""
+        return self.metric.info if self.metric else self.result.metrics[str(self.key)]
+
+    def served(self) -> Metric:
+        """Return the metric, or say why the stored predictions cannot serve it."""
+        if self.metric is None:
+            raise ValueError(
+                f"The report holds no scorer that computes {self.name!r} from "
+                "predictions: either it needs the models, or it or its metadata was "
+                "not saved with the report. Pass a metric by name or from make_scorer."
+            )
+        return self.metric
 
 
-def find_metrics(
+def stored_measure(result: NestedCVResult, key: str) -> Measure:
+    """Return an outer metric as ``fit`` computed it, whatever the report's class is."""
+    metric = result.stored_metric(key)
+    return Measure(result, metric, key, metric and _own_class(result, metric))
+
+
+def _own_class(result: NestedCVResult, metric: Metric) -> Hashable | None:
+    """Return the class that a metric is for if it is called as it is, or None."""
+    if len(metric.info.labels) == 1:
+        return metric.info.labels[0]
+    if result.classes is None or len(result.classes) != 2:
+        return None
+    if not _depends_on_class(metric):
+        return None
+    label = metric.parts.keywords.get("pos_label", result.classes.tolist()[-1])
+    return with_positive_class(result, label).pos_label
+
+
+def find_measures(
     result: NestedCVResult, scoring: ScoringLike, params: Params
-) -> list[Metric]:
-    """Return the metrics of any ``scoring`` argument; None gives the search's own."""
+) -> list[Measure]:
+    """Return the measures of any ``scoring`` argument; None gives the search's own."""
     if scoring is None:
-        found = _own_metrics(result, params)
-    elif isinstance(scoring, Mapping):
-        found = [
-            find_metric(result, one, params)._replace(name=name)
-            for name, one in scoring.items()
-        ]
-    elif isinstance(scoring, list | tuple | set):
-        listed = sorted(scoring, key=str) if isinstance(scoring, set) else scoring
-        found = [find_metric(result, one, params) for one in listed]
-    else:
-        found = [find_metric(result, scoring, params)]
-    if not found:
+        scoring = [key for key in result.scores if result.stored_metric(key)]
+        if scoring and (others := [key for key in result.scores if key not in scoring]):
+            warn(f"{others} are left out, since the predictions cannot serve them.")
+        scoring = scoring or [result.metric]
+    if isinstance(scoring, set):
+        scoring = sorted(scoring, key=str)
+    if not isinstance(scoring, Mapping | list | tuple):
+        scoring = [scoring]
+    if not scoring:
         raise ValueError("scoring is empty. Name at least one metric.")
-    if unused := set(params).difference(*(metric.sources for metric in found)):
+    named = scoring.items() if isinstance(scoring, Mapping) else enumerate(scoring)
+    found = []
+    for name, one in named:
+        measure = find_measure(result, one, params)
+        metric = measure.served()
+        if isinstance(scoring, Mapping):
+            measure = measure._replace(metric=metric._replace(name=name))
+        found.append(measure)
+    if unused := set(params).difference(*(m.served().sources for m in found)):
         raise TypeError(
-            f"None of the metrics {[metric.name for metric in found]} takes "
-            f"{sorted(unused)}."
+            f"None of the metrics {[m.name for m in found]} takes {sorted(unused)}."
         )
     return found
 
 
-def _own_metrics(result: NestedCVResult, params: Params) -> list[Metric]:
-    served = [key for key in result.scores if _own_parts(result, key)]
-    if served and (others := [k for k in result.scores if k not in served]):
-        warn(f"{others} are left out. {_not_stored(result, others[0])}")
-    return [find_metric(result, key, params) for key in served or result.scores]
+def find_measure(
+    result: NestedCVResult, scoring: ScoringLike, params: Params | None = None
+) -> Measure:
+    """Return one measure, given a key of the search, a metric's name or a scorer.
 
-
-def find_metric(
-    result: NestedCVResult,
-    scoring: ScoringLike,
-    params: Params,
-    *,
-    prefer_last_class: bool = True,
-) -> Metric:
-    """Return one metric, given its key in the search, its name or a scorer.
-
-    Without `prefer_last_class`, and for the search's own metrics, a default
-    ``pos_label`` holds if it is one of the classes.
+    None stands for the metric of ``nested_score_``, as ``fit`` computed it. Any other
+    follows the positive class. `params` holds further metadata for the metric.
     """
-    if (key := result.key_of(scoring)) is not None:
-        parts, info = _own_parts(result, key), result.metrics[key]
-        if parts is None:
-            raise ValueError(_not_stored(result, key))
-        name, prefer_last_class = result.label(key), False
-        route = _own_route(result, key, parts)
+    if scoring is None:
+        return stored_measure(result, result.metric)
+    params, key = params or {}, result.key_of(scoring)
+    if key is not None:
+        stored = stored_measure(result, key)
+        measure = stored
+        if stored.metric is not None and positive_class(result) is not None:
+            given = result.scorers[key][2] if key in result.scorers else {}
+            wanted = _for_positive_class(result, stored.metric, given)
+            measure = stored if wanted.positive == stored.positive else wanted
+    elif isinstance(scoring, str) and scoring in CLINICAL_METRICS:
+        function, label = CLINICAL_METRICS[scoring]
+        recoded = against_rest(result, scoring)
+        scorer = metrics.make_scorer(function, pos_label=label)
+        metric = _new_metric(recoded, scorer, scoring, params)
+        measure = Measure(recoded, metric, None, positive_class(result))
     else:
         scorer = _as_scorer(result, scoring)
-        parts, info = scorer_parts(scorer), _info_of(scorer)
-        assert parts is not None
-        name = scoring if isinstance(scoring, str) else info.label
-        route = _requested_route(result, scorer, name, params)
-    taken = [
-        keyword
-        for keyword in params
-        if keyword not in (*route, *route.values()) and _takes(parts.function, keyword)
-    ]
-    route |= dict(zip(taken, taken))
-    if "pos_label" in taken:  # it also decides which column the metric gets
-        parts = parts._replace(
-            keywords=parts.keywords | {"pos_label": params["pos_label"]}
-        )
-    parts = _with_positive_class(parts, result.classes, name, prefer_last_class)
-    info = info._replace(positive=parts.keywords.get("pos_label", info.positive))
-    available = _stored_metadata(result) | params
-    if missing := [source for source in route.values() if source not in available]:
-        raise ValueError(
-            f"{name} needs {missing[0]}, which this report does not hold. Pass it as "
-            f"report.evaluate(scoring, {missing[0]}=...)."
-        )
-    metadata = {keyword: available[source] for keyword, source in route.items()}
-    return Metric(name, parts, info, metadata, tuple(route.values()))
+        name = scoring if isinstance(scoring, str) else None
+        metric = _new_metric(result, scorer, name, params)
+        measure = _for_positive_class(result, metric, _keywords_of(scorer))
+    return _with_params(measure, params) if params else measure
 
 
-def _not_stored(result: NestedCVResult, key: str) -> str:
-    return (
-        f"The report holds no scorer that computes {result.label(key)!r} from "
-        "predictions: either it needs the fold models, or it was not saved with the "
-        "report. Pass a metric by name or from make_scorer."
-    )
+def built_in_metric(result: NestedCVResult, name: str) -> Metric:
+    """Return one of scikit-learn's metrics, with the weights of the outer scores."""
+    return _new_metric(result, built_in_scorer(name), name, {})
 
 
-def _info_of(scorer: Scorer) -> MetricInfo:
-    return metric_info_of(NamedScorer("score", scorer), None)
-
-
-def _own_parts(result: NestedCVResult, key: str) -> ScorerParts | None:
-    """Return the parts of an outer metric, if it reads only predictions."""
-    if key in result.scorers:
-        return ScorerParts(*result.scorers[key])
-    info = result.metrics[key]
-    if info.label not in metrics.get_scorer_names():
-        return None
-    scorer = built_in_scorer(info.label)
-    # A user's function may have the name of a built-in metric, but has no known range.
-    return scorer_parts(scorer) if _info_of(scorer)[:5] == info[:5] else None
-
-
-def _own_route(result: NestedCVResult, key: str, parts: ScorerParts) -> ParamMapping:
-    """Return the route of an outer metric, with the stored weights under one name."""
-    if key not in result.routes:  # an earlier release did not store routes
-        is_weighted = result.sample_weight is not None
-        is_weighted = is_weighted and _takes(parts.function, "sample_weight")
-        return {"sample_weight": "sample_weight"} if is_weighted else {}
-    return {
-        keyword: keyword
-        if keyword == "sample_weight" and source not in result.metadata
-        else source
-        for keyword, source in result.routes[key].items()
-    }
+def _keywords_of(scorer: Scorer) -> Params:
+    parts = scorer_parts(scorer)
+    assert parts is not None
+    return parts.keywords
 
 
 def _as_scorer(result: NestedCVResult, scoring: ScoringLike) -> Scorer:
@@ -164,120 +177,156 @@ def _as_scorer(result: NestedCVResult, scoring: ScoringLike) -> Scorer:
                 "Other scorers need the fold models, which are not kept."
             )
         return scoring
-    if scoring in CLINICAL_METRICS:
-        function, class_idx = CLINICAL_METRICS[scoring]
-        label = two_classes(result, scoring).tolist()[class_idx]
-        return metrics.make_scorer(function, pos_label=label)
-    if scoring not in metrics.get_scorer_names():
-        raise ValueError(
-            f"{scoring!r} is not among the outer metrics, "
-            f"{[result.label(key) for key in result.scores]}, nor in "
-            f"{list(CLINICAL_METRICS)} or sklearn.metrics.get_scorer_names()."
-        )
-    return built_in_scorer(scoring)
-
-
-def two_classes(result: NestedCVResult, subject: str) -> np.ndarray:
-    """Return a binary classifier's classes, or say why `subject` does not apply."""
-    if result.classes is None or len(result.classes) != 2:
-        has = "no column of" if result.classes is None else len(result.classes)
-        raise ValueError(
-            f"{subject} applies to a classifier with two classes, but this search has "
-            f"{has} classes."
-        )
-    return result.classes
-
-
-def _takes(function: Callable, keyword: str) -> bool:
-    parameters = inspect.signature(function).parameters
-    takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
-    return keyword in parameters or takes_any
-
-
-def _with_positive_class(
-    parts: ScorerParts, classes: np.ndarray | None, name: str, prefer_last_class: bool
-) -> ScorerParts:
-    """Spell out ``pos_label``, if there are two classes and the function takes it."""
-    if classes is None or len(classes) != 2:
-        return parts
-    labels, label = classes.tolist(), parts.keywords.get("pos_label")
-    if label is not None and label not in labels:
-        raise ValueError(
-            f"{name} has pos_label={label!r}, which is not among the classes {labels}."
-        )
-    parameter = inspect.signature(parts.function).parameters.get("pos_label")
-    is_averaged = parts.keywords.get("average") in ("macro", "micro", "weighted")
-    if parameter is None or label is not None:
-        return parts
-    if is_averaged and parts.methods == ("predict",):
-        return parts
-    keeps_default = not (prefer_last_class and is_from_sklearn(parts.function))
-    is_kept = keeps_default and parameter.default in labels
-    label = parameter.default if is_kept else labels[-1]
-    return parts._replace(keywords=parts.keywords | {"pos_label": label})
-
-
-def warn_of_other_positive_class(result: NestedCVResult, metric: Metric) -> None:
-    """Warn if a built-in metric's default ``pos_label`` is not the last class."""
-    classes, label = result.classes, metric.parts.keywords.get("pos_label")
-    is_built_in = metric.name == metric.info.label and "pos_label" not in metric.sources
-    is_built_in = is_built_in and metric.name in metrics.get_scorer_names()
-    if classes is not None and is_built_in and label not in (None, classes[-1]):
-        warn(
-            f"{metric.name} takes {label!r} as the positive class, as it does in a "
-            f"search, while sensitivity, calibration and the plots take "
-            f"{classes.tolist()[-1]!r}."
-        )
-
-
-def scorer_named(result: NestedCVResult, name: str) -> Scorer:
-    """Return a scorer of fitted models for any name that `find_metric` knows."""
-    metric = find_metric(result, name, {}, prefer_last_class=False)
-    warn_of_other_positive_class(result, metric)
-    function, sign, keywords, methods = metric.parts
-    return metrics.make_scorer(
-        function, response_method=methods, greater_is_better=sign > 0, **keywords
+    for name in (scoring, f"neg_{scoring}"):
+        if name in built_in_names():
+            return built_in_scorer(name)
+    raise ValueError(
+        f"{scoring!r} is not among the outer metrics, "
+        f"{[result.label(key) for key in result.scores]}, nor in "
+        f"{list(CLINICAL_METRICS)} or sklearn.metrics.get_scorer_names()."
     )
 
 
-def _stored_metadata(result: NestedCVResult) -> Params:
+def _new_metric(
+    result: NestedCVResult, scorer: Scorer, name: str | None, params: Params
+) -> Metric:
+    """Return the metric of a scorer that ``fit`` did not get, with its metadata."""
     stored = {"groups": result.groups, "sample_weight": result.sample_weight}
-    return {k: v for k, v in stored.items() if v is not None} | result.metadata
+    available = {k: v for k, v in stored.items() if v is not None}
+    available |= result.metadata | params
+    metric = Metric.of(NamedScorer("score", scorer), {}, result.classes)
+    metric = metric._replace(name=name or metric.info.label)
+    route = _route(scorer, metric, available)
+    if missing := [source for source in route.values() if source not in available]:
+        raise ValueError(
+            f"{metric.name} needs {missing[0]}, which this report does not hold. Pass "
+            f"it as report.evaluate(scoring, {missing[0]}=...)."
+        )
+    metadata = {keyword: available[source] for keyword, source in route.items()}
+    metric = metric._replace(metadata=metadata, sources=tuple(route.values()))
+    parts, info = metric.parts, metric.info
+    if info.label == f"neg_{name}":
+        parts, info = parts._replace(sign=1), info._replace(label=metric.name, sign=1)
+    if not (info.is_bounded or info.sums):
+        info = info._replace(sums=Trial.of(metric, result.targets).is_sum())
+    return metric._replace(parts=parts, info=info)
 
 
-def _requested_route(
-    result: NestedCVResult, scorer: Scorer, name: str, params: Params
-) -> ParamMapping:
-    """Return the metadata that a scorer requested or requires, and the weights."""
-    parts = scorer_parts(scorer)
-    assert parts is not None
+def _route(scorer: Scorer, metric: Metric, available: Params) -> ParamMapping:
+    """Return the metadata that a scorer requested or requires, and the weights.
+
+    The keys are the metric's keywords, and the values are names as in `available`.
+    """
     requests = {}
-    if not any(scorer is built_in_scorer(n) for n in metrics.get_scorer_names()):
+    if not any(scorer is built_in_scorer(name) for name in built_in_names()):
         requests = scorer.get_metadata_routing().score.requests  # type: ignore[attr-defined]
-    parameters = inspect.signature(parts.function).parameters
+    parameters = inspect.signature(metric.parts.function).parameters
     route = {
         p.name: p.name
         for p in list(parameters.values())[2:]
         if p.default is p.empty
         and p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)
-        and p.name not in parts.keywords
+        and p.name not in metric.parts.keywords
     }
     for keyword, request in requests.items():
         if request is True or (isinstance(request, str) and request.isidentifier()):
             route[keyword] = keyword if request is True else request
-    if not result.has_groups and "groups" not in params:
+    if "groups" not in available:
         # As in ``fit``, a request for groups is void if there are none.
         route = {k: v for k, v in route.items() if v != "groups" or not requests.get(k)}
-    if route.get("sample_weight") in (*params, *result.metadata):
+    if route.get("sample_weight") in available:
         return route
     route.pop("sample_weight", None)
-    is_weighted = result.sample_weight is not None or "sample_weight" in params
-    if is_weighted and requests.get("sample_weight") is not False:
+    if "sample_weight" in available and requests.get("sample_weight") is not False:
         if "sample_weight" in (*parameters, *requests):
             route["sample_weight"] = "sample_weight"
-        else:
-            warn(
-                f"{name} does not support sample_weight, so it is unweighted while "
-                "the other scores are weighted."
+        elif np.ptp(np.asarray(available["sample_weight"])):
+            raise ValueError(
+                f"The rows are weighted, but {metric.name} takes no sample_weight. "
+                "Give it that parameter, or score without the weights, by "
+                "report.evaluate(scoring, sample_weight=None)."
             )
     return route
+
+
+def _with_params(measure: Measure, params: Params) -> Measure:
+    """Give a metric those of the user's keywords that it takes or has asked for."""
+    metric = measure.served()
+    route = dict(zip(metric.metadata, metric.sources))
+    for name in params:
+        if name not in route.values() and takes_keyword(metric.parts.function, name):
+            route.setdefault(name, name)
+    given = {keyword: params[name] for keyword, name in route.items() if name in params}
+    metric = metric._replace(
+        metadata=metric.metadata | given, sources=tuple(route.values())
+    )
+    return measure._replace(metric=metric, key=None)
+
+
+def _for_positive_class(
+    result: NestedCVResult, metric: Metric, given: Params
+) -> Measure:
+    """Return the measure of a metric for the report's positive class.
+
+    `given` holds the keywords of ``make_scorer``. A class that they name comes first.
+    """
+    if result.classes is None:
+        return Measure(result, metric)
+    depends, is_binary = _depends_on_class(metric), len(result.classes) <= 2
+    if metric.info.labels or (depends and given.get("pos_label") is not None):
+        return Measure(result, metric, None, _own_class(result, metric))
+    if not (depends if is_binary else result.pos_label is not None):
+        return Measure(result, metric)
+    label = code = require_positive_class(result, metric.name)
+    # With two classes, a user's function gets the labels that it was written for.
+    if not is_binary or is_from_sklearn(metric.parts.function):
+        result, code = against_rest(result, metric.name), True
+    keywords = metric.parts.keywords.copy()
+    if is_from_sklearn(metric.parts.function):
+        keywords.pop("labels", None)
+    if _takes_pos_label(metric):
+        keywords["pos_label"] = code
+    metric = metric._replace(
+        parts=metric.parts._replace(keywords=keywords),
+        info=metric.info._replace(positive=code),
+    )
+    return Measure(result, metric, None, label)
+
+
+def _takes_pos_label(metric: Metric) -> bool:
+    return "pos_label" in inspect.signature(metric.parts.function).parameters
+
+
+def _depends_on_class(metric: Metric) -> bool:
+    """Tell whether a metric of two classes changes if they swap roles."""
+    if not is_from_sklearn(metric.parts.function):
+        return _takes_pos_label(metric)
+    return metric.info.evidence == "positives" or "likelihood" in metric.info.label
+
+
+def is_better_when_lower(info: MetricInfo) -> bool:
+    """Tell whether a metric is a loss that is given without a minus sign."""
+    is_loss = info.kind == "loss" or f"neg_{info.label}" in built_in_names()
+    return is_loss and info.sign > 0
+
+
+def scorer_named(result: NestedCVResult, name: str) -> Scorer:
+    """Return a scorer of fitted models for any name that `find_measure` knows."""
+    measure = find_measure(result, name)
+    function, sign, keywords, methods = measure.served().parts
+    if measure.positive is not None and "pos_label" in keywords:
+        labels = np.asarray(result.classes).tolist()
+        labels.remove(measure.positive)
+        label = measure.positive if keywords["pos_label"] else labels[0]
+        keywords = keywords | {"pos_label": label}
+    is_greater = sign > 0 and not is_better_when_lower(measure.info)
+    return metrics.make_scorer(
+        function, response_method=methods, greater_is_better=is_greater, **keywords
+    )
+
+
+def find_metric(
+    result: NestedCVResult, scoring: ScoringLike, *_: Params, **__: bool
+) -> Metric:
+    """Return a metric; about to go."""
+    return find_measure(result, scoring).served()

@@ -1,91 +1,48 @@
-"""The held-out predictions of all outer folds, aligned with their rows."""
+"""The held-out predictions: as stored, by group, and as labels at a threshold."""
 
-from collections.abc import Sequence
+from dataclasses import replace
+from numbers import Real
 from typing import TYPE_CHECKING
 
 import numpy as np
 from sklearn.utils import Bunch
 
+from .._exceptions import warn
+from .._model_selection.labels import encode
 from .._results.result import NestedCVResult
-from .._scoring.predictions import concatenate_responses
+from .._scoring.pooling import HeldOut, Metric
+from .._scoring.predictions import join_responses
+from .._utils.typing import VectorLike
+from .labels import against_rest, require_positive_class
+from .metrics import built_in_metric
 
 if TYPE_CHECKING:
     import pandas
 
-
-def first_available(result: NestedCVResult, methods: Sequence[str]) -> str:
-    """Return the first of some methods whose responses every fold has kept."""
-    folds = result.folds
-    kept = [m for m in folds[0].responses if all(m in f.responses for f in folds)]
-    for method in methods:
-        if method in kept:
-            return method
-    reasons = (
-        f" In fold {fold_idx}, {method} raised {fold.unavailable[method].rstrip('.')}."
-        for method in methods
-        for fold_idx, fold in enumerate(folds)
-        if method in fold.unavailable
-    )
-    raise ValueError(
-        f"{' or '.join(map(repr, methods))} is not available from the winner of every "
-        f"outer fold.{next(reasons, '')} The available methods are {kept}."
-    )
+_SCORE_METHODS = ("predict_proba", "decision_function")
 
 
 def held_out_predictions(result: NestedCVResult, method: str) -> Bunch:
     """Return each fold's responses on its test rows, one fold after another."""
-    if method == "predict_log_proba":
-        found = held_out_predictions(result, "predict_proba")
-        with np.errstate(divide="ignore"):
-            is_list = isinstance(found.y_pred, list)
-            found.y_pred = (
-                [*map(np.log, found.y_pred)] if is_list else np.log(found.y_pred)
-            )
-        return found
-    first_available(result, [method])
-    _check_pairing(result, method)
-    sizes = [split.test.size for split in result.splits]
+    sizes = list(map(len, result.tests))
+    y_pred = join_responses(result.folds, sizes, method, result.y, result.classes)
     found = Bunch(
-        row=np.concatenate([split.test.positions() for split in result.splits]),
-        fold=np.repeat(np.arange(len(sizes)), sizes),
+        row=np.concatenate(result.tests), fold=np.repeat(np.arange(len(sizes)), sizes)
     )
     if (groups := row_groups(result)) is not None:
         found.group = groups[found.row]
     found.y_true = None if result.y is None else result.y[found.row]
-    responses = [fold.responses[method] for fold in result.folds]
-    known = [fold.classes for fold in result.folds]
-    classes: np.ndarray | list[np.ndarray] | None = None
-    if isinstance(responses[0], list):  # one table of probabilities per output
-        classes = _classes_by_output(result)
-    elif (
-        method != "predict" and result.has_labels and all(k is not None for k in known)
-    ):
-        classes = found.classes = result.classes
-    found.y_pred = concatenate_responses(responses, known, classes, method)
+    is_aligned = result.has_labels and all(f.classes is not None for f in result.folds)
+    if method != "predict" and is_aligned:
+        found.classes = result.classes
+    found.y_pred = y_pred
     return found
 
 
 def row_groups(result: NestedCVResult) -> np.ndarray | None:
     """Return each row's group as one column, or None if no such groups were kept."""
-    groups = result.groups
+    groups = None if result.groups_are == "folds" else result.groups
     return None if groups is None or groups.size != result.n_rows else groups.ravel()
-
-
-def _classes_by_output(result: NestedCVResult) -> list[np.ndarray]:
-    return [np.unique(column) for column in np.asarray(result.y).T]
-
-
-def _check_pairing(result: NestedCVResult, method: str) -> None:
-    """Raise unless each fold has one response for each of its test rows."""
-    for fold_idx, (fold, split) in enumerate(zip(result.folds, result.splits)):
-        response = fold.responses[method]
-        table = np.atleast_1d(response[0] if isinstance(response, list) else response)
-        if len(table) != split.test.size:
-            raise ValueError(
-                f"In outer fold {fold_idx}, {method} returned {len(table)} values for "
-                f"{split.test.size} test rows, so the predictions cannot be paired "
-                "with them. If a step drops rows, drop them from X and y before fit."
-            )
 
 
 def predictions_frame(result: NestedCVResult, method: str) -> "pandas.DataFrame":
@@ -101,8 +58,9 @@ def predictions_frame(result: NestedCVResult, method: str) -> "pandas.DataFrame"
     if found.y_true is not None:
         columns |= _flat_columns("y_true", found.y_true)
     if isinstance(found.y_pred, list):
-        for idx, classes in enumerate(_classes_by_output(result)):
-            columns |= _flat_columns(f"y_pred_{idx}", found.y_pred[idx], classes)
+        for idx, targets in enumerate(np.asarray(result.y).T):
+            table = found.y_pred[idx]
+            columns |= _flat_columns(f"y_pred_{idx}", table, np.unique(targets))
     else:
         columns |= _flat_columns("y_pred", found.y_pred, found.get("classes"))
     return pandas.DataFrame(columns)
@@ -120,3 +78,188 @@ def _flat_columns(
     is_by_class = classes is not None and len(classes) == table.shape[1]
     suffixes = np.asarray(classes if is_by_class else range(table.shape[1]))
     return {f"{name}_{suffix}": column for suffix, column in zip(suffixes, table.T)}
+
+
+# The responses that a metric reads
+
+
+def stored_methods(result: NestedCVResult) -> set[str]:
+    """Return the response methods that the winner of every outer fold had."""
+    return set.intersection(*(set(fold.responses) for fold in result.folds))
+
+
+def weights_of(held: HeldOut) -> np.ndarray:
+    """Return the weight of each entry, which is 1 if the metric gets no weights."""
+    if "sample_weight" not in held.per_row:
+        return np.ones(len(held.row))
+    return np.asarray(held.metadata["sample_weight"], dtype=float).ravel()
+
+
+def reads_labels(metric: Metric) -> bool:
+    """Tell whether a metric reads ``predict``, and so whether a threshold moves it."""
+    return metric.parts.methods[0] == "predict"
+
+
+def require_groups(result: NestedCVResult, subject: str) -> np.ndarray:
+    """Return the groups, or say why `subject` cannot have them."""
+    if result.groups is None or result.groups_are == "folds":
+        raise ValueError(
+            f"{subject} needs the groups= of NestedSearchCV.fit, but this report has "
+            "none."
+        )
+    return result.groups
+
+
+def check_unit(result: NestedCVResult, unit: str) -> None:
+    """Raise unless a result can be scored by this unit."""
+    if unit not in ("row", "group"):
+        raise ValueError(f"unit must be 'row' or 'group', but is {unit!r}.")
+    if unit == "group":
+        require_groups(result, "unit='group'")
+
+
+def check_threshold(result: NestedCVResult, threshold: float) -> None:
+    """Raise unless the positive class has scores that can be cut at a threshold."""
+    if not isinstance(threshold, Real) or np.isnan(threshold):
+        raise ValueError(f"threshold must be one number, but is {threshold!r}.")
+    method = _method_to_cut(against_rest(result, "threshold"))
+    if method == "predict_proba" and not 0 <= threshold <= 1:
+        raise ValueError(
+            f"threshold is a probability, from 0 to 1, but is {threshold!r}."
+        )
+    if method == "decision_function" and 0 < threshold < 1:
+        warn(
+            f"The model gives no probabilities, so threshold={threshold} is applied to "
+            "its decision_function, whose default threshold is 0."
+        )
+
+
+def _method_to_cut(result: NestedCVResult) -> str:
+    for method in _SCORE_METHODS:
+        if method in stored_methods(result):
+            return method
+    raise ValueError(
+        "threshold needs predict_proba or decision_function from the winner of every "
+        "outer fold, but neither is available."
+    )
+
+
+def responses_for(
+    result: NestedCVResult,
+    metric: Metric,
+    unit: str = "row",
+    threshold: float | None = None,
+    subgroups: np.ndarray | None = None,
+) -> HeldOut:
+    """Return the responses that a metric reads, with the options of ``evaluate``.
+
+    `subgroups` has a code for each row of `X`. A group is averaged within each.
+    """
+
+    def pooled(source: NestedCVResult, method: str | None) -> HeldOut:
+        held = source.held_out(metric, method)
+        return _average_groups(source, held, subgroups) if unit == "group" else held
+
+    if not reads_labels(metric):
+        # AUC prefers decision values, whose means rank the groups differently from the
+        # mean probabilities that the other metrics read.
+        usable = stored_methods(result).intersection(metric.parts.methods)
+        prefers_proba = unit == "group" and "predict_proba" in usable
+        return pooled(result, "predict_proba" if prefers_proba else None)
+    if threshold is not None:
+        binary = against_rest(result, "threshold")
+        held = pooled(binary, _method_to_cut(binary))
+        classes = np.asarray(result.classes)
+        is_last = require_positive_class(result, "threshold") == classes[-1]
+        labels = classes[np.where((held.response >= threshold) == is_last, -1, 0)]
+        y = np.asarray(result.y).ravel()[held.row]
+        return replace(held, y=y, response=labels, method="predict")
+    if unit == "group" and result.has_labels:
+        for method in (m for m in _SCORE_METHODS if m in stored_methods(result)):
+            # A model with its own threshold does not predict its most probable class.
+            implied = _likeliest(result, result.held_out(metric, method)).response
+            if np.array_equal(implied, result.held_out(metric).response):
+                return _likeliest(result, pooled(result, method))
+    return pooled(result, None)
+
+
+def _likeliest(result: NestedCVResult, held: HeldOut) -> HeldOut:
+    """Replace probabilities or decisions by the class that they favour."""
+    if held.response.ndim == 1:
+        codes = held.response > (0.5 if held.method == "predict_proba" else 0)
+    else:
+        codes = held.response.argmax(axis=1)
+    # Decisions for each pair of classes have more columns than there are classes.
+    labels = np.asarray(result.classes).take(codes.astype(int), mode="clip")
+    return replace(held, response=labels, method="predict")
+
+
+def _average_groups(
+    result: NestedCVResult, held: HeldOut, subgroups: np.ndarray | None
+) -> HeldOut:
+    """Return one entry for each group, within each subgroup and repeat.
+
+    Responses, weights and numeric targets are averaged. Predicted labels are put to a
+    vote. Class labels and other metadata must not vary within a group.
+    """
+    groups = np.asarray(result.group_codes)[held.row]
+    keys = np.array([held.repeat, groups])
+    if subgroups is not None:
+        keys = np.vstack([keys, subgroups[held.row]])
+    flat = np.ravel_multi_index(tuple(keys), keys.max(axis=1) + 1)
+    _, first, codes = np.unique(flat, return_index=True, return_inverse=True)
+
+    def mean(values: np.ndarray) -> np.ndarray:
+        columns = values.reshape(len(codes), -1).astype(float).T
+        means = [np.bincount(codes, column) / np.bincount(codes) for column in columns]
+        return np.transpose(means).reshape(len(first), *values.shape[1:])
+
+    def require_constant(name: str, values: VectorLike) -> None:
+        value_codes = encode(np.asarray(values))[1].reshape(len(codes), -1)
+        differs = (value_codes != value_codes[first][codes]).any(axis=1)
+        if differs.any():
+            raise ValueError(
+                f"unit='group' needs one value of {name} per group, but "
+                f"{len(np.unique(groups[differs]))} group(s) have several. With "
+                "unit='row', the interval still allows for the groups."
+            )
+
+    averaged = held.take(first)
+    is_regression = result.estimator_type == "regressor" and not held.y.dtype.names
+    if not is_regression:
+        require_constant("y", held.y)
+    metadata = dict(averaged.metadata)
+    for name in held.per_row:
+        if name == "sample_weight":
+            metadata[name] = mean(weights_of(held))
+        else:
+            require_constant(name, held.metadata[name])
+    # A survival model predicts risks.
+    if is_regression or held.y.dtype.names or held.method != "predict":
+        response = mean(held.response)
+    else:
+        labels = np.unique(held.response)
+        response = labels[mean(held.response[..., None] == labels).argmax(axis=-1)]
+    y = mean(held.y) if is_regression else averaged.y
+    return replace(averaged, y=y, response=response, metadata=metadata)
+
+
+def predicted(
+    result: NestedCVResult, unit: str = "row", threshold: float | None = None
+) -> Bunch:
+    """Return the targets, predictions and weights of all repeats, and the classes.
+
+    One of several classes against the rest has the labels True and False.
+    """
+    check_unit(result, unit)
+    if threshold is not None:
+        check_threshold(result, threshold)
+    if result.pos_label is not None and len(np.asarray(result.classes)) > 2:
+        result = against_rest(result, "pos_label")
+    held = responses_for(result, built_in_metric(result, "accuracy"), unit, threshold)
+    return Bunch(
+        y_true=held.y,
+        y_pred=held.response,
+        weight=weights_of(held),
+        classes=result.classes,
+    )

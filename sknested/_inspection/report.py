@@ -3,32 +3,51 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Hashable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.exceptions import UndefinedMetricWarning
+from sklearn.base import BaseEstimator
 from sklearn.utils import Bunch
 
 from .._exceptions import warn
 from .._results.result import NestedCVResult
+from .._scoring.scorers import built_in_names, built_in_scorer
 from .._statistics.intervals import Interval, UndefinedError
 from .._statistics.stability import nogueira_index
-from .._utils.typing import CVResults, MatrixLike, Scorer, ScoringLike, VectorLike
+from .._utils.data import Dataset
+from .._utils.typing import (
+    CVResults,
+    MatrixLike,
+    Params,
+    Scorer,
+    ScoringLike,
+    VectorLike,
+)
 from .displays import Display, plot_predictions
-from .doubts import unchecked_mean_note
-from .evaluation import evaluate, pooled_score
+from .evaluation import evaluate
+from .external import external_result
 from .from_cv import result_from_cv_results
 from .html import as_fragment
+from .labels import with_positive_class
 from .methods import methods_paragraph
+from .metrics import find_measure
 from .page import build_page
 from .predictions import held_out_predictions, predictions_frame
 from .probabilities import calibration, net_benefit
 from .stability import count_wins, parameter_profiles, selection_matrix
 from .summary import left_out_groups, summarise
 from .text import as_text
-from .uncertainty import check_confidence, interval_of, nested_score, optimism_of
+from .uncertainty import (
+    check_confidence,
+    interval_around,
+    optimism_of,
+    outer_score,
+    pooled_score,
+)
 
 if TYPE_CHECKING:
     import pandas
@@ -38,13 +57,20 @@ if TYPE_CHECKING:
 class NestedReport:
     """What a paper needs from a nested search, computed from its held-out predictions.
 
-    Get one from `NestedSearchCV.report` or `from_cv_results`. Printing it gives
-    a summary of one screen. It fits nothing, and holds no model and no `X`.
+    Get one from `NestedSearchCV.report`, `from_estimator` or `from_cv_results`.
+    Printing it gives a summary of one screen. It fits nothing, and holds no model and
+    no `X`.
 
     Parameters
     ----------
     record : object
         What the search kept of its outer folds. Not meant to be built by hand.
+
+    pos_label : int, float, bool or str, default=None
+        The positive class. Of more than two classes, it is taken against the rest in
+        all but the search's own nested scores. It is needed for what depends on it,
+        unless the labels are booleans, 0 and 1, -1 and 1, yes and no, true and false,
+        or positive and negative, or a scorer or threshold classifier names it.
 
     Examples
     --------
@@ -61,8 +87,67 @@ class NestedReport:
     array([0.97, 0.97])
     """
 
-    def __init__(self, record: NestedCVResult) -> None:
-        self._record = record
+    def __init__(
+        self, record: NestedCVResult, pos_label: Hashable | None = None
+    ) -> None:
+        self._record = with_positive_class(record, pos_label)
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: BaseEstimator,
+        X: MatrixLike,
+        y: VectorLike,
+        *,
+        groups: VectorLike | None = None,
+        sample_weight: VectorLike | None = None,
+        pos_label: Hashable | None = None,
+    ) -> NestedReport:
+        """Build the report of a search's final model on new rows.
+
+        ``search.report(X, y)`` calls this. Call it yourself if the search ends a
+        pipeline. The model is fixed, so the intervals have no allowance for refitting.
+
+        Parameters
+        ----------
+        estimator : estimator
+            A fitted `NestedSearchCV`, or a fitted pipeline that ends in one.
+
+        X : array-like of shape (n_samples, n_features)
+            Rows that ``fit`` did not get, as ``estimator.predict`` takes them. Rows of
+            ``fit`` are a leak, which the search's ``on_leak`` deals with.
+
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            Their targets.
+
+        groups : array-like of shape (n_samples,), default=None
+            The group of each row, such as its patient.
+
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each row in the scores.
+
+        pos_label : int, float, bool or str, default=None
+            The positive class.
+
+        Returns
+        -------
+        report : NestedReport
+            The report. What needs outer folds raises an error.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_breast_cancer
+        >>> from sklearn.naive_bayes import GaussianNB
+        >>> from sknested import NestedReport, NestedSearchCV
+        >>> X, y = load_breast_cancer(return_X_y=True)
+        >>> search = NestedSearchCV(GaussianNB()).fit(X[:400], y[:400])
+        >>> report = NestedReport.from_estimator(search, X[400:], y[400:])
+        >>> [round(value, 2) for value in report.interval()]
+        [0.96, 0.92, 0.98]
+        """
+        given = {"groups": groups, "sample_weight": sample_weight}
+        data = Dataset.checked(X, y, {k: v for k, v in given.items() if v is not None})
+        return cls(external_result(estimator, data), pos_label)
 
     @classmethod
     def from_cv_results(
@@ -72,6 +157,7 @@ class NestedReport:
         y: VectorLike | None,
         *,
         scoring: ScoringLike = None,
+        pos_label: Hashable | None = None,
     ) -> NestedReport:
         """Build a report from a search that went through ``cross_validate``.
 
@@ -91,13 +177,16 @@ class NestedReport:
             The ``scoring`` of ``cross_validate``, which tells what each column of
             scores holds. By default that is found by reproducing the scores.
 
+        pos_label : int, float, bool or str, default=None
+            The positive class.
+
         Returns
         -------
         report : NestedReport
             The report. There was no search on all rows, so it has no
             ``best_score_`` to show.
         """
-        return cls(result_from_cv_results(cv_results, X, y, scoring))
+        return cls(result_from_cv_results(cv_results, X, y, scoring), pos_label)
 
     def interval(
         self,
@@ -110,15 +199,15 @@ class NestedReport:
         Parameters
         ----------
         metric : str or scorer, default=None
-            An outer metric, or any other that the stored predictions can serve. By
-            default that of ``nested_score_``.
+            An outer metric, or any other that `evaluate` takes. By default that of
+            ``nested_score_``.
 
         confidence : float, default=0.95
             The fraction of studies in which the limits should hold.
 
         method : {"auto", "corrected_t"}, default="auto"
-            ``"corrected_t"`` is the interval of Nadeau and Bengio. ``"auto"``
-            shapes it to the metric's range, and rests on simulation alone.
+            ``"auto"`` gives the limits of `evaluate`, which rest on simulation alone.
+            ``"corrected_t"`` is the interval of Nadeau and Bengio.
 
         Returns
         -------
@@ -130,23 +219,25 @@ class NestedReport:
             raise ValueError(
                 f"method must be 'auto' or 'corrected_t', but is {method!r}."
             )
-        key = self._record.key_of(metric)
-        if key is not None and (note := unchecked_mean_note(self._record, key)):
-            warn(note, UndefinedMetricWarning)
+        if method == "corrected_t":
+            self._folds_for("method='corrected_t'")
+        measure = find_measure(self._record, metric)
+        score = outer_score(measure)
         try:
-            return interval_of(self._record, metric, confidence, method)
+            return interval_around(measure, score, confidence, method)
         except UndefinedError as reason:
             warn(f"There is no interval: {reason}.")
-            return Interval(nested_score(self._record, metric), np.nan, np.nan)
+            return Interval(score.estimate, np.nan, np.nan)
 
     @property
     def optimism(self) -> float:
         """The winners' mean inner score minus the nested score.
 
-        It is NaN, with a warning, if the two are not in the same metric.
+        It is NaN, with a warning, if the two are not in the same metric, or if that
+        metric is a total.
         """
         try:
-            return optimism_of(self._record)
+            return optimism_of(self._folds_for("optimism"))
         except UndefinedError as reason:
             warn(f"The optimism is not defined: {reason}.")
             return np.nan
@@ -164,19 +255,20 @@ class NestedReport:
         """Score the pooled held-out predictions, with intervals and by subgroup.
 
         Each repeat is scored, and the repeats are averaged. Pooling mixes the outputs
-        of different models, so an estimate can differ from ``nested_score_``. The
-        positive class is the last of ``classes_``.
+        of different models, so an estimate can differ from ``nested_score_``. A metric
+        that ranks, such as the AUC, reads each score's percentile in its fold.
 
         Parameters
         ----------
         scoring : str, scorer, list, tuple or dict, default=None
             Names of scikit-learn's metrics, results of ``make_scorer``, or
-            ``"sensitivity"``, ``"specificity"``, ``"ppv"`` and ``"npv"``. By default
-            the search's metrics.
+            ``"sensitivity"``, ``"specificity"``, ``"ppv"`` and ``"npv"``. A loss that
+            is named without ``neg_`` is positive. By default the search's metrics.
 
-        by : array-like of shape (n_samples,) or "groups", default=None
-            The subgroup of each row of `X`, or the groups that ``fit`` got. Missing
-            values form a last subgroup, None.
+        by : array-like of shape (n_samples,) or str, default=None
+            The subgroup of each row of `X`; missing values form a last subgroup, None.
+            ``"groups"`` takes the groups that ``fit`` got, ``"class"`` each class
+            against the rest, and ``"family"`` each of the search's ``families``.
 
         unit : {"row", "group"}, default="row"
             With ``"group"``, the mean of each group's predictions is scored.
@@ -196,8 +288,8 @@ class NestedReport:
         -------
         columns : dict of ndarray
             ``metric``, ``subgroup`` (with `by`), ``n`` (the distinct rows or groups),
-            ``estimate``, ``low`` and ``high``. What a subgroup cannot define is NaN,
-            with a warning.
+            ``estimate``, ``low``, ``high``, and ``pos_label`` if a score depends on the
+            positive class. What a subgroup cannot define is NaN, with a warning.
         """
         return evaluate(
             self._record,
@@ -209,8 +301,8 @@ class NestedReport:
             params=params,
         )
 
-    def calibration(self, n_bins: int = 10) -> Bunch:
-        """Compare the held-out probabilities of two classes with what happened.
+    def calibration(self, n_bins: int = 10, *, unit: str = "row") -> Bunch:
+        """Compare the held-out probabilities of the positive class with what happened.
 
         Rows are weighted if the outer scores were. The slope and the intercept are
         means over repeats, and the bins hold the predictions of all repeats.
@@ -221,16 +313,22 @@ class NestedReport:
             Number of bins with equal numbers of rows. Equal probabilities share a
             bin, so there may be fewer.
 
+        unit : {"row", "group"}, default="row"
+            With ``"group"``, each group has the mean of its probabilities.
+
         Returns
         -------
         calibration : Bunch
             ``slope`` (ideally 1; lower if the probabilities are too extreme),
-            ``intercept`` (ideally 0; negative if they are too high), and for each bin
-            ``prob_pred``, ``prob_true`` and ``count`` (its rows per repeat).
+            ``intercept`` (ideally 0; negative if they are too high), ``pos_label``,
+            and for each bin ``prob_pred``, ``prob_true`` with its 95% limits ``low``
+            and ``high``, and ``count`` (its rows per repeat).
         """
-        return calibration(self._record, n_bins)
+        return calibration(self._record, n_bins, unit)
 
-    def net_benefit(self, thresholds: ArrayLike | None = None) -> dict[str, np.ndarray]:
+    def net_benefit(
+        self, thresholds: ArrayLike | None = None, *, unit: str = "row"
+    ) -> dict[str, np.ndarray]:
         """Return the net benefit of treating the rows at or above some probabilities.
 
         At the threshold t it is TP/n - FP/n * t / (1 - t), averaged over repeats.
@@ -239,37 +337,60 @@ class NestedReport:
         Parameters
         ----------
         thresholds : array-like of shape (n_thresholds,), default=None
-            Probabilities of the last of two classes; by default 0.01 to 0.99.
+            Probabilities of the positive class; by default 0.01 to 0.99.
+
+        unit : {"row", "group"}, default="row"
+            With ``"group"``, each group has the mean of its probabilities.
 
         Returns
         -------
         columns : dict of ndarray
-            ``threshold``, ``model`` and ``treat_all``.
+            ``threshold``, ``model``, ``treat_all`` and ``pos_label``.
         """
-        return net_benefit(self._record, thresholds)
+        return net_benefit(self._record, thresholds, unit)
 
-    def plot(self, kind: str, *, ax: Axes | None = None) -> Display:
+    def plot(
+        self,
+        kind: str,
+        *,
+        ax: Axes | None = None,
+        name: str | None = None,
+        unit: str = "row",
+        threshold: float | None = None,
+    ) -> Display | list[Display]:
         """Plot the held-out predictions.
 
-        A curve is that of all repeats together. The score in its legend, and the
-        counts of a confusion matrix, are means over repeats.
+        A curve is that of all repeats together. Its legend has the score and interval
+        of `evaluate`. The counts of a confusion matrix are means over repeats.
 
         Parameters
         ----------
         kind : str
-            For two classes ``"roc"``, ``"precision_recall"``, ``"calibration"`` or
-            ``"decision_curve"``, for any number of them ``"confusion"``, and for a
-            regressor ``"prediction_error"``.
+            For a classifier ``"roc"``, ``"precision_recall"``, ``"calibration"``,
+            ``"decision_curve"`` or ``"confusion"``, and for a regressor
+            ``"prediction_error"``.
 
         ax : matplotlib Axes, default=None
             Where to draw; by default in a new figure.
 
+        name : str, default=None
+            The model's name in the legend.
+
+        unit : {"row", "group"}, default="row"
+            As in `evaluate`.
+
+        threshold : float, default=None
+            As in `evaluate`. It is an error for a kind on which it has no effect.
+
         Returns
         -------
-        display : Display
-            scikit-learn's Display of that kind, or a `DecisionCurveDisplay`.
+        display : Display or list of Display
+            scikit-learn's Display of that kind, or a `DecisionCurveDisplay`. Several
+            classes without a positive one get a list, with a curve for each.
         """
-        return plot_predictions(self._record, kind, ax)
+        return plot_predictions(
+            self._record, kind, ax, name=name, unit=unit, threshold=threshold
+        )
 
     def methods(self) -> str:
         """Describe the data, model, search, splits and score for a paper.
@@ -313,8 +434,8 @@ class NestedReport:
         """Score the pooled predictions of each repeat, and average the repeats.
 
         This serves metrics that one fold cannot define, such as AUC under
-        leave-one-out. It mixes the outputs of different models, which tends to
-        lower ranking metrics.
+        leave-one-out. It compares the raw outputs of different models, which tends to
+        lower ranking metrics; `evaluate` does not.
 
         Parameters
         ----------
@@ -326,7 +447,12 @@ class NestedReport:
         score : float
             The score, weighted if the outer scores were.
         """
-        return pooled_score(self._record, scoring)
+        if isinstance(scoring, str) and scoring in built_in_names():
+            stored = find_measure(self._record, scoring)
+            if stored.metric is None or stored.info.label != scoring:
+                # The name is also the search's key for another metric.
+                scoring = built_in_scorer(scoring)
+        return pooled_score(find_measure(self._record, scoring))
 
     def param_stability(self) -> dict[str, np.ndarray]:
         """Count how often each value of each parameter won.
@@ -336,7 +462,7 @@ class NestedReport:
         columns : dict of ndarray
             ``parameter``, ``value``, ``wins`` and ``share`` (of all outer folds).
         """
-        return count_wins(self._record)
+        return count_wins(self._folds_for("param_stability"))
 
     def feature_stability(self) -> Bunch:
         """Tell how often each input feature was used by a fold's winner.
@@ -352,7 +478,7 @@ class NestedReport:
             (Nogueira's index; NaN, with a warning, if nothing is selected).
         """
         try:
-            names, selected = selection_matrix(self._record)
+            names, selected = selection_matrix(self._folds_for("feature_stability"))
         except UndefinedError as reason:
             raise ValueError(f"Feature stability is not defined: {reason}.") from None
         try:
@@ -378,9 +504,18 @@ class NestedReport:
         page = build_page(self, self._record)
         Path(path).write_text(page, encoding="utf-8", errors="replace")
 
+    def _folds_for(self, subject: str) -> NestedCVResult:
+        """Return the result, unless it has no outer folds for `subject` to read."""
+        if self._record.is_external:
+            raise ValueError(
+                f"{subject} needs outer folds, but this report scores one model on new "
+                "rows. For the folds, call search.report() without data."
+            )
+        return self._record
+
     def _plot_data(self) -> Bunch:
         """Return what the displays draw, beyond the public methods."""
-        result = self._record
+        result = self._folds_for("This plot")
         return Bunch(
             label=result.label(result.metric),
             pooled=result.metric in result.pooled,
@@ -390,6 +525,10 @@ class NestedReport:
             winners=[fold.params for fold in result.folds],
             profiles=parameter_profiles(result),
         )
+
+    def __getstate__(self) -> Params:
+        # Unlike a search, a report is kept to be read, so it keeps the names of groups.
+        return {"_record": replace(self._record, pickles_names=True)}
 
     def __repr__(self) -> str:
         return as_text(summarise(self._record))

@@ -1,49 +1,45 @@
-"""The nested score with its interval and its optimism, or why they do not exist."""
+"""The one rule for intervals, and the nested score with its interval and optimism."""
 
+import warnings
+from collections.abc import Hashable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
 from sklearn import metrics
-from sklearn.exceptions import UndefinedMetricWarning
 
-from .._exceptions import warn
 from .._results.result import NestedCVResult
 from .._scoring.metric_info import MetricInfo
+from .._scoring.pooling import HeldOut, Metric
+from .._scoring.small_folds import Trial
 from .._statistics.intervals import (
     Interval,
     StandardError,
     UndefinedError,
     corrected_error,
+    effective_size,
+    intraclass_correlation,
+    jackknife_error,
     shaped_interval,
     t_interval,
 )
-from .._statistics.jackknife import jackknife_error
-from .._utils.typing import ScoringLike
-from .evidence import correlation_within_groups, most_independent_rows
-from .metrics import Metric, find_metric, warn_of_other_positive_class
+from .metrics import Measure, stored_measure
 from .pooling import (
-    HeldOut,
-    PooledScore,
     Units,
-    call_metric,
-    explain_failure,
-    held_out_for,
     leave_blocks_out,
-    mean_over_repeats,
+    on_one_scale,
+    pooled_estimate,
+    ranked_responses,
+    score_of,
     units_of,
-    weights_of,
 )
-from .small_folds import POOLING_ADVICE, describe_small_folds, find_small_folds
+from .predictions import held_out_predictions, responses_for, stored_methods, weights_of
 
-
-class OuterScore(NamedTuple):
-    """A nested score. `by_fold` is None if it is that of the pooled predictions."""
-
-    name: str
-    info: MetricInfo
-    estimate: float
-    by_fold: np.ndarray | None
+# Multiples of the jackknife's variance, which allow for the variation of the model.
+# The larger one applies if it is unknown how the final winner does on the outer folds.
+_FACTOR, _FACTOR_WITHOUT_FINAL = 1.5, 2.0
 
 
 def check_confidence(confidence: float) -> None:
@@ -54,221 +50,347 @@ def check_confidence(confidence: float) -> None:
         )
 
 
-def nested_score(result: NestedCVResult, key: ScoringLike) -> float:
-    """Return the nested score of an outer metric, or of one that is named only now."""
-    return outer_score(result, key).estimate
+# The interval from the pooled predictions
 
 
-def outer_score(result: NestedCVResult, scoring: ScoringLike) -> OuterScore:
-    """Return a metric's nested score, as it is or would have been computed by `fit`."""
-    if (key := result.key_of(scoring)) is not None:
-        name, info = result.label(key), result.metrics[key]
-        if key not in result.pooled:
-            scores = result.scores[key]
-            return OuterScore(name, info, float(scores.mean()), scores)
-        _store_pooled_scores(result)
-        return OuterScore(name, info, result.pooled_scores[key], None)
-    metric = find_metric(result, scoring, {}, prefer_last_class=False)
-    warn_of_other_positive_class(result, metric)
-    is_small = find_small_folds(result, metric)
-    if result.pool is True or (result.pool == "auto" and is_small.all()):
-        estimate = mean_over_repeats(result, metric)
-        return OuterScore(metric.name, metric.info, estimate, None)
-    if is_small.any():
-        warn(
-            f"{describe_small_folds(is_small, metric.name)} {POOLING_ADVICE}",
-            UndefinedMetricWarning,
-        )
-    held, scores = held_out_for(result, metric), np.empty(len(result.folds))
-    for fold_idx, fold in enumerate(held.split_by(held.fold)):
-        try:
-            scores[fold_idx] = call_metric(metric, fold, result.classes)
-        except ValueError as error:
-            raise ValueError(
-                f"{metric.name} cannot be computed on the {len(fold.y)} test rows of "
-                f"outer fold {fold_idx}: {explain_failure(error, fold)}"
-            ) from error
-    return OuterScore(metric.name, metric.info, float(scores.mean()), scores)
+class Evidence(NamedTuple):
+    """What the interval of one measure rests on, in all rows or in a subgroup.
 
+    Attributes
+    ----------
+    measure : Measure
+        The metric and its result.
 
-def _store_pooled_scores(result: NestedCVResult) -> None:
-    """Compute all pooled scores, also of the families, unless that has been done."""
-    for key in result.pooled:
-        if key in result.pooled_scores:
-            continue
-        try:
-            score = mean_over_repeats(result, find_metric(result, key, {}))
-        except Exception as error:  # raising would lose the whole fit
-            score = np.nan
-            warn(
-                f"The pooled {result.label(key)} is NaN, since it failed with "
-                f"{type(error).__name__}: {error}"
-            )
-        result.pooled_scores[key] = score
-    for family in result.families.values():
-        _store_pooled_scores(family)
+    held : HeldOut
+        The responses of the folds' winners.
 
+    final : HeldOut or None
+        Those of the final winner's parameters, for the same entries, if they are known.
 
-def interval_of(
-    result: NestedCVResult, scoring: ScoringLike, confidence: float, method: str
-) -> Interval:
-    """Return the interval of one metric; raise `UndefinedError` if there is none."""
-    score = outer_score(result, scoring)
-    if score.by_fold is None:
-        if method == "corrected_t":
-            raise UndefinedError(
-                "corrected_t applies to a mean over folds, but this score is pooled; "
-                "use method='auto'"
-            )
-        units = units_of(result)
-        metric, held, pooled = jackknife_of(result, scoring, score, units)
-        correlation = correlation_within_groups(result)
-        return pooled_interval(
-            result, metric, held, pooled, units, correlation, confidence
-        )
-    layout = result.layout
-    error = corrected_error(score.by_fold, layout.ratio)
-    if method == "corrected_t":
-        freedom = len(score.by_fold) - 1
-        return t_interval(score.estimate, StandardError(error, freedom), confidence)
-    cap, rows = np.inf, layout.tested
-    if score.info.kind == "share":
-        cap = most_independent_rows(
-            score.info,
-            np.asarray(result.y).ravel()[rows] if result.has_labels else None,
-            np.ones(len(rows)),
-            units_of(result).codes[rows],
-            correlation_within_groups(result),
-        )
-    elif _follows_class_shares(result, score.info):
-        error = max(error, _error_of_independent_units(result, scoring, score))
-    # Repeats reuse the same rows, so they add no degrees of freedom.
-    return shaped_interval(
-        score.estimate,
-        StandardError(error, layout.n_folds - 1),
-        confidence,
-        _with_known_range(score.info, result),
-        cap,
-    )
-
-
-def _follows_class_shares(result: NestedCVResult, info: MetricInfo) -> bool:
-    """Tell whether a metric is a loss on class labels, such as the Brier score."""
-    return info.kind == "loss" and result.has_labels
-
-
-def _error_of_independent_units(
-    result: NestedCVResult, scoring: ScoringLike, score: OuterScore
-) -> float:
-    """Return the standard error that sampling the tested rows or groups alone causes.
-
-    Stratified folds all have the same shares of the classes, so their spread leaves
-    out how uncertain these shares are. That can be most of a loss's variance.
+    fold_mean : float
+        The mean score over the folds. It is NaN for a subgroup, or if a fold has none.
     """
-    try:
-        _, held, pooled = jackknife_of(result, scoring, score, units_of(result))
-        error = jackknife_error(pooled.left_out, factor=1)
-    except ValueError:  # the stored predictions cannot serve the metric
-        return 0.0
-    # Shuffle splits test more rows in all than in one repeat.
-    rows_per_repeat = len(held.row) / len(result.layout.repeats)
-    return error.value * np.sqrt(rows_per_repeat / len(result.layout.tested))
 
+    measure: Measure
+    held: HeldOut
+    final: HeldOut | None
+    fold_mean: float
 
-def jackknife_of(
-    result: NestedCVResult, scoring: ScoringLike, score: OuterScore, units: Units
-) -> tuple[Metric, HeldOut, PooledScore]:
-    """Return a pooled score's metric, its responses, and its values without blocks."""
-    if not np.isfinite(score.estimate):
-        raise UndefinedError("the pooled score is not finite")
-    try:
-        metric = find_metric(result, scoring, {}, prefer_last_class=False)
-    except ValueError:
-        raise UndefinedError(
-            "the scorer or its metadata was not saved with the report; pass them to "
-            "report.evaluate"
-        ) from None
-    held = held_out_for(result, metric)
-    left_out = leave_blocks_out(result, metric, held, units).left_out
-    return metric, held, PooledScore(score.estimate, left_out)
+    @classmethod
+    def of(
+        cls,
+        measure: Measure,
+        unit: str = "row",
+        threshold: float | None = None,
+        subgroups: np.ndarray | None = None,
+    ) -> "Evidence":
+        """Collect the evidence of all rows, with the options of `responses_for`."""
+        metric, result = measure.served(), measure.result
 
+        def responses(source: NestedCVResult) -> HeldOut:
+            source = on_one_scale(source, metric)
+            return responses_for(source, metric, unit, threshold, subgroups)
 
-def pooled_interval(
-    result: NestedCVResult,
-    metric: Metric,
-    held: HeldOut,
-    pooled: PooledScore,
-    units: Units,
-    correlation: float,
-    confidence: float,
-) -> Interval:
-    """Return the interval of a pooled score. `correlation` holds within units."""
-    estimate, left_out = pooled
-    function, info = metric.parts.function, _with_known_range(metric.info, result)
-    if function is metrics.max_error:
-        raise UndefinedError("a maximum grows with the number of rows")
-    if function is metrics.r2_score and info.label == "r2" and estimate < 1:
-        with np.errstate(divide="ignore"):
-            error = jackknife_error([np.log(1 - scores) for scores in left_out])
-        _, below, above = t_interval(np.log(1 - estimate), error, confidence)
-        return Interval(estimate, float(1 - np.exp(above)), float(1 - np.exp(below)))
-    error, cap = jackknife_error(left_out), np.inf
-    if info.kind == "share":
-        # Precision rests on the rows that are predicted to be positive.
-        is_precision = function is metrics.precision_score
-        is_precision = is_precision and info.evidence == "positives"
-        caps = []
-        for repeat in held.split_by(held.repeat):
-            labels = repeat.response if is_precision else repeat.y
-            caps.append(
-                most_independent_rows(
-                    info,
-                    labels if result.has_labels else None,
-                    weights_of(repeat),
-                    units.codes[repeat.row],
-                    correlation,
-                )
+        raw, final, fold_mean = responses(result), None, np.nan
+        held = ranked_responses(result, metric, raw)
+        if not result.is_tuned or result.is_external:
+            final = held
+        elif result.final_folds is not None:
+            with suppress(ValueError):  # its responses may be of another kind
+                final = responses(replace(result, folds=result.final_folds))
+                final = ranked_responses(result, metric, final)
+        if subgroups is None and not metric.info.sums:
+            is_stored = unit == "row" and threshold is None
+            fold_mean = _fold_mean(measure, raw, measure.key if is_stored else None)
+        return cls(measure, held, final, fold_mean)
+
+    def take(self, positions: np.ndarray) -> "Evidence":
+        """Return the evidence of the entries at some positions."""
+        final = self.final and self.final.take(positions)
+        return self._replace(held=self.held.take(positions), final=final)
+
+    def interval(self, units: Units, correlation: float, confidence: float) -> Interval:
+        """Return the pooled score with its limits. `correlation` holds within units.
+
+        Raises `UndefinedError`, whose `estimate` is that score, if there are no limits.
+        """
+        (result, *_), held = self.measure, self.held
+        metric = self.measure.served()
+        estimate, left_out = leave_blocks_out(result, metric, held, units)
+        if not np.isfinite(estimate):
+            where = " in at least one repeat" if len(left_out) > 1 else ""
+            raise UndefinedError(f"it is not defined on these rows{where}")
+        final = np.nan
+        if self.final is not None:
+            with suppress(ValueError):
+                final = pooled_estimate(metric, self.final, result.classes)
+        factor = _FACTOR if np.isfinite(final) else _FACTOR_WITHOUT_FINAL
+        # Repeats of the same rows gain nothing, but shuffle splits test further rows.
+        tests = np.bincount(held.row)
+        gain = (tests**2).sum() / (tests.sum() * len(left_out))
+        try:
+            if metric.parts.function is metrics.max_error:
+                raise UndefinedError("a maximum grows with the number of rows")
+            error = jackknife_error(
+                left_out, 1 if result.is_external else factor * gain
             )
-        cap = float(np.mean(caps))
-    return shaped_interval(estimate, error, confidence, info, cap)
+            # Precision rests on the rows that are predicted to be of a class.
+            is_precision = metric.parts.function is metrics.precision_score
+            is_precision &= metric.info.evidence == "positives"
+            labels = held.response if is_precision else held.y
+            entries = _Entries(held.row, weights_of(held), labels)
+            cap = _most_independent_rows(self.measure, entries, units, correlation)
+            rivals = [score for score in (self.fold_mean, final) if np.isfinite(score)]
+            info = _with_known_range(self.measure)
+            return shaped_interval(estimate, error, confidence, info, cap, rivals)
+        except UndefinedError as reason:
+            reason.estimate = estimate
+            raise
 
 
-def _with_known_range(info: MetricInfo, result: NestedCVResult) -> MetricInfo:
+def _fold_mean(measure: Measure, held: HeldOut, key: str | None) -> float:
+    """Return the mean over the folds, or NaN. Those of `key` are already stored."""
+    result, metric = measure.result, measure.served()
+    tests = [fold.row for fold in held.split_by(held.fold)]
+    if Trial.of(metric, result.targets).small_folds(tests).any():
+        return np.nan
+    if key is not None:
+        return float(result.scores[key].mean())
+    with warnings.catch_warnings(), suppress(ValueError, ZeroDivisionError):
+        warnings.simplefilter("ignore")
+        return float(_scores_of(metric, held, held.fold, result.classes).mean())
+    return np.nan
+
+
+def _scores_of(
+    metric: Metric, held: HeldOut, codes: np.ndarray, classes: np.ndarray | None
+) -> np.ndarray:
+    """Return the metric's own result on the entries with each code."""
+    return np.array([score_of(metric, one, classes) for one in held.split_by(codes)])
+
+
+def _with_known_range(measure: Measure) -> MetricInfo:
     """Give the Brier score its upper limit, which is 1 if it is halved."""
+    info, classes = measure.info, measure.result.classes
     if not ("brier" in info.label and info.kind == "loss"):
         return info
-    is_binary = result.classes is not None and len(result.classes) <= 2
-    is_halved = is_binary and "scale_by_half=False" not in info.label
+    is_halved = np.size(classes) <= 2 and "scale_by_half=False" not in info.label
     is_halved |= "scale_by_half=True" in info.label
     return info._replace(high=1.0) if is_halved else info
 
 
+# The most independent rows that a score in [0, 1] can be worth
+
+
+class _Entries(NamedTuple):
+    """Positions in `X`, with weights, and the labels that tell which rows count."""
+
+    row: np.ndarray
+    weights: np.ndarray
+    labels: np.ndarray | None
+
+
+def _most_independent_rows(
+    measure: Measure, entries: _Entries, units: Units, correlation: float
+) -> float:
+    """Return the cap on the sample size of Wilson's interval."""
+    (row, weights, labels), info = entries, measure.info
+
+    def size_of(classes: Sequence[Hashable]) -> float:
+        own = weights * np.isin(labels, classes) if len(classes) else weights  # type: ignore[arg-type]
+        return effective_size(own, row, units.codes[row], correlation)
+
+    classes = measure.result.classes
+    if classes is None or info.kind != "share":
+        return size_of(())
+    if info.evidence == "rows":
+        return size_of(info.labels)
+    counted = info.labels or classes.tolist()
+    if info.evidence == "positives" and len(classes) == 2:
+        counted = [info.positive]
+    # A mean of shares by class. For two classes, this is 4 n+ n- / n.
+    sizes = [size for label in counted if (size := size_of([label]))]
+    return len(sizes) ** 2 / sum(1 / size for size in sizes) if sizes else size_of(())
+
+
+def correlation_within_groups(result: NestedCVResult) -> float:
+    """Estimate how alike the errors on the rows of one group are, from 0 to 1.
+
+    The observed errors show this only if there are enough of them, so the labels and
+    the model's scores within each class are consulted too. A group's shift in these
+    helps one class and harms another, so their correlations count squared.
+    """
+    if result.group_codes is None or result.y is None:
+        return 0.0
+    rows, first = np.unique(np.concatenate(result.tests), return_index=True)
+    groups = result.group_codes[rows]
+    if result.classes is None:
+        is_numeric = result.y.dtype.kind in "biuf"
+        return intraclass_correlation(result.y[rows], groups) ** 2 if is_numeric else 0
+    labels = result.y.ravel()[rows]
+    indicators = labels[:, None] == result.classes
+    correlations = [intraclass_correlation(indicators, groups) ** 2]
+    for method in stored_methods(result):
+        try:
+            responses = held_out_predictions(result, method).y_pred[first]
+        except ValueError:  # they do not pair with the rows, or with the classes
+            continue
+        responses = responses.reshape(len(rows), -1)
+        if method == "predict":
+            is_right = responses == labels[:, None]
+            correlations.append(intraclass_correlation(is_right, groups))
+        elif np.isfinite(responses).all():
+            means = indicators.T @ responses / indicators.sum(axis=0).clip(1)[:, None]
+            residuals = responses - indicators @ means
+            correlations.append(intraclass_correlation(residuals, groups) ** 2)
+    return max(correlations)
+
+
+# The nested score
+
+
+class OuterScore(NamedTuple):
+    """A nested score. `by_fold` is None if it is that of the pooled predictions."""
+
+    estimate: float
+    by_fold: np.ndarray | None
+
+
+def outer_score(measure: Measure) -> OuterScore:
+    """Return a measure's nested score, as it is or would have been given by ``fit``."""
+    result, key = measure.result, measure.key
+    if key is not None:
+        by_fold = None if key in result.pooled else result.scores[key]
+        return OuterScore(result.nested_score(key), by_fold)
+    metric = measure.served()
+    if result.is_external:
+        score = pooled_estimate(metric, result.held_out(metric), result.classes)
+        return OuterScore(score, None)
+    # With pool=False too, since a mean over such folds is not the metric.
+    if result.pool is True or Trial.of(metric, result.targets).needs_pooling(
+        result.tests
+    ):
+        return OuterScore(pooled_score(measure), None)
+    held = on_one_scale(result, metric).held_out(metric)
+    scores = _scores_of(metric, held, held.fold, result.classes)
+    return OuterScore(float(scores.mean()), scores)
+
+
+def pooled_score(measure: Measure) -> float:
+    """Score the raw pooled predictions of each repeat, and average the repeats."""
+    result, metric = measure.result, measure.served()
+    held = result.held_out(metric)
+    return float(_scores_of(metric, held, held.repeat, result.classes).mean())
+
+
+def error_over_folds(result: NestedCVResult, scores: np.ndarray) -> StandardError:
+    """Return the corrected standard error. Folds with equal test rows count once."""
+    seen: dict[bytes, int] = {}
+    codes = [seen.setdefault(np.sort(t).tobytes(), len(seen)) for t in result.tests]
+    means = np.bincount(codes, scores) / np.bincount(codes)
+    return corrected_error(means, result.layout.ratio)
+
+
+def interval_of(
+    result: NestedCVResult, key: str, confidence: float, method: str
+) -> Interval:
+    """Return the interval of a stored score; raise `UndefinedError` if it has none."""
+    measure = stored_measure(result, key)
+    return interval_around(measure, outer_score(measure), confidence, method)
+
+
+def interval_around(
+    measure: Measure, score: OuterScore, confidence: float, method: str
+) -> Interval:
+    """Return a nested score with limits; raise `UndefinedError` if there are none."""
+    result, units = measure.result, units_of(measure.result)
+    if method == "corrected_t":
+        if score.by_fold is None:
+            raise UndefinedError(
+                "corrected_t applies to a mean over folds, but this score is pooled; "
+                "use method='auto'"
+            )
+        error = error_over_folds(result, score.by_fold)
+        return t_interval(score.estimate, error, confidence)
+    correlation = correlation_within_groups(result)
+    if np.isfinite(score.estimate) and _is_served(measure):
+        _, low, high = Evidence.of(measure).interval(units, correlation, confidence)
+        if measure.info.sums and score.by_fold is not None:
+            # The pooled total is that of all folds of a repeat.
+            share = len(result.layout.repeats) / len(result.folds)
+            low, high = share * low, share * high
+        estimate = score.estimate
+        return Interval(estimate, min(low, estimate), max(high, estimate))
+    if score.by_fold is None:
+        raise UndefinedError(
+            "the report holds no scorer that gives this score from predictions; name "
+            "a metric in report.evaluate"
+            if measure.metric is None or np.isfinite(score.estimate)
+            else "the score is not defined on these rows"
+        )
+    # Repeats reuse the same rows, so they add no degrees of freedom.
+    error = error_over_folds(result, score.by_fold)
+    error = error._replace(freedom=min(error.freedom, result.layout.n_folds - 1))
+    rows = result.layout.tested
+    labels = np.asarray(result.y).ravel()[rows] if result.has_labels else None
+    entries = _Entries(rows, np.ones(len(rows)), labels)
+    cap = _most_independent_rows(measure, entries, units, correlation)
+    info = _with_known_range(measure)
+    return shaped_interval(score.estimate, error, confidence, info, cap)
+
+
+def _is_served(measure: Measure) -> bool:
+    """Tell whether the pooled predictions can give a nested score its limits."""
+    result, metric = measure.result, measure.metric
+    if metric is None or metric.parts.function is metrics.max_error:
+        return False
+    try:
+        held = on_one_scale(result, metric).held_out(metric)
+        return bool(np.isfinite(pooled_estimate(metric, held, result.classes)))
+    except ValueError:  # the folds' responses, or the user's metric, do not pool
+        return False
+
+
 def describe_interval(result: NestedCVResult, key: str) -> str:
     """Return the name of the default interval's method, as a noun phrase."""
-    info = result.metrics[key]
-    is_pooled = key in result.pooled
-    limits = {"share": "Wilson", "loss": "log-scale t"}.get(info.kind, "t")
-    if not is_pooled:
-        error = "Nadeau-Bengio corrected standard error"
-        if _follows_class_shares(result, info):
-            error = "larger of the Nadeau-Bengio and the jackknife standard errors"
-        return f"{limits} interval on the {error}"
-    limits = "log-scale t" if info.label == "r2" else limits
+    measure = stored_measure(result, key)
+    limits = {"share": "Wilson", "loss": "log-scale t"}.get(measure.info.kind, "t")
+    if (measure.info.low, measure.info.high) == (-np.inf, 1):
+        limits = "log-scale t"
+    if not _is_served(measure):
+        return f"{limits} interval on the Nadeau-Bengio corrected standard error"
     units = "groups" if result.has_groups else "rows"
     if result.time_order is not None:
         units = "blocks of time"
-    elif result.has_groups and result.groups is None:
+    elif result.groups_are == "folds":
         units = "folds"
-    return f"{limits} interval on twice the jackknife variance over {units}"
+    variance = f"the jackknife variance over {units}"
+    if result.is_external:
+        return f"{limits} interval on {variance}"
+    knows_final = Evidence.of(measure).final is not None
+    factor = _FACTOR if knows_final else _FACTOR_WITHOUT_FINAL
+    return f"{limits} interval on {factor:g} times {variance}, widened for model choice"
+
+
+def positive_class_of_score(result: NestedCVResult, key: str) -> Hashable | None:
+    """Return the class that a stored score is for, or None if it treats all alike."""
+    return stored_measure(result, key).positive
 
 
 def optimism_of(result: NestedCVResult) -> float:
     """Return the mean inner score minus the nested score."""
+    if result.is_external:
+        raise UndefinedError("new rows have no inner scores")
     if not result.is_tuned:
         raise UndefinedError("nothing was tuned")
     if not result.picks_winners:
         raise UndefinedError("winners were picked by another metric")
-    optimism = result.inner_scores.mean() - nested_score(result, result.metric)
+    if result.metrics[result.metric].sums:
+        raise UndefinedError("the metric is a total, and the folds differ in size")
+    optimism = result.inner_scores.mean() - result.nested_score()
     if not np.isfinite(optimism):
         raise UndefinedError("some scores are missing")
     return float(optimism)
+
+
+nested_score = NestedCVResult.nested_score  # about to go

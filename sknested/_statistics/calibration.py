@@ -69,20 +69,16 @@ def calibration_slope(
 
 
 def quantile_bins(
-    is_positive: np.ndarray, probability: np.ndarray, weight: np.ndarray, n_bins: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return each bin's mean probability, fraction of positives and number of rows.
+    probability: np.ndarray, weight: np.ndarray, n_bins: int
+) -> list[np.ndarray]:
+    """Return the positions of the rows in each of some bins of equal size.
 
     Equal probabilities share a bin. Bins without weight are left out.
     """
     edges = np.percentile(probability, 100 * np.linspace(0, 1, n_bins + 1)[1:-1])
-    bins = np.searchsorted(edges, probability)
-    total, predicted, observed, count = (
-        np.bincount(bins, values)
-        for values in (weight, weight * probability, weight * is_positive, None)
-    )
-    kept = total > 0
-    return predicted[kept] / total[kept], observed[kept] / total[kept], count[kept]
+    codes = np.searchsorted(edges, probability)
+    bins = np.split(np.argsort(codes), np.cumsum(np.bincount(codes))[:-1])
+    return [rows for rows in bins if weight[rows].any()]
 
 
 def net_benefit(

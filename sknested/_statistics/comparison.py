@@ -1,9 +1,28 @@
 """Comparing two models on identical splits."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import stats
 
-from .intervals import StandardError, t_interval
+from .intervals import StandardError, jackknife_error, t_interval
+
+
+def error_of_difference(gaps: Sequence[np.ndarray], factor: float) -> StandardError:
+    """Return `jackknife_error`, with fewer degrees of freedom if few blocks dominate.
+
+    `gaps` holds, for each repeat, the difference of two scores without each block.
+    Two models often differ on a few rows only.
+    """
+    error = jackknife_error(gaps, factor)
+    if not error.value:
+        return error
+    # Dividing first keeps the fourth powers in range.
+    squares = np.concatenate([(own - own.mean()) / error.value for own in gaps]) ** 2
+    second, fourth = squares.sum() / len(gaps), (squares**2).sum() / len(gaps)
+    excess = fourth - second**2 / (error.freedom + 1)
+    freedom = min(error.freedom, 2 * second**2 / excess if excess > 0 else np.inf)
+    return StandardError(error.value, float(freedom))
 
 
 def paired_comparison(

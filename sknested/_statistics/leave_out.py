@@ -35,6 +35,22 @@ class BlockedRows(NamedTuple):
         return int(self.blocks.max()) + 1
 
 
+def assign_blocks(units: np.ndarray, max_blocks: int, is_ordered: bool) -> np.ndarray:
+    """Return each row's block, given the integer code of its unit.
+
+    Each unit is a block, unless there are more than `max_blocks`. A block then holds
+    consecutive units if `is_ordered`, and otherwise a seeded random choice.
+    """
+    distinct, codes = np.unique(units, return_inverse=True)
+    n_units = len(distinct)
+    if n_units <= max_blocks:
+        return codes
+    blocks = np.arange(n_units) * max_blocks // n_units
+    if not is_ordered:
+        blocks = np.random.RandomState(0).permutation(blocks)
+    return blocks[codes]
+
+
 def _sums(rows: BlockedRows, values: np.ndarray | float = 1.0) -> np.ndarray:
     """Return the weighted sum of per-row values without each block, and with all."""
     return _add_others(np.bincount(rows.blocks, rows.weights * values))
@@ -111,7 +127,7 @@ def _class_rate(
     if average == "micro":
         return right.sum(axis=1) / actual.sum(axis=1)
     if average in ("macro", "weighted"):
-        weights = actual if average == "weighted" else actual + predicted > 0
+        weights = actual if average == "weighted" else actual > 0
         return np.nansum(rates * weights, axis=1) / weights.sum(axis=1)
     return None
 
@@ -146,47 +162,64 @@ def _brier(rows: BlockedRows, pos_label: int | str | None = None) -> np.ndarray:
     return _mean(rows, ((_indicators(rows) - rows.response) ** 2).sum(axis=1))
 
 
-def _ranking(
-    rows: BlockedRows, is_positive: np.ndarray, scores: np.ndarray, is_auc: bool
+def _weight_below(
+    scores: np.ndarray, sets: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
-    """Return the AUC or the average precision, sorting the rows only once."""
-    keys = -scores.astype(float)
-    order = np.argsort(keys)
-    positives, negatives = order[is_positive[order]], order[~is_positive[order]]
-    # For each positive, how many rows of a class score higher, or at least as high.
-    above = np.searchsorted(keys[negatives], keys[positives], "left")
-    reached = np.searchsorted(keys[negatives], keys[positives], "right")
-    found = np.searchsorted(keys[positives], keys[positives], "right") - 1
-    sides = [(rows.blocks[side], rows.weights[side]) for side in (positives, negatives)]
-    n_values, values = rows.n_blocks + 1, []
-    step = max(_MAX_ELEMENTS // len(keys), 1)
-    for start in range(0, n_values, step):
-        left_out = np.arange(start, min(start + step, n_values))[:, None]
-        positive, negative = ((own != left_out) * weights for own, weights in sides)
-        false = np.zeros((len(left_out), len(negatives) + 1))
-        np.cumsum(negative, axis=1, out=false[:, 1:])
-        if is_auc:
-            credit = 1 - (false[:, above] + false[:, reached]) / (2 * false[:, -1:])
-        else:
-            true = np.cumsum(positive, axis=1)[:, found]
-            credit = true / np.maximum(true + false[:, reached], np.finfo(float).tiny)
-        values.append((positive * credit).sum(axis=1) / positive.sum(axis=1))
-    return np.concatenate(values)
+    """Return the weight of the lower scores in each row's set. Ties count half."""
+    ranks = np.unique(scores, return_inverse=True)[1]
+    keys = np.unique(sets * len(ranks) + ranks, return_inverse=True)[1]
+    by_key, by_set = np.bincount(keys, weights), np.bincount(sets, weights)
+    return (np.cumsum(by_key) - by_key / 2)[keys] - (np.cumsum(by_set) - by_set)[sets]
+
+
+def percentiles_in_folds(
+    scores: np.ndarray, folds: np.ndarray, weights: np.ndarray, strata: np.ndarray
+) -> np.ndarray:
+    """Return each score's percentile in its fold, which puts all folds on one scale.
+
+    The rows of a fold are weighted to have the same shares of the `strata`, such as
+    two classes, as all rows. Otherwise the positives of a fold that has many would
+    rank below the negatives of a fold that has few, even for a perfect model.
+    """
+    cells = folds * (strata.max() + 1) + strata
+    shares = np.bincount(strata, weights)[strata] / weights.sum()
+    totals = np.bincount(cells, weights)[cells]
+    balanced = shares * weights / np.where(totals > 0, totals, 1)
+    # Rounding keeps the ties between folds.
+    return _weight_below(scores, folds, balanced).round(10)
+
+
+def _area(
+    rows: BlockedRows, scores: np.ndarray, higher: np.ndarray, lower: np.ndarray
+) -> np.ndarray:
+    """Return the share of pairs in which a row of the mask `higher` tops a `lower`."""
+    positive, negative = rows.weights * higher, rows.weights * lower
+    one_set = np.zeros_like(rows.blocks)
+    wins = positive * _weight_below(scores, one_set, negative)
+    losses = negative * _weight_below(-scores, one_set, positive)
+    # A pair within one block is among both its wins and its losses.
+    twice = positive * _weight_below(scores, rows.blocks, negative)
+    ordered = wins.sum() - np.append(np.bincount(rows.blocks, wins + losses - twice), 0)
+    pairs = _sums(rows, higher) * _sums(rows, lower)
+    return np.where(pairs > 0, (ordered / pairs).clip(0, 1), np.nan)
 
 
 def _roc_auc(
     rows: BlockedRows, multi_class: str = "raise", average: str = "macro"
 ) -> np.ndarray | None:
-    indicators = _indicators(rows).T
-    if rows.response.ndim == 1:
-        return _ranking(rows, indicators[-1], rows.response, True)
-    is_proba = np.allclose(rows.response.sum(axis=1), 1)
-    if multi_class != "ovr" or average not in ("macro", "weighted") or not is_proba:
+    masks, scores = _indicators(rows).T, rows.response.T
+    if scores.ndim == 1:
+        return _area(rows, scores, masks[1], masks[0])
+    if multi_class not in ("ovr", "ovo") or average not in ("macro", "weighted"):
         return None
-    areas = [_ranking(rows, *pair, True) for pair in zip(indicators, rows.response.T)]
+    areas, weights = [], []
+    for idx, own in enumerate(masks):
+        for other in [~own] if multi_class == "ovr" else np.delete(masks, idx, axis=0):
+            areas.append(_area(rows, scores[idx], own, other))
+            weights.append(_sums(rows, own if multi_class == "ovr" else own | other))
     if average == "macro":
         return np.mean(areas, axis=0)
-    return np.sum([a * _mean(rows, i) for a, i in zip(areas, indicators)], axis=0)
+    return np.sum(np.multiply(areas, weights), axis=0) / np.sum(weights, axis=0)
 
 
 def _average_precision(
@@ -194,7 +227,23 @@ def _average_precision(
 ) -> np.ndarray | None:
     if rows.response.ndim > 1:
         return None
-    return _ranking(rows, rows.y == pos_label, rows.response, False)
+    keys, is_positive = -rows.response.astype(float), rows.y == pos_label
+    order = np.argsort(keys)
+    sides = order[is_positive[order]], order[~is_positive[order]]
+    # For each positive, how many rows of each class score at least as high.
+    reached = [np.searchsorted(keys[side], keys[sides[0]], "right") for side in sides]
+    n_values, values = rows.n_blocks + 1, []
+    step = max(_MAX_ELEMENTS // len(keys), 1)
+    for start in range(0, n_values, step):
+        left_out = np.arange(start, min(start + step, n_values))[:, None]
+        kept = [(rows.blocks[side] != left_out) * rows.weights[side] for side in sides]
+        true, false = (
+            np.pad(weights.cumsum(axis=1), [(0, 0), (1, 0)])[:, counts]
+            for weights, counts in zip(kept, reached)
+        )
+        precision = true / np.maximum(true + false, np.finfo(float).tiny)
+        values.append((kept[0] * precision).sum(axis=1) / kept[0].sum(axis=1))
+    return np.concatenate(values)
 
 
 class _Formula(NamedTuple):

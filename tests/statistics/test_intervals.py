@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from sklearn import model_selection as ms
 from sklearn.metrics import get_scorer
-
 from sknested._inspection.evidence import most_independent_rows
+
 from sknested._model_selection.layout import FoldLayout
 from sknested._scoring.metric_info import MetricInfo, metric_info_of
 from sknested._scoring.scorers import NamedScorer

@@ -7,11 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from sklearn import metrics
+from sknested._statistics.effective_size import effective_size, intraclass_correlation
+from sknested._statistics.jackknife import assign_blocks, jackknife_error
 
 from sknested._statistics import leave_out
-from sknested._statistics.effective_size import effective_size, intraclass_correlation
 from sknested._statistics.intervals import UndefinedError
-from sknested._statistics.jackknife import assign_blocks, jackknife_error
 from sknested._statistics.leave_out import BlockedRows, scores_by_formula
 
 RATES = (metrics.precision_score, metrics.recall_score, metrics.f1_score)
