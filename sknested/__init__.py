@@ -43,4 +43,4 @@ __all__ = [
     "permutation_test",
 ]
 
-_pickle_compat.register_old_names()
+_pickle_compat.install()

@@ -13,24 +13,25 @@ from sklearn.utils.validation import check_is_fitted
 
 from ._composites.inputs import may_overwrite_input
 from ._delegation import DelegatesToSearch, model_offers
-from ._engine.context import FitOptions
+from ._engine.context import FitOptions, route_for
 from ._engine.nested_cv import NestedRun, run_nested_cv
 from ._engine.results import build_result, outer_results
 from ._inspection.report import NestedReport
-from ._inspection.uncertainty import nested_score
-from ._leakage.caller import warn_if_late_pipeline_step
+from ._leakage.caller import find_earlier_steps
+from ._leakage.training_rows import TrainingFingerprints
 from ._pipeline.export import export_model
 from ._results.result import NestedCVResult
 from ._utils.data import Dataset
 from ._utils.estimators import is_search, representative, unfitted_copy
 from ._utils.fixes.callbacks import CallbackSupport, callback_progress
 from ._utils.fixes.estimators import (
+    Constraints,
     StrOptions,
     fit_context,
     output_setting,
     safe_set_output,
 )
-from ._utils.fixes.search import SEARCH_CONSTRAINTS
+from ._utils.indexing import copy_fit_params
 from ._utils.metadata_routing import (
     accept_groups,
     mapping,
@@ -47,6 +48,19 @@ from ._utils.typing import (
     VectorLike,
 )
 from ._utils.warning_log import WarningLog
+
+_GRID_ARGUMENTS = (
+    "estimator",
+    "param_grid",
+    "scoring",
+    "n_jobs",
+    "refit",
+    "cv",
+    "verbose",
+    "pre_dispatch",
+    "error_score",
+    "return_train_score",
+)
 
 
 class NestedSearchCV(CallbackSupport, DelegatesToSearch):
@@ -108,8 +122,9 @@ class NestedSearchCV(CallbackSupport, DelegatesToSearch):
         Whether ``outer_results_`` keeps each fold's rows.
 
     share_work : bool, default=True
-        Whether to do repeated work only once, which changes no result. False
-        fits every candidate from scratch.
+        Whether to do repeated work only once. That changes no result, except that
+        unseeded estimators draw other random numbers. False fits every candidate from
+        scratch.
 
     checkpoint : str or path, default=None
         A folder in which finished work is stored as it arrives. The same ``fit``
@@ -134,6 +149,13 @@ class NestedSearchCV(CallbackSupport, DelegatesToSearch):
     on_leak : {"raise", "warn", "ignore"}, default="raise"
         What to do, before any fit, about a proven leak that invalidates the outer
         score. With ``"warn"``, the report states the leak too.
+
+    screen : bool, default=False
+        Whether to screen the candidates of a grid or randomized search on fewer fits,
+        and give only the finalists the folds of ``cv``, which are the outer folds too.
+        No outer fold helps to choose its own winner, but ``best_params_`` may differ
+        from that of ``GridSearchCV``. ``cv_results_`` gains ``ring_score`` and
+        ``finalist``.
 
     Attributes
     ----------
@@ -211,25 +233,25 @@ class NestedSearchCV(CallbackSupport, DelegatesToSearch):
     0.967
     """
 
-    _parameter_constraints: dict = {
-        **SEARCH_CONSTRAINTS,
-        "param_grid": [dict, list, None],
-        "outer_cv": SEARCH_CONSTRAINTS["cv"],
-        "return_estimator": ["boolean"],
-        "return_indices": ["boolean"],
-        "share_work": ["boolean"],
-        "checkpoint": [str, os.PathLike, None],
-        "share_folds": ["boolean"],
-        "pool": ["boolean", StrOptions({"auto"})],
-        "families": [str, None],
-        "on_leak": [StrOptions({"raise", "warn", "ignore"})],
-    }
-    # Pickles of earlier releases lack these arguments.
-    share_folds: bool = False
-    pool: bool | Literal["auto"] = "auto"
-    families: str | None = None
-    on_leak: Literal["raise", "warn", "ignore"] = "raise"
+    _parameter_constraints = Constraints(
+        GridSearchCV,
+        lambda: {
+            "param_grid": [dict, list, None],
+            "outer_cv": ["cv_object"],
+            "return_estimator": ["boolean"],
+            "return_indices": ["boolean"],
+            "share_work": ["boolean"],
+            "checkpoint": [str, os.PathLike, None],
+            "share_folds": ["boolean"],
+            "pool": ["boolean", StrOptions({"auto"})],
+            "families": [str, None],
+            "on_leak": [StrOptions({"raise", "warn", "ignore"})],
+            "screen": ["boolean"],
+        },
+    )
+
     _record: NestedCVResult
+    _training_rows: TrainingFingerprints | None = None
 
     def __init__(
         self,
@@ -253,6 +275,7 @@ class NestedSearchCV(CallbackSupport, DelegatesToSearch):
         pool: bool | Literal["auto"] = "auto",
         families: str | None = None,
         on_leak: Literal["raise", "warn", "ignore"] = "raise",
+        screen: bool = False,
     ) -> None:
         self.estimator = estimator
         self.param_grid = param_grid
@@ -273,6 +296,7 @@ class NestedSearchCV(CallbackSupport, DelegatesToSearch):
         self.pool = pool
         self.families = families
         self.on_leak = on_leak
+        self.screen = screen
 
     @fit_context(prefer_skip_nested_validation=False)
     def fit(
@@ -324,16 +348,18 @@ class NestedSearchCV(CallbackSupport, DelegatesToSearch):
             The transformed rows.
         """
         context = self._run(X, y, params).context
-        model, subset = self._model(), context.data.whole()
+        data = (
+            context.data if context.earlier is None else Dataset.checked(X, y, params)
+        )
+        model, subset = self._model(), data.whole()
         if may_overwrite_input(model):
-            subset = context.data.protected(subset)
+            subset = data.protected(subset)
         if is_search(model) or not hasattr(model, "fit_transform"):
             return model.transform(subset.X)
         # transform would leak the targets of a step that cross-fits, as
         # TargetEncoder does.
-        keywords = select_params(
-            context.route_for(model, context.fit_route), subset.params
-        )
+        route = route_for(model, context.fit_route, data)
+        keywords = copy_fit_params(select_params(route, subset.params))
         return model.fit_transform(subset.X, subset.y, **keywords)
 
     def report(self) -> NestedReport:
@@ -408,9 +434,7 @@ class NestedSearchCV(CallbackSupport, DelegatesToSearch):
     def _inner_search(self) -> BaseEstimator:
         if self.param_grid is None:
             return self.estimator
-        return GridSearchCV(
-            **{name: getattr(self, name) for name in SEARCH_CONSTRAINTS}
-        )
+        return GridSearchCV(**{name: getattr(self, name) for name in _GRID_ARGUMENTS})
 
     def _refuse_second_search(self) -> None:
         name = type(self.estimator).__name__
@@ -438,8 +462,7 @@ class NestedSearchCV(CallbackSupport, DelegatesToSearch):
                 name: value for name, value in params.items() if value is not None
             }
         data, log = Dataset.checked(X, y, params), WarningLog(self.on_leak)
-        with log.collecting_leaks():
-            warn_if_late_pipeline_step(self)
+        reached = find_earlier_steps(self, data, log)
         search, output = self._search_to_fit(), output_setting(self)
         outer_cv = self.outer_cv
         if outer_cv is None and not is_search(search):
@@ -455,6 +478,7 @@ class NestedSearchCV(CallbackSupport, DelegatesToSearch):
                 refit=self.refit,
                 share_work=self.share_work,
                 share_folds=self.share_folds,
+                screen=self.screen,
                 pool=self.pool if isinstance(self.pool, str) else bool(self.pool),
                 families=self.families,
                 checkpoint=self.checkpoint,
@@ -463,13 +487,14 @@ class NestedSearchCV(CallbackSupport, DelegatesToSearch):
                 verbose=self.verbose,
                 on_progress=on_progress,
             )
-            run = run_nested_cv(search, data, options, log)
+            run = run_nested_cv(search, data, options, log, reached)
         self._record = result = build_result(run)
+        self._training_rows = TrainingFingerprints.of(run.context.data.X)
         self.search_ = run.search
         self.outer_results_ = outer_results(run, result, self.return_indices)
         self.best_params_per_fold_ = [fold.params for fold in result.folds]
         self.inner_results_ = [fold.inner_results for fold in result.folds]
-        self.nested_score_ = nested_score(result, result.metric)
+        self.nested_score_ = result.nested_score()
         self.n_outer_splits_ = len(run.folds)
         if output is not None:
             self.set_output(transform=output)

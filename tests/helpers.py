@@ -156,10 +156,23 @@ def counting(*classes, method="fit"):
     with ExitStack() as stack:
         for kind in classes:
             stack.enter_context(mock.patch.object(kind, method, counted(kind)))
-        for name in ("_fit_final_winner",):
-            wrapped = set_aside(getattr(nested_cv, name))
-            stack.enter_context(mock.patch.object(nested_cv, name, wrapped))
+        for owner, name in [
+            (nested_cv, "check_shared_fits"),
+            (nested_cv.Refits, "final_folds"),
+        ]:
+            wrapped = set_aside(getattr(owner, name))
+            stack.enter_context(mock.patch.object(owner, name, wrapped))
         yield counts
+
+
+@contextmanager
+def without_side_fits():
+    """Skip the fits that only check the shared fits, or widen the interval."""
+    with (
+        mock.patch.object(nested_cv, "check_shared_fits"),
+        mock.patch.object(nested_cv.Refits, "final_folds", return_value=None),
+    ):
+        yield
 
 
 class Recorder(TransformerMixin, BaseEstimator):

@@ -9,6 +9,7 @@ import sknested
 PACKAGE = Path(sknested.__file__).parent
 TOP_DOWN = [
     "__init__",
+    "_pickle_compat",
     "_tools",
     "_search",
     "_delegation",

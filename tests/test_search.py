@@ -20,7 +20,7 @@ from sklearn.preprocessing import Normalizer, TargetEncoder
 from sklearn.svm import SVC
 from sklearn.utils import estimator_html_repr
 
-from sknested import LeakageWarning, NestedSearchCV
+from sknested import NestedSearchCV
 
 pd = pytest.importorskip("pandas")
 
@@ -248,16 +248,6 @@ def test_composes_as_grid_search_does(use):
     assert_array_equal(
         use(NestedSearchCV(MODEL, GRID, cv=2)), use(ms.GridSearchCV(MODEL, GRID, cv=2))
     )
-
-
-def test_last_step_of_a_stock_pipeline_works_and_warns():
-    with pytest.warns(
-        LeakageWarning, match="inside the search, or use FoldSafePipeline"
-    ) as raised:
-        ours = make_pipeline(Normalizer(), NestedSearchCV(MODEL, GRID)).fit(X, y)
-    assert [w.filename for w in raised if w.category is LeakageWarning] == [__file__]
-    theirs = make_pipeline(Normalizer(), ms.GridSearchCV(MODEL, GRID)).fit(X, y)
-    assert_array_equal(ours.predict_proba(X), theirs.predict_proba(X))
 
 
 def test_middle_step_keeps_names_and_containers():

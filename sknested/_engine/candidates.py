@@ -1,6 +1,5 @@
 """Candidates as trees of steps, in which equal steps are one node."""
 
-import difflib
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -50,6 +49,24 @@ class Candidate:
     fit_route: ParamMapping
     is_pairwise: bool
 
+    @property
+    def shared_nodes(self) -> list[StepNode]:
+        """The steps that may be served by a shared fit."""
+        return [n for n in self.node.walk() if n.group_keys and n.adapter is None]
+
+    @property
+    def lacks_seed(self) -> bool:
+        """Whether one of its steps gets the seed of each training set."""
+        return any(map(lacks_seed, self.shared_nodes))
+
+
+def lacks_seed(node: StepNode) -> bool:
+    """Tell whether a step has no ``random_state``, and its shared fits need one."""
+    shared_fits = shared_fits_for(node.estimator) if node.group_keys else ()
+    return any(fit.needs_seed for fit in shared_fits) and (
+        node.estimator.random_state is None
+    )
+
 
 def explicit_scorers(scorers: Scorers, model: BaseEstimator) -> Scorers:
     """Replace the model's own ``score`` by the built-in metric behind it, if any."""
@@ -60,6 +77,11 @@ def explicit_scorers(scorers: Scorers, model: BaseEstimator) -> Scorers:
         for scorer in scorers.scorers
     )
     return replace(scorers, scorers=explicit)
+
+
+def params_key(params: Params) -> tuple[tuple[str, tuple], ...]:
+    """Return a key that is equal for equal candidates of one search."""
+    return tuple((name, _value_key(params[name])) for name in sorted(params))
 
 
 def _value_key(value: Any) -> tuple:
@@ -87,13 +109,13 @@ class CandidateBuilder:
 
     def candidate(self, params: Params) -> Candidate:
         """Return the candidate with these parameters."""
-        key = tuple((name, _value_key(params[name])) for name in sorted(params))
+        key = params_key(params)
         if key not in self._candidates:
             self._candidates[key] = self._build(params), params
         return self._candidates[key][0]
 
     def _build(self, params: Params) -> Candidate:
-        model = _configured(self.context.search.estimator, params)
+        model = clone_with_params(self.context.search.estimator, params)
         route = self.context.route_for(model, self.context.fit_route)
         scorers = explicit_scorers(self.scorers, model)
         scorers = self._scorers.setdefault(
@@ -119,9 +141,29 @@ class CandidateBuilder:
     ) -> StepNode:
         """Return the node for one estimator of a candidate.
 
-        `params` are the searched parameters inside this estimator. `origin` keys those
-        that replaced it, or that were set on a composite around it. `check` comes from
-        such a composite.
+        Parameters
+        ----------
+        name : str
+            The estimator's full name in the candidate's parameters.
+
+        estimator : estimator
+            The estimator, which has been configured with `params`.
+
+        params : dict
+            The searched parameters inside it, by their names there.
+
+        origin : tuple
+            Keys of the searched values that chose this estimator, or configured the
+            composites around it. Estimators of different origins are never merged.
+
+        check : callable or None
+            The check for leaks that such a composite wants run on it.
+
+        route : dict
+            The metadata for its ``fit``. It is known only for the whole candidate.
+
+        merge_equivalent : bool
+            Whether parameters without an effect on the responses may be changed.
         """
         settings = {n: _value_key(params[n]) for n in sorted(params)}
         key = name, origin, merge_equivalent, *settings.items()
@@ -222,19 +264,3 @@ def _plain_settings(estimator: BaseEstimator) -> dict[str, tuple]:
 
 def _along(shared_fit: SharedFit, settings: Mapping[str, Hashable]) -> set[tuple]:
     return {item for item in settings.items() if item[0] in shared_fit.parameters}
-
-
-def _configured(estimator: BaseEstimator, params: Params) -> BaseEstimator:
-    """Return a clone with these parameters, or suggest a name for an unknown one."""
-    try:
-        return clone_with_params(estimator, params)
-    except ValueError as error:
-        known = list(estimator.get_params())
-        for name in params.keys() - set(known):
-            guesses = [full for full in known if full.endswith(f"__{name}")]
-            guesses += difflib.get_close_matches(name, known)
-            if guesses and "Invalid parameter" in str(error):
-                raise ValueError(
-                    f"{error} Did you mean {guesses[0]!r} instead of {name!r}?"
-                ) from None
-        raise

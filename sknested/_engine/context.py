@@ -1,5 +1,6 @@
 """Everything that is decided, and checked, before the first fit."""
 
+import copy
 import os
 from collections import Counter
 from collections.abc import Callable, Hashable
@@ -10,22 +11,26 @@ from typing import Any, Literal
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.metrics import get_scorer_names
 
 from .._checkpoint.checkpoint import Checkpoint
 from .._composites.base import TIME_ORDER
 from .._composites.navigation import split_metadata
+from .._leakage.caller import EarlierSteps
 from .._leakage.search_checks import check_search
+from .._model_selection.indices import PackedIndices
 from .._model_selection.nested_splits import NestedSplits, draw_nested_splits
-from .._scoring.scorers import Scorers
+from .._scoring.scorers import Scorers, built_in_scorer
 from .._utils.data import Dataset
 from .._utils.estimators import (
-    is_search,
     last_step,
     representative,
     searched_estimator,
     tags_of,
 )
 from .._utils.fixes.estimators import validate_parameters
+from .._utils.fixes.scoring import scorer_parts
+from .._utils.introspection import is_from_sklearn
 from .._utils.metadata_routing import ParamMapping, requested_by, routing_is_on
 from .._utils.parallel import Workers
 from .._utils.progress import Progress
@@ -33,16 +38,21 @@ from .._utils.search_info import SearchInfo
 from .._utils.typing import CVLike, ErrorScore, RefitRule, ScoringLike
 from .._utils.warning_log import WarningLog
 
+# Fit parameters that add a known amount to each row's prediction, or multiply it.
+_OFFSETS = ("base_margin", "init_score", "baseline", "offset", "exposure")
+
 
 @dataclass(frozen=True)
 class FitOptions:
     """The arguments of `NestedSearchCV` that its inner search does not hold.
 
     Without `is_nested` there are no outer folds, only the search on all rows.
-    `on_progress` gets the fraction of the work that is done.
+    `subject` names that search in messages. `on_progress` gets the fraction of the work
+    that is done.
     """
 
     is_nested: bool = False
+    subject: str = "the search on all rows"
     outer_cv: CVLike = None
     scoring: ScoringLike = None
     error_score: ErrorScore = np.nan
@@ -81,6 +91,9 @@ class FitContext:
     info : SearchInfo
         The unfitted search, or an estimator that is not tuned.
 
+    earlier : EarlierSteps or None
+        The steps of a stock pipeline before the search. `data` is then their input.
+
     inner_scorers : Scorers or None
         None if the search runs its own ``fit``.
 
@@ -92,9 +105,16 @@ class FitContext:
 
     not_shared : Counter
         On how many training sets work was not shared, by the reason.
+
+    seeds : dict of int
+        By training set, the seed of the estimators that have no ``random_state``.
+
+    score_keys : list of bytes
+        The checkpoint's keys of all inner scores so far.
     """
 
     info: SearchInfo
+    earlier: EarlierSteps | None
     data: Dataset
     options: FitOptions
     splits: NestedSplits
@@ -106,6 +126,8 @@ class FitContext:
     workers: Workers[TaskData]
     progress: Progress
     not_shared: Counter[str] = field(default_factory=Counter)
+    seeds: dict[PackedIndices, int] = field(default_factory=dict)
+    score_keys: list[bytes] = field(default_factory=list)
 
     @property
     def search(self) -> BaseEstimator:
@@ -117,10 +139,14 @@ class FitContext:
         """One candidate for each structure that the search may try."""
         return self.info.kinds
 
+    @property
+    def whole_info(self) -> SearchInfo:
+        """`info`, with any earlier steps in front of its models."""
+        return self.earlier.in_front_of(self.info) if self.earlier else self.info
+
     def route_for(self, estimator: BaseEstimator, route: ParamMapping) -> ParamMapping:
-        """Add the groups and the time order to a route, if an estimator splits rows."""
-        wanted = split_metadata(estimator).items()
-        return route | {k: n for k, n in wanted if self.data.params.get(n) is not None}
+        """Call `route_for` with this data."""
+        return route_for(estimator, route, self.data)
 
     def route_identity(self, route: ParamMapping) -> dict[str, Any]:
         """Return a route as a checkpoint keys it, whose data lacks the time order."""
@@ -135,6 +161,7 @@ def prepare_fit(
     options: FitOptions,
     log: WarningLog,
     resources: ExitStack,
+    earlier: EarlierSteps | None = None,
 ) -> FitContext:
     """Check the arguments and draw the splits. `resources` closes what is opened."""
     checkpoint = None
@@ -142,40 +169,52 @@ def prepare_fit(
         checkpoint = Checkpoint(options.checkpoint, data, log.warn)
         resources.enter_context(checkpoint)
     info = SearchInfo.of(search)
-    is_driven, kinds = info.is_driven, info.kinds
-    if is_driven:
+    whole_info = earlier.in_front_of(info) if earlier else info
+    if info.is_driven:
         validate_parameters(search)
-    _require_targets(kinds, data)
-    with log.collecting_leaks():
+    _require_targets(info, data)
+    if options.is_nested:
+        _refuse_offsets(info, data)
+    if options.screen and earlier is not None:
+        raise ValueError(
+            "screen=True shares fits among the outer folds, but the steps before the "
+            "search give each fold other data. Use a FoldSafePipeline."
+        )
+    shares_folds = "share_folds" if options.share_folds else None
+    with log.collecting():
         splits = draw_nested_splits(
-            info,
+            whole_info,
             data,
             log,
             is_nested=options.is_nested,
             outer_cv=options.outer_cv,
-            share_folds=options.share_folds,
+            share_folds="screen" if options.screen else shares_folds,
             remember=checkpoint.same_splits if checkpoint else None,
         )
-    inner_scorers, outer_scorers = _resolve_scorers(search, data, options, is_driven)
-    with log.collecting_leaks():
-        levels = [scorers for scorers in (inner_scorers, outer_scorers) if scorers]
-        check_search(info, data, log, splits, levels)
+    inner_scorers, outer_scorers = _resolve_scorers(info, data, options)
+    if inner_scorers is not None and options.is_nested:
+        _refuse_refit_of_other_metric(info, inner_scorers)
+    with log.collecting():
+        check_search(whole_info, data, log, splits)
     _warn_of_unweighted_scores(data, log)
-    fit_route = _fit_route(search, data)
+    route = fit_route(search, data)
     if splits.time_order is not None:
         data = data.with_column(TIME_ORDER, splits.time_order)
-    n_jobs = search.n_jobs if options.n_jobs is None and is_driven else options.n_jobs
+    n_jobs = (
+        search.n_jobs if options.n_jobs is None and info.is_driven else options.n_jobs
+    )
     workers = Workers(TaskData(data), log, n_jobs, options.pre_dispatch)
     title = "NestedSearchCV" if options.is_nested else type(search).__name__
     progress = Progress(title, "fits", options.verbose, options.on_progress)
     return FitContext(
         info,
+        earlier,
         data,
         options,
         splits,
         inner_scorers,
         outer_scorers,
-        fit_route,
+        route,
         log,
         checkpoint,
         resources.enter_context(workers),
@@ -183,8 +222,56 @@ def prepare_fit(
     )
 
 
-def _require_targets(kinds: list[BaseEstimator], data: Dataset) -> None:
-    models = [last_step(kind) for kind in kinds]
+def search_after_steps(
+    context: FitContext, search_idx: int, data: Dataset, resources: ExitStack
+) -> FitContext:
+    """Return the context of one search alone, on the `data` that earlier steps gave.
+
+    `search_idx` is that of an outer fold, or the last one for all rows.
+    """
+    search, split = copy.copy(context.search), context.splits.searched[search_idx]
+    if context.splits.inner:
+        search.cv = context.splits.inner_cv(search_idx)
+        n_rows = context.data.n_rows if split is None else split.train.size
+        if isinstance(search.cv, list) and data.n_rows != n_rows:
+            raise ValueError(
+                "The inner splits name rows of the pipeline's input, as with "
+                "share_folds=True, but a sampler before the search changes the rows. "
+                "Use a FoldSafePipeline, which resamples inside each split."
+            )
+    options = replace(
+        context.options,
+        is_nested=False,
+        share_folds=False,
+        outer_cv=None,
+        verbose=0,
+        on_progress=None,
+    )
+    if split is not None:
+        subject = f"the inner search of outer fold {search_idx}"
+        options = replace(options, subject=subject)
+    alone = prepare_fit(search, data, options, context.log, resources)
+    return replace(alone, not_shared=context.not_shared, score_keys=context.score_keys)
+
+
+def _refuse_offsets(info: SearchInfo, data: Dataset) -> None:
+    """Raise for a fit parameter without which the held-out predictions are wrong."""
+    routes = [{name.rpartition("__")[2]: name for name in data.params}]
+    if routing_is_on():  # it may have an alias
+        routes += [requested_by(last_step(k), "fit", data.params) for k in info.kinds]
+    for keyword, name in (item for route in routes for item in route.items()):
+        if keyword in _OFFSETS and name in data.per_row:
+            raise ValueError(
+                f"{name} is an offset, which the fits would get but not the held-out "
+                "predictions, so all scores would be wrong. For counts, fit y / "
+                "exposure with sample_weight=exposure. Otherwise make the offset a "
+                "column of X, and wrap the model in an estimator that passes this "
+                f"column on as {keyword} in fit and adds it in predict."
+            )
+
+
+def _require_targets(info: SearchInfo, data: Dataset) -> None:
+    models = [last_step(kind) for kind in info.kinds]
     if data.y is None and all(tags_of(m).target_tags.required for m in models):
         raise ValueError(
             f"{type(models[0]).__name__} requires y to be passed, but the target y is "
@@ -193,19 +280,19 @@ def _require_targets(kinds: list[BaseEstimator], data: Dataset) -> None:
 
 
 def _resolve_scorers(
-    search: BaseEstimator, data: Dataset, options: FitOptions, is_driven: bool
+    info: SearchInfo, data: Dataset, options: FitOptions
 ) -> tuple[Scorers | None, Scorers]:
     """Return the inner scorers, if the engine scores that level, and the outer ones."""
-    estimator = representative(search)
-    own_scoring = getattr(search, "scoring", None) if is_search(search) else None
+    search = info.search
+    own_scoring = getattr(search, "scoring", None) if info.is_search else None
     resolve = partial(
         Scorers.resolve,
-        estimator=estimator,
+        estimator=info.model,
         params=data.params,
         has_y=data.y is not None,
     )
     inner, outer = None, Scorers(())
-    if is_driven:
+    if info.is_driven:
         inner = outer = replace(
             resolve(own_scoring),
             error_score=search.error_score,
@@ -221,6 +308,28 @@ def _resolve_scorers(
     )
 
 
+def _refuse_refit_of_other_metric(info: SearchInfo, scorers: Scorers) -> None:
+    """Raise if ``refit`` names a metric that a search with one other would ignore."""
+    refit, (scorer, *_) = info.search.refit, scorers.scorers
+    if scorers.multimetric or not (
+        isinstance(refit, str) and refit in get_scorer_names()
+    ):
+        return
+    used = scorer.as_explicit_scorer(last_step(info.model), {}).parts
+    named = scorer_parts(built_in_scorer(refit))
+    if (
+        used
+        and named
+        and is_from_sklearn(used.function)
+        and used.function is not named.function
+    ):
+        raise ValueError(
+            f"refit={refit!r} has no effect: the only metric, which picks the winners "
+            f"and gives nested_score_, is {used.function.__name__}. Pass "
+            f"scoring={refit!r}, or refit=True."
+        )
+
+
 def _warn_of_unweighted_scores(data: Dataset, log: WarningLog) -> None:
     by_step = [name for name in data.params if name.endswith("__sample_weight")]
     if by_step and "sample_weight" not in data.params and not routing_is_on():
@@ -232,7 +341,16 @@ def _warn_of_unweighted_scores(data: Dataset, log: WarningLog) -> None:
         )
 
 
-def _fit_route(search: BaseEstimator, data: Dataset) -> ParamMapping:
+def route_for(
+    estimator: BaseEstimator, route: ParamMapping, data: Dataset
+) -> ParamMapping:
+    """Add the groups and the time order to a route, if an estimator splits rows."""
+    wanted = split_metadata(estimator).items()
+    return route | {k: n for k, n in wanted if data.params.get(n) is not None}
+
+
+def fit_route(search: BaseEstimator, data: Dataset) -> ParamMapping:
+    """Return the metadata for the ``fit`` of the estimator that a search tunes."""
     if not routing_is_on():
         return {name: name for name in data.params if name != "groups"}
     route = requested_by(representative(search), "fit", data.params)

@@ -20,7 +20,7 @@ def evaluate_candidates(
     strategies: Sequence[SearchStrategy], context: FitContext
 ) -> None:
     """Ask the searches for candidates and tell them the scores, until all are done."""
-    if context.inner_scorers is None:
+    if context.inner_scorers is None:  # the search runs its own fit
         return
     evaluator = _Evaluator(context, CandidateBuilder(context, context.inner_scorers))
     while requests := {s: request for s in strategies if (request := s.ask())}:
@@ -37,7 +37,9 @@ class _Evaluator:
 
     def __init__(self, context: FitContext, builder: CandidateBuilder) -> None:
         self.context, self.builder = context, builder
-        self.scheduler = Scheduler(context.options.share_work, context.workers.count)
+        self.scheduler = Scheduler(
+            context.options.share_work, context.workers.count, context.seeds
+        )
         self.scoring_identity = builder.scorers.checkpoint_identity
         if builder.scorers.pooled:
             # These entries hold predictions too.
@@ -51,14 +53,21 @@ class _Evaluator:
             for request, built in zip(requests, candidates)
             for entry in _pending(request, built, range(len(built)))
         ]
-        self._compute(everything, use_shared_fits=self.context.options.share_work)
-        near_ties = [
-            entry
-            for request, built in zip(requests, candidates)
-            for entry in _pending(
-                request, built, request.near_ties([c.node for c in built])
-            )
-        ]
+        n_stored = self._compute(
+            everything, use_shared_fits=self.context.options.share_work
+        )
+        near_ties = []
+        for request, built in zip(requests, candidates):
+            tied = request.near_ties([candidate.node for candidate in built])
+            near_ties += _pending(request, built, tied)
+            # The seed behind a stored score is not known.
+            request.shared = {
+                idx: candidate
+                for idx, candidate in enumerate(built)
+                if candidate.shared_nodes and not (n_stored and candidate.lacks_seed)
+            }
+            for idx in tied:
+                request.shared.pop(idx, None)
         if n_fits := sum(len(entry.candidates) for entry in near_ties):
             self.context.progress.say(
                 f"Refitting near ties: {n_fits} independent fits."
@@ -67,11 +76,12 @@ class _Evaluator:
             self._compute(near_ties, use_shared_fits=False)
 
     def _candidates(self, params: list[Params]) -> list[Candidate]:
-        with self.context.log.collecting_leaks():
+        with self.context.log.collecting():
             return [self.builder.candidate(setting) for setting in params]
 
-    def _compute(self, pending: list[PendingScores], *, use_shared_fits: bool) -> None:
-        context, progress = self.context, self.context.progress
+    def _compute(self, pending: list[PendingScores], *, use_shared_fits: bool) -> int:
+        """Fill in some scores, and return how many of them the checkpoint held."""
+        context, progress, n_stored = self.context, self.context.progress, 0
         n_scores = sum(len(entry.candidates) for entry in pending)
         if context.checkpoint is not None:
             pending = [self._restore(entry, use_shared_fits) for entry in pending]
@@ -92,6 +102,7 @@ class _Evaluator:
             self._store(scheduled[task_idx], table)
             reasons |= {(tasks[task_idx].train, reason) for reason in not_shared}
         context.not_shared.update(sorted(reason for _, reason in reasons))
+        return n_stored
 
     def _key(self, split: Split, candidate: Candidate, use_shared_fits: bool) -> bytes:
         assert self.context.checkpoint is not None
@@ -104,6 +115,7 @@ class _Evaluator:
         """Set the scores that the checkpoint holds, and return the others."""
         assert self.context.checkpoint is not None
         keys = [self._key(entry.split, c, use_shared_fits) for c in entry.candidates]
+        self.context.score_keys.extend(keys)
         stored = self.context.checkpoint.load(keys)
         for idx, key in zip(entry.candidate_indices, keys):
             if key in stored:
@@ -146,6 +158,8 @@ def _pending(
 ) -> list[PendingScores]:
     chosen = [candidates[idx] for idx in indices]
     return [
-        PendingScores(split, chosen, request.table, split_idx, indices)
+        PendingScores(
+            split, chosen, request.table, split_idx, indices, request.describes
+        )
         for split_idx, split in enumerate(request.splits if chosen else ())
     ]

@@ -6,12 +6,11 @@ from collections.abc import Collection, Iterable, Sequence
 import numpy as np
 from sklearn.exceptions import FitFailedWarning, UndefinedMetricWarning
 
-from .._utils.data import Dataset
 from .context import FitContext
 from .model_scores import Failure
 from .outer_fold import FoldOutcome
 from .score_table import ScoreTable
-from .strategies import EvaluationRequest, FinishedSearch
+from .strategies import EvaluationRequest, Winner
 
 _MOST_CAUSES = 3
 _LONGEST_CAUSE = 700
@@ -43,9 +42,7 @@ def _failed_scores(table: ScoreTable) -> list[Failure]:
     return [failures[0] for failures in table.score_failures.values()]
 
 
-def check_some_fit_worked(
-    request: EvaluationRequest, where: str, data: Dataset
-) -> None:
+def check_some_fit_worked(request: EvaluationRequest, where: str) -> None:
     """Raise if every fit of a request failed."""
     failures = request.table.fit_failures.values()
     if len(failures) == request.table.fit_time.size:
@@ -53,21 +50,8 @@ def check_some_fit_worked(
         raise _error_for(failures)(
             f"All the {len(failures)} fits failed in {where} (training sets of "
             f"{min(sizes)} to {max(sizes)} rows):{_causes(f.text for f in failures)}\n"
-            f"{_describe_group_sizes(data)}{_TRACEBACK}"
+            f"{_TRACEBACK}"
         )
-
-
-def _describe_group_sizes(data: Dataset) -> str:
-    """Name a fit parameter that counts the rows of each query, as rankers take."""
-    for name, value in data.params.items():
-        is_whole = name.rpartition("__")[2] == "group" and name not in data.per_row
-        if is_whole and np.sum(value) == data.n_rows:
-            return (
-                f"{name}= counts the rows of each query in all of X, so it fits no "
-                "training set. Use a ranker that takes one query id per row, such as "
-                "XGBRanker with qid=. "
-            )
-    return ""
 
 
 def check_finite_scores(
@@ -94,12 +78,9 @@ def check_finite_scores(
     )
 
 
-def warn_of_inner_failures(
-    searches: Sequence[FinishedSearch | None], context: FitContext
-) -> None:
+def warn_of_inner_failures(winners: Sequence[Winner], context: FitContext) -> None:
     """Issue one warning for all failed fits, and one for all failed scores."""
-    finished = [search for search in searches if search is not None]
-    tables = [table for search in finished for table in search.tables]
+    tables = [request.table for winner in winners for request in winner.requests]
     n_fits = sum(table.fit_time.size for table in tables)
     failed_fits = [f for table in tables for f in table.fit_failures.values()]
     failed_scores = [f for table in tables for f in _failed_scores(table)]
@@ -110,10 +91,10 @@ def warn_of_inner_failures(
         if not failures:
             continue
         error_score, won = tables[0].error_score, ""
-        n_won = sum(_has_failed_winner(search, in_fit) for search in finished)
+        n_won = sum(_has_failed(winner, in_fit) for winner in winners)
         if n_won and np.isfinite(error_score):
             won = (
-                f" A failed candidate won in {n_won} of {len(finished)} searches, "
+                f" A failed candidate won in {n_won} of {len(winners)} searches, "
                 "because that is better than the real scores: use error_score=np.nan."
             )
         context.log.warn(
@@ -121,17 +102,18 @@ def warn_of_inner_failures(
             f"{won} {_TRACEBACK}{_causes(failure.text for failure in failures)}",
             category,
         )
-    if not (failed_fits or failed_scores or context.options.pool is True):
+    is_pooled = context.inner_scorers and context.inner_scorers.pooled
+    if not (failed_fits or failed_scores or is_pooled):
         _warn_of_non_finite_scores(tables, context)
 
 
-def _has_failed_winner(search: FinishedSearch, in_fit: bool) -> bool:
-    """Tell whether a failure gave the winner a part of the score that it won by."""
-    table = search.tables[-1]
+def _has_failed(winner: Winner, in_fit: bool) -> bool:
+    """Tell whether a failure gave a winner a part of the score that it won by."""
+    table, winner_idx = winner.requests[-1].table, winner.index_in(winner.requests[-1])
     if in_fit:
-        return any(idx == search.winner_idx for idx, _ in table.fit_failures)
+        return any(idx == winner_idx for idx, _ in table.fit_failures)
     return any(
-        idx == search.winner_idx and failure.metric in (search.metric, "score")
+        idx == winner_idx and failure.metric in (winner.metric, "score")
         for (idx, _), failures in table.score_failures.items()
         for failure in failures
     )

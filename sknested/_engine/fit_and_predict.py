@@ -7,10 +7,10 @@ from time import perf_counter
 from typing import Any
 
 import joblib
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 
 from .._composites.base import FailedCandidates, Outcome, StepNode
-from .._exceptions import LeakageError, LeakageWarning, warn
+from .._exceptions import LeakageError, LeakageWarning
 from .._scoring.predictions import predict_once, response_methods_for
 from .._shared_fits.base import (
     CandidateGroup,
@@ -21,10 +21,16 @@ from .._shared_fits.base import (
 )
 from .._shared_fits.registry import shared_fits_for
 from .._utils.estimators import is_sampler, shallow_copy_with
+from .._utils.fixes.estimators import clone_configured
 from .._utils.grouping import group_by
-from .._utils.indexing import copy_data
+from .._utils.indexing import copy_data, copy_fit_params
 from .._utils.steps import fit_inner_step
 from .._utils.typing import MatrixLike
+from .candidates import lacks_seed
+
+
+class SharedFitError(Exception):
+    """A shared fit failed, or gave another score than a plain fit."""
 
 
 @dataclass
@@ -37,7 +43,7 @@ class StepTreeRunner:
         If False, only adapters share work, and results are right to the last bit.
 
     seed : int or None
-        For the shared fits of estimators that have no ``random_state``.
+        For the estimators whose shared fits need one, if they have no ``random_state``.
 
     unchecked : set of StepNode
         The nodes whose `check` is still to be run.
@@ -105,11 +111,7 @@ class StepTreeRunner:
         keywords = {keyword for params in data.params.values() for keyword in params}
         if unknown := keywords.difference(shared_fit.fit_params):
             raise CannotShare(f"fit gets {', '.join(sorted(unknown))}")
-        estimators = [node.estimator for node in nodes]
-        if shared_fit.needs_seed and estimators[0].random_state is None:
-            estimators = [
-                shallow_copy_with(e, random_state=self.seed) for e in estimators
-            ]
+        estimators = [self._seeded(node) for node in nodes]
         may_overwrite = any(node.may_overwrite for node in nodes)
         group = CandidateGroup(estimators, data, may_overwrite, self.cache_across_folds)
         spent, start = 0.0, perf_counter()
@@ -124,19 +126,22 @@ class StepTreeRunner:
         except (CannotShare, LeakageError, LeakageWarning):
             raise
         except Exception as error:
-            warn(
-                f"The shared fit {type(shared_fit).__name__} failed with "
-                f"{type(error).__name__}: {error}. The candidates are fitted one by "
-                "one, so the results are right. Please report this as a bug.",
-                RuntimeWarning,
-            )
-            raise CannotShare("the shared fit failed") from error
+            raise SharedFitError(
+                f"{type(shared_fit).__name__} failed with {type(error).__name__}: "
+                f"{error}"
+            ) from error
         finally:
             spent += perf_counter() - start
             for node in nodes:
                 self.fit_seconds[node] += spent / len(nodes)
             for reason in set(group.reasons):
                 self._note(nodes[0], reason)
+
+    def _seeded(self, node: StepNode) -> BaseEstimator:
+        """Return a step's estimator with the seed that all its fits here get."""
+        if not lacks_seed(node):
+            return node.estimator
+        return shallow_copy_with(node.estimator, random_state=self.seed)
 
     def _note(self, node: StepNode, reason: str) -> None:
         self.not_shared.add(f"{type(node.estimator).__name__}: {reason}")
@@ -145,10 +150,11 @@ class StepTreeRunner:
         """Fit one estimator as scikit-learn would."""
         train, start = data.writable(node.may_overwrite), perf_counter()
         try:
-            model = clone(node.estimator, safe=False)
+            model = clone_configured(self._seeded(node))
             fitted = FittedCandidate([0], model)
             if data.transforms:
-                _, X, y = fit_inner_step(model, train.X, train.y, train.params)
+                params = {m: copy_fit_params(p) for m, p in train.params.items()}
+                _, X, y = fit_inner_step(model, train.X, train.y, params)
                 is_new = is_sampler(model) or (
                     y is not data.y and joblib.hash(y) != joblib.hash(data.y)
                 )

@@ -1,36 +1,39 @@
 """One fit of a nested search, from its arguments to its result."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
 from sklearn.base import BaseEstimator
 
+from .._composites.base import TIME_ORDER
 from .._composites.inputs import is_pairwise
-from .._results.result import OuterFoldResult
-from .._scoring.scorers import Scorers
+from .._leakage.caller import EarlierSteps
 from .._utils.data import Dataset
-from .._utils.estimators import clone_with_params, is_nested_search
-from .._utils.fixes.search import HALVING_SEARCHES, can_drive
+from .._utils.estimators import is_nested_search
+from .._utils.fixes.search import can_drive, is_halving
 from .._utils.typing import MatrixLike, Params, VectorLike
 from .._utils.warning_log import WarningLog
-from .context import FitContext, FitOptions, prepare_fit
+from .context import FitContext, FitOptions, prepare_fit, search_after_steps
 from .evaluation import evaluate_candidates
 from .failures import warn_of_inner_failures, warn_of_outer_failures
-from .families import fit_family_winners
-from .halving_strategy import HalvingSearchStrategy
+from .fit_and_predict import SharedFitError
 from .metric_checks import decide_pooling
 from .opaque_strategy import OpaqueSearchStrategy
 from .outer_fold import FoldOutcome, OuterFoldTask, SearchOutcome
-from .sklearn_strategy import SklearnSearchStrategy
-from .stored_folds import StoredFolds
-from .strategies import SearchStrategy
+from .refits import Refits
+from .screening_strategy import ScreeningStrategy
+from .self_check import check_shared_fits
+from .sklearn_strategy import HalvingSearchStrategy, SklearnSearchStrategy
+from .strategies import SearchStrategy, Winner
 
 
 class NestedRun(NamedTuple):
     """The fitted search on all rows, the outer folds, and what they were fitted with.
 
-    `pooled` names the outer metrics whose nested score is a pooled one.
+    `pooled` names the outer metrics whose nested score is a pooled one. `description`
+    holds what the methods paragraph cannot read off the search and its splits.
     """
 
     search: BaseEstimator
@@ -47,95 +50,162 @@ class NestedRun(NamedTuple):
 
 
 def run_nested_cv(
-    search: BaseEstimator, data: Dataset, options: FitOptions, log: WarningLog
+    search: BaseEstimator,
+    data: Dataset,
+    options: FitOptions,
+    log: WarningLog,
+    reached: tuple[EarlierSteps, Dataset] | None = None,
 ) -> NestedRun:
-    """Fit an unfitted search in every outer fold and on all rows. It is not changed."""
+    """Fit an unfitted search in every outer fold and on all rows. It is not changed.
+
+    If `data` is the output of earlier steps, `reached` holds them and their input,
+    which the outer folds then split.
+    """
+    earlier, given = reached or (None, data)
     with ExitStack() as resources:
-        context = prepare_fit(search, data, options, log, resources)
+        context = prepare_fit(search, given, options, log, resources, earlier)
         context = decide_pooling(context)
-        strategies = _make_strategies(context)
-        evaluate_candidates(strategies, context)
-        folds = _fit_outer_folds(strategies, context)
-        families = fit_family_winners(strategies, folds, context)
-        search = _fit_final_model(strategies[-1], folds, context).fitted
-        params, final_folds = getattr(search, "best_params_", None), None
-        if params and context.inner_scorers is not None:
-            final_folds = _fit_final_winner(params, folds, context)
-    warn_of_outer_failures(folds, context)
-    outcome = SearchOutcome(
-        folds,
-        getattr(search, "best_score_", np.nan),
-        params,
-        final_folds,
-    )
-    return NestedRun(
-        search, outcome, families, context.outer_scorers.pooled, context, {}
-    )
+        try:
+            return _run(context, data, resources)
+        except SharedFitError as error:
+            log.warn(
+                f"A shared fit cannot be trusted: {error}. All candidates are fitted "
+                "one by one instead, so the results are right, but slow. Upgrade "
+                "sknested, or report this with the versions of your libraries.",
+                RuntimeWarning,
+            )
+        if context.checkpoint is not None:
+            context.checkpoint.discard(context.score_keys)
+        plain = replace(context, options=replace(options, share_work=False))
+        return _run(plain, data, resources)
 
 
-def _fit_final_winner(
-    params: Params, folds: list[FoldOutcome], context: FitContext
-) -> list[OuterFoldResult]:
-    """Return the final winner's responses on each outer test set."""
-    winner = clone_with_params(context.info.estimator, params)
-    route = context.route_for(winner, context.fit_route)
-    found = {idx: outcome.fold for idx, outcome in enumerate(folds)}
-    lost = [idx for idx, fold in found.items() if repr(fold.params) != repr(params)]
-    tasks = [
-        OuterFoldTask(
-            winner,
-            context.splits.outer[idx],
-            route,
-            is_pairwise(winner),
-            Scorers(()),
-            False,
+def _run(context: FitContext, data: Dataset, resources: ExitStack) -> NestedRun:
+    """Search, refit and check. `data` is what the search on all rows gets."""
+    final_context = context
+    if context.earlier is not None:
+        final_context = _after_steps(
+            context, len(context.splits.outer), data, resources
         )
-        for idx in lost
-    ]
-    for task_idx, outcome in context.workers.run(tasks):
-        found[lost[task_idx]] = outcome.fold
-    return list(found.values())
+    *winners, final = _find_all_winners(context, final_context)
+    warn_of_inner_failures([*winners, final], context)
+
+    refits = Refits(context, final)
+    folds = refits.outer_folds(winners)
+    families = _fit_families(winners, final, refits)
+    search = _fit_final_model(final, folds, context, final_context)
+    outcome = _outcome(final, folds, refits)
+    if final.params is None:
+        outcome = outcome._replace(
+            best_score=getattr(search, "best_score_", final.score),
+            final_params=getattr(search, "best_params_", None),
+        )
+    is_comparable = context is final_context and context.options.scoring is None
+    check_shared_fits(final, final_context, refits.outcomes if is_comparable else {})
+    context.progress.advance()
+
+    warn_of_outer_failures(folds, context)
+    description = final.description
+    if context.earlier is not None:
+        description = description | {"n_earlier_steps": len(context.earlier.steps)}
+    pooled = context.outer_scorers.pooled
+    return NestedRun(search, outcome, families, pooled, context, description)
 
 
-def _make_strategies(context: FitContext) -> list[SearchStrategy]:
-    """Return one strategy for each outer fold, and a last one for all rows."""
+def _find_winners(context: FitContext) -> list[Winner]:
+    """Run the search of each outer fold, and last that on all rows."""
     kind: type[SearchStrategy] = SklearnSearchStrategy
-    if context.inner_scorers is None:
+    if not context.info.is_driven:
         kind = OpaqueSearchStrategy
-    elif type(context.search) in HALVING_SEARCHES:
+    elif is_halving(context.search):
         kind = HalvingSearchStrategy
-    strategies = [kind(context, idx) for idx in range(len(context.splits.searched))]
+    elif context.options.screen:
+        kind = ScreeningStrategy
+    strategies = kind.for_all_searches(context)
     if context.progress.is_watched:
         context.progress.start(sum(s.count_fits() + 1 for s in strategies))
-    return strategies
+    evaluate_candidates(strategies, context)
+    return [strategy.pick_winner() for strategy in strategies]
 
 
-def _fit_outer_folds(
-    strategies: list[SearchStrategy], context: FitContext
-) -> list[FoldOutcome]:
-    """Pick each fold's winner, refit it and score it on the fold's test rows."""
-    warn_of_inner_failures([s.pick_winner() for s in strategies], context)
-    tasks = [task for strategy in strategies[:-1] if (task := strategy.refit_task([]))]
-    stored = StoredFolds(tasks, context)
-    outcomes = stored.load()
-    context.progress.skip(len(outcomes))
-    missing = [idx for idx in range(len(tasks)) if idx not in outcomes]
-    for position, outcome in context.workers.run([tasks[idx] for idx in missing]):
-        fold_idx = missing[position]
-        outcome = outcomes[fold_idx] = strategies[fold_idx].finish(outcome, [])
-        stored.save(fold_idx, outcome)
-        context.progress.finish_fold(fold_idx, outcome.test_scores, outcome.fold.params)
-    return [outcomes[idx] for idx in range(len(tasks))]
+def _find_all_winners(context: FitContext, final_context: FitContext) -> list[Winner]:
+    """Return what `_find_winners` does, with any earlier steps fitted in each fold."""
+    if context.earlier is None or not context.info.is_driven:
+        return _find_winners(context)
+    winners, n_searches = [], len(context.splits.searched)
+    is_kernel = any(map(is_pairwise, context.whole_info.kinds))
+    context.progress.start(2 * n_searches - 1)
+    for fold_idx, split in enumerate(context.splits.outer):
+        rows = split.train.positions()
+        train = context.data.subset(rows, rows if is_kernel else None)
+        X, y, params = context.earlier.fit(train, split).output
+        params.pop(TIME_ORDER, None)
+        data = Dataset.checked(X, y, params)
+        with ExitStack() as resources:
+            winners += _find_winners(_after_steps(context, fold_idx, data, resources))
+        context.progress.advance()
+    return winners + _find_winners(final_context)
+
+
+def _after_steps(
+    context: FitContext, search_idx: int, data: Dataset, resources: ExitStack
+) -> FitContext:
+    return decide_pooling(search_after_steps(context, search_idx, data, resources))
+
+
+def _fit_families(
+    winners: list[Winner], final: Winner, refits: Refits
+) -> dict[str, SearchOutcome]:
+    """Return, by label, the outer folds of each family that has a winner everywhere."""
+    outcomes = {}
+    for label in final.families:
+        found = [winner.families[label] for winner in (*winners, final)]
+        own = [winner for winner in found if isinstance(winner, Winner)]
+        if reason := next((text for text in found if isinstance(text, str)), None):
+            refits.context.log.warn(f"The family {label!r} has no report. {reason}")
+        else:
+            folds = refits.outer_folds(own[:-1], is_family=True)
+            outcomes[label] = _outcome(own[-1], folds, refits)
+    return outcomes
+
+
+def _outcome(final: Winner, folds: list[FoldOutcome], refits: Refits) -> SearchOutcome:
+    """Join the outer folds with what the report needs of the search on all rows."""
+    if final.params is not None:
+        final_folds = refits.final_folds(final)
+    else:
+        is_tuned = any(outcome.fold.params for outcome in folds)
+        final_folds = None if is_tuned else [outcome.fold for outcome in folds]
+    has_best_score = not callable(getattr(refits.context.search, "refit", None))
+    best_score = final.score if has_best_score else float("nan")
+    return SearchOutcome(folds, best_score, final.params, final_folds)
 
 
 def _fit_final_model(
-    strategy: SearchStrategy, folds: list[FoldOutcome], context: FitContext
-) -> FoldOutcome:
-    """Fit the final model in this process, so that it has the user's own classes."""
-    task = strategy.refit_task(folds)
-    outcome = context.workers.run_here(task) if task else FoldOutcome()
-    context.progress.advance()
-    return strategy.finish(outcome, folds)
+    final: Winner,
+    folds: Sequence[FoldOutcome],
+    context: FitContext,
+    final_context: FitContext,
+) -> BaseEstimator:
+    """Return the fitted search on all rows.
+
+    Its model is fitted in this process, so that it has the user's own classes.
+    """
+    info, is_opaque = context.info, final.params is None
+    is_needed = bool(context.options.refit)
+    if is_opaque:
+        is_needed |= info.is_search or any(outcome.fold.params for outcome in folds)
+    else:
+        is_needed &= bool(info.search.refit)
+    outcome = FoldOutcome()
+    if is_needed:
+        given = final_context.data.params
+        route = {key: name for key, name in final.route.items() if name in given}
+        task = OuterFoldTask(
+            final.model, None, route, False, context.outer_scorers, True, is_opaque
+        )
+        outcome = final_context.workers.run_here(task)
+    return final.finish(outcome, folds).fitted
 
 
 def fit_search(

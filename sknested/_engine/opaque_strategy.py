@@ -5,71 +5,47 @@ import inspect
 from collections.abc import Sequence
 from dataclasses import replace
 
+import sklearn
 from sklearn.base import BaseEstimator, clone
 from sklearn.model_selection import GridSearchCV
 
-from .._composites.inputs import is_pairwise
 from .._model_selection.split import takes_keyword
 from .._scoring.predictions import Predictions
-from .._utils.estimators import is_search, representative
-from .._utils.fixes.search import BaseSearchCV
+from .._utils.estimators import representative
+from .._utils.fixes.search import BaseSearchCV, should_drive
 from .._utils.metadata_routing import ParamMapping, requested_by, routing_is_on
 from .._utils.search_info import SearchInfo
 from .context import FitContext
-from .outer_fold import FoldOutcome, OuterFoldTask
-from .sklearn_strategy import SklearnSearchStrategy
-from .strategies import EvaluationRequest
+from .outer_fold import FoldOutcome
+from .sklearn_strategy import SklearnSearchStrategy, with_model
+from .stored_folds import check_can_store
+from .strategies import SearchStrategy, Winner
 
 
-class OpaqueSearchStrategy:
-    """Asks for no scores, and runs the search's own ``fit`` in place of a winner's."""
+class OpaqueSearchStrategy(SearchStrategy):
+    """Asks for no scores, so that the search's own ``fit`` replaces a winner's."""
 
-    def __init__(self, context: FitContext, search_idx: int) -> None:
-        self.context, self.search_idx = context, search_idx
-        self.split = context.splits.searched[search_idx]
+    @classmethod
+    def for_all_searches(cls, context: FitContext) -> Sequence[SearchStrategy]:
         _check_options(context)
+        return super().for_all_searches(context)
 
-    def count_fits(self) -> int:
-        return 0
-
-    def ask(self) -> None:
-        return None
-
-    def tell(self, request: EvaluationRequest) -> None:
-        """Do nothing, as there are no requests."""
-
-    def pick_winner(self) -> None:
-        return None
-
-    def refit_task(self, folds: Sequence[FoldOutcome]) -> OuterFoldTask | None:
-        context, options = self.context, self.context.options
-        is_tuned = is_search(context.search) or any(o.fold.params for o in folds)
-        if self.split is None and not (is_tuned or options.refit):
-            return None
+    def pick_winner(self) -> Winner:
         search = self._configured_search()
-        return OuterFoldTask(
-            clone(search),
-            self.split,
-            context.route_for(representative(search), self._fit_route(search)),
-            any(map(is_pairwise, context.kinds)),
-            context.outer_scorers,
-            keep_fitted=self.split is None or options.return_estimator,
-            is_opaque=True,
-        )
+        route = self.context.route_for(representative(search), self._fit_route(search))
+        return Winner(clone(search), route, self._finish)
 
-    def finish(self, outcome: FoldOutcome, folds: Sequence[FoldOutcome]) -> FoldOutcome:
+    def _finish(
+        self, outcome: FoldOutcome, folds: Sequence[FoldOutcome] | None
+    ) -> FoldOutcome:
         search = outcome.fitted
-        if self.split is not None:
+        if folds is None:
             return outcome
-        if not (is_search(self.context.search) or hasattr(search, "best_params_")):
-            return replace(outcome, fitted=self._as_grid_search(outcome, folds))
-        if (
-            search is not None
-            and not self.context.options.refit
-            and getattr(search, "refit", None)
-        ):
+        if not (self.context.info.is_search or hasattr(search, "best_params_")):
+            return self._as_grid_search(outcome, folds)
+        if not self.context.options.refit and getattr(search, "refit", None):
             vars(search).pop("best_estimator_", None)
-            search.refit = False
+            vars(search)["refit"] = False
         return outcome
 
     def _configured_search(self) -> BaseEstimator:
@@ -77,7 +53,7 @@ class OpaqueSearchStrategy:
         search = copy.copy(context.search)
         if context.splits.inner:
             search.cv = context.splits.inner_cv(self.search_idx)
-        if not is_search(search):
+        if not context.info.is_search:
             return search
         if options.n_jobs is not None and hasattr(search, "n_jobs"):
             # The search on all rows runs alone, so it gets all the workers.
@@ -97,14 +73,16 @@ class OpaqueSearchStrategy:
             route = requested_by(search, "fit", params)
         else:
             route = dict(self.context.fit_route)
-            wants_groups |= is_search(search) and takes_keyword(search.fit, "groups")
+            wants_groups |= self.context.info.is_search and takes_keyword(
+                search.fit, "groups"
+            )
         if wants_groups and params.get("groups") is not None:
             route["groups"] = "groups"
         return route
 
     def _as_grid_search(
         self, final: FoldOutcome, folds: Sequence[FoldOutcome]
-    ) -> BaseEstimator:
+    ) -> FoldOutcome:
         """Present an estimator that is not tuned as a search with one candidate."""
         context, options = self.context, self.context.options
         search = GridSearchCV(
@@ -116,9 +94,7 @@ class OpaqueSearchStrategy:
             return_train_score=options.return_train_score,
         )
         splits = replace(context.splits, outer=[], inner=[context.splits.outer])
-        # As in any search, "auto" pools no metric of ``cv_results_``.
         scorers = context.outer_scorers
-        scorers = scorers if options.pool is True else scorers.pooling(())
         strategy = SklearnSearchStrategy(
             replace(
                 context,
@@ -142,30 +118,39 @@ class OpaqueSearchStrategy:
             for name, score in fold.train_scores.items():
                 table.metric(name).train[0, split_idx] = score
         strategy.add_results()
-        return strategy.as_fitted_search(final, 0, context.splits.outer_cv)
+        finished = strategy.finished_search(0, context.splits.outer_cv)
+        return replace(final, fitted=with_model(finished, strategy.metric, final))
 
 
 def _check_options(context: FitContext) -> None:
     """Raise or warn for what cannot be done without the scores of each inner fit."""
-    search, options = context.search, context.options
-    name = type(search).__name__
-    if options.families is not None:
+    info, options = context.info, context.options
+    name = type(info.search).__name__
+    cause = f"{name} scores its candidates itself"
+    remedy = "Use a GridSearchCV or a RandomizedSearchCV without callbacks"
+    if not info.is_search:
+        cause, remedy = f"{name} is not a search", "Pass a param_grid"
+    elif should_drive(info.search):
+        cause = f"sknested does not support scikit-learn {sklearn.__version__} yet"
+        remedy = "Upgrade sknested, or install an earlier scikit-learn"
+    needs_scores = {
+        "families": options.families is not None,
+        "screen=True": options.screen,
+        "pool=True": options.pool is True and info.is_search,
+    }
+    for option in (option for option, is_set in needs_scores.items() if is_set):
         raise ValueError(
-            f"families needs the scores of every candidate, which {name} does not hand "
-            "over. Pass a param_grid, a GridSearchCV or a RandomizedSearchCV."
+            f"{option} needs the scores of every candidate, but {cause}. {remedy}."
         )
-    if not is_search(search):
-        return
-    if options.pool is True:
-        raise ValueError(
-            f"pool=True pools the inner predictions too, but {name} scores its "
-            "candidates itself. Use a grid, randomized or halving search, or keep "
-            "pool='auto' and call report().evaluate() for pooled outer scores."
-        )
-    weighs_scores = isinstance(search, BaseSearchCV) or hasattr(search, "outer_cv")
-    if context.data.params.get("sample_weight") is not None and not weighs_scores:
+    if context.checkpoint is not None and context.splits.outer:
+        check_can_store(context)
+    if should_drive(info.search):
+        context.log.warn(f"No work is shared, since {cause}. {remedy}.", RuntimeWarning)
+    weighs_scores = isinstance(info.search, BaseSearchCV) or info.is_nested
+    is_weighted = context.data.params.get("sample_weight") is not None
+    if info.is_search and is_weighted and not weighs_scores:
         context.log.warn(
-            f"sample_weight weights the fits and the outer scores, but {name} scores "
-            "its candidates itself and may leave those scores unweighted. A grid, "
-            "randomized or halving search weights both levels."
+            f"sample_weight weights the fits and the outer scores, but {cause} and may "
+            "leave those scores unweighted. A grid, randomized or halving search "
+            "weights both levels."
         )

@@ -6,16 +6,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 
 from .._composites.inputs import may_overwrite_input
+from .._leakage.caller import EarlierSteps, FittedSteps
 from .._model_selection.indices import Split
 from .._results.fold import describe_winner, predictor_for, with_search_results
 from .._results.result import OuterFoldResult
 from .._scoring.evaluation_set import EvaluationSet
 from .._scoring.scorers import Scorers
-from .._utils.data import Dataset
+from .._utils.data import Dataset, DataSubset
 from .._utils.estimators import clone_with_params, is_search
+from .._utils.fixes.estimators import clone_configured
+from .._utils.indexing import copy_fit_params
 from .._utils.metadata_routing import ParamMapping, select_params
 from .._utils.typing import Params
 from .candidates import explicit_scorers
@@ -68,7 +71,8 @@ class OuterFoldTask:
     """Fit `estimator` on a split and score it, or on all rows if `split` is None.
 
     If `is_opaque`, the estimator may be a search, whose own winner is scored. The
-    outcome of such a task can be kept in a checkpoint.
+    outcome of such a task can be kept in a checkpoint. The `earlier` steps of a stock
+    pipeline are fitted first, and the estimator and the scorers get their output.
     """
 
     estimator: BaseEstimator
@@ -78,41 +82,41 @@ class OuterFoldTask:
     scorers: Scorers
     keep_fitted: bool
     is_opaque: bool = False
+    earlier: EarlierSteps | None = None
 
     def run(self, shared: TaskData) -> FoldOutcome:
         """Fit and score. A failed fit raises, whatever ``error_score`` is."""
-        start = perf_counter()
-        model = fitted = self._fit(clone(self.estimator), shared.data, self.fit_route)
+        start, data = perf_counter(), shared.data
+        steps = self._fit_earlier_steps(data)
+        model = fitted = _fit(self.estimator, steps.output, self.fit_route)
         if self.is_opaque:
-            model = self._winner_of(fitted, shared.data)
-        outcome = FoldOutcome(
-            fitted=fitted if self.keep_fitted else None, fit_time=perf_counter() - start
-        )
+            model = self._winner_of(fitted, steps)
+        outcome = FoldOutcome(fit_time=perf_counter() - start)
+        if self.keep_fitted:
+            outcome = replace(outcome, fitted=steps.around(fitted))
         if self.split is not None:
-            outcome = self._scored(outcome, model, self.split, shared.data)
+            outcome = self._scored(outcome, model, steps, self.split, data)
         if self.is_opaque:
             outcome = replace(outcome, fold=with_search_results(outcome.fold, fitted))
         return outcome
 
-    def _fit(
-        self, estimator: BaseEstimator, data: Dataset, route: ParamMapping
-    ) -> BaseEstimator:
-        may_overwrite = may_overwrite_input(estimator)
-        if self.split is not None:
-            rows = self.split.train.positions()
-            train = data.subset(
-                rows, rows if self.is_pairwise else None, deep=may_overwrite
-            )
-        elif may_overwrite or sparse.issparse(data.X):
+    def _fit_earlier_steps(self, data: Dataset) -> FittedSteps:
+        """Return the fitted steps, if any, with the training data of the estimator."""
+        may_overwrite = self.earlier is not None or may_overwrite_input(self.estimator)
+        if self.split is None:
             # Some estimators sort a sparse matrix's indices in place.
-            train = data.protected(data.whole())
-        else:
-            train = data.whole()
-        arguments = (train.X,) if train.y is None else (train.X, train.y)
-        estimator.fit(*arguments, **select_params(route, train.params))
-        return estimator
+            is_safe = not (may_overwrite or sparse.issparse(data.X))
+            whole = data.whole()
+            return FittedSteps([], whole if is_safe else data.protected(whole))
+        rows = self.split.train.positions()
+        train = data.subset(
+            rows, rows if self.is_pairwise else None, deep=may_overwrite
+        )
+        if self.earlier is None:
+            return FittedSteps([], train)
+        return self.earlier.fit(train, self.split)
 
-    def _winner_of(self, search: BaseEstimator, data: Dataset) -> BaseEstimator:
+    def _winner_of(self, search: BaseEstimator, steps: FittedSteps) -> BaseEstimator:
         """Return the model to score, given an estimator that ran its own ``fit``."""
         if not hasattr(search, "best_params_"):
             if is_search(search) and self.split is not None:
@@ -133,16 +137,21 @@ class OuterFoldTask:
         if has_model or self.split is None:
             return search
         route = {k: name for k, name in self.fit_route.items() if k != "groups"}
-        return self._fit(
-            clone_with_params(search.estimator, search.best_params_), data, route
-        )
+        winner = clone_with_params(search.estimator, search.best_params_)
+        return _fit(winner, steps.output, route)
 
     def _scored(
-        self, outcome: FoldOutcome, model: BaseEstimator, split: Split, data: Dataset
+        self,
+        outcome: FoldOutcome,
+        model: BaseEstimator,
+        steps: FittedSteps,
+        split: Split,
+        data: Dataset,
     ) -> FoldOutcome:
         scorers, start = explicit_scorers(self.scorers, model), perf_counter()
         columns = split.train.positions() if self.is_pairwise else None
         X, y, params = data.subset(split.test.positions(), columns)
+        X = steps.transform(X)
         predict = predictor_for(model, X)
         test_scores, failures = score_model(
             scorers, model, X, predict, EvaluationSet(y, params)
@@ -151,15 +160,40 @@ class OuterFoldTask:
         train_scores: dict[str, float] = {}
         if scorers.return_train_score:
             X, y, params = data.subset(split.train.positions(), columns)
+            X = steps.transform(X)
             train_scores, train_failures = score_model(
                 scorers, model, X, predictor_for(model, X), EvaluationSet(y, params)
             )
             failures += train_failures
         return replace(
             outcome,
-            fold=describe_winner(model, predict),
+            fold=describe_winner(steps.around(model), predict),
             score_time=score_time,
             test_scores=test_scores,
             train_scores=train_scores,
             failures=failures,
         )
+
+
+def _fit(
+    estimator: BaseEstimator, train: DataSubset, route: ParamMapping
+) -> BaseEstimator:
+    model = clone_configured(estimator)
+    arguments = (train.X,) if train.y is None else (train.X, train.y)
+    model.fit(*arguments, **copy_fit_params(select_params(route, train.params)))
+    return model
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A fit that the user did not ask for, whose failure must not end the search."""
+
+    task: OuterFoldTask
+
+    def run(self, shared: TaskData) -> FoldOutcome | None:
+        """Return the outcome, or None if the model fails on these training rows."""
+        try:
+            return self.task.run(shared)
+        except Exception as error:  # the user's estimator can fail in any way
+            Failure.of(error, np.nan)  # raises a leak
+            return None

@@ -17,13 +17,17 @@ from .score_task import ScoreTask
 
 
 class PendingScores(NamedTuple):
-    """The scores of `candidates` on `split`, and their indices in a table."""
+    """The scores of `candidates` on `split`, and their indices in a table.
+
+    `describes` is that of `EvaluationRequest`.
+    """
 
     split: Split
     candidates: Sequence[Candidate]
     table: ScoreTable
     split_idx: int
     candidate_indices: Sequence[int]
+    describes: bool
 
 
 class ScheduledTask(NamedTuple):
@@ -37,13 +41,14 @@ class ScheduledTask(NamedTuple):
 class Scheduler:
     """Makes the tasks of one fit, so that each training set is fitted once.
 
-    It remembers which steps have been checked, and each training set's seed.
+    It remembers which steps have been checked, and adds to `seeds` the seed of each
+    training set that needs one.
     """
 
     share_work: bool
     n_workers: int
+    seeds: dict[PackedIndices, int]
     _checked: set[StepNode] = field(default_factory=set)
-    _seeds: dict[PackedIndices, int] = field(default_factory=dict)
 
     def schedule(
         self, pending: Sequence[PendingScores], n_tasks: int, use_shared_fits: bool
@@ -67,7 +72,9 @@ class Scheduler:
                     ceil(n / len(training_sets)) for n in (n_tasks, self.n_workers)
                 )
                 divided = _divide(wanted, n_wanted, n_required)
-                chunks[wanted] = [(chunk, _needs_seed(chunk)) for chunk in divided]
+                chunks[wanted] = [
+                    (chunk, any(c.lacks_seed for c in chunk)) for chunk in divided
+                ]
             for chunk, needs_seed in chunks[wanted]:
                 task = ScoreTask(
                     train,
@@ -76,15 +83,16 @@ class Scheduler:
                     use_shared_fits,
                     self._seed(train) if needs_seed else None,
                     self._claim_checks(chunk) if is_new else frozenset(),
+                    any(entry.describes for entry in entries),
                 )
                 scheduled.append(ScheduledTask(task, entries))
         return scheduled
 
     def _seed(self, train: PackedIndices) -> int:
         # Drawn here and not in a worker, so that results do not depend on `n_jobs`.
-        if train not in self._seeds:
-            self._seeds[train] = int(np.random.randint(2**31 - 1))
-        return self._seeds[train]
+        if train not in self.seeds:
+            self.seeds[train] = int(np.random.randint(2**31 - 1))
+        return self.seeds[train]
 
     def _claim_checks(self, candidates: Sequence[Candidate]) -> frozenset[StepNode]:
         """Return the steps with a check that no earlier task will run."""
@@ -94,16 +102,6 @@ class Scheduler:
         unchecked = frozenset(nodes - self._checked)
         self._checked |= unchecked
         return unchecked
-
-
-def _needs_seed(candidates: Sequence[Candidate]) -> bool:
-    return any(
-        shared_fit.needs_seed and node.estimator.random_state is None
-        for candidate in candidates
-        for node in candidate.node.walk()
-        if node.group_keys
-        for shared_fit in shared_fits_for(node.estimator)
-    )
 
 
 def _sharing_keys(candidate: Candidate) -> tuple[Hashable, ...]:

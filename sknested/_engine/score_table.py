@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._results.result import OuterFoldResult
 from .._scoring.predictions import Predictions
 from .._utils.typing import ErrorScore
 from .model_scores import Failure
@@ -27,7 +28,7 @@ class ScoreTable:
     """Results by candidate and split. A score that is never set is the error score.
 
     The dicts are keyed by ``(candidate_idx, split_idx)``. `predictions` are kept only
-    if the scores are to be pooled.
+    if the scores are to be pooled, and `descriptions` if the request asks for them.
     """
 
     def __init__(
@@ -41,6 +42,7 @@ class ScoreTable:
         self.fit_failures: dict[tuple[int, int], Failure] = {}
         self.score_failures: dict[tuple[int, int], list[Failure]] = {}
         self.predictions: dict[tuple[int, int], Predictions] = {}
+        self.descriptions: dict[tuple[int, int], OuterFoldResult] = {}
 
     def metric(self, name: str) -> MetricScores:
         """Return the arrays of one metric, which can be written to."""
@@ -65,7 +67,12 @@ class ScoreTable:
                 ours[here] = theirs[there]
         self.fit_time[here] = source.fit_time[there]
         self.score_time[here] = source.score_time[there]
-        for attribute in ("fit_failures", "score_failures", "predictions"):
+        for attribute in (
+            "fit_failures",
+            "score_failures",
+            "predictions",
+            "descriptions",
+        ):
             target, entries = getattr(self, attribute), getattr(source, attribute)
             for new, old in zip(candidates, source_candidates) if entries else ():
                 if (old, source_split) in entries:

@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator
 
 from .._composites.base import FailedCandidates, StepNode
 from .._model_selection.indices import PackedIndices
-from .._results.fold import predictor_for
+from .._results.fold import RESPONSE_METHODS, describe_winner, predictor_for
 from .._scoring.evaluation_set import EvaluationSet
 from .._scoring.predictions import Predictions, response_methods_for
 from .._scoring.rounding import is_within_tolerance
@@ -37,7 +37,9 @@ class TaskScores(NamedTuple):
 class ScoreTask:
     """Fit `candidates` on `train`, and score them on each of `tests`.
 
-    `use_shared_fits`, `seed` and `unchecked` are those of `StepTreeRunner`.
+    `use_shared_fits`, `seed` and `unchecked` are those of `StepTreeRunner`. With
+    `describes`, each candidate gets a fitted model, of which the table keeps what the
+    report needs.
     """
 
     train: PackedIndices
@@ -46,6 +48,7 @@ class ScoreTask:
     use_shared_fits: bool
     seed: int | None
     unchecked: frozenset[StepNode]
+    describes: bool
 
     def run(self, shared: TaskData) -> TaskScores:
         """Return the scores and failures, unless ``error_score`` raises these."""
@@ -96,14 +99,15 @@ class _CandidateScorer:
             shared.data.subset(t.positions(), columns, deep=False) for t in task.tests
         ]
         # The training set, if it is scored, has the index `n_tests`.
-        scored += [train] * self.scorers.return_train_score
+        if self.scorers.return_train_score:
+            scored.append(train)
         self.sets = [EvaluationSet(subset.y, subset.params) for subset in scored]
         self.data = FoldData(
             train.X,
             train.y,
             {"fit": select_params(first.fit_route, train.params)},
             [subset.X for subset in scored],
-            self.scorers.methods,
+            () if task.describes else self.scorers.methods,
             scorer_gets_model=not self.scorers.methods,
         )
 
@@ -199,10 +203,21 @@ class _CandidateScorer:
                 }
                 kept = replace(predict(methods[0]), values=[values])
                 self.table.predictions[idx, set_idx] = kept
+            if (
+                self.task.describes
+                and not failures
+                and self._responds_alike(idx, model)
+            ):
+                self.table.descriptions[idx, set_idx] = describe_winner(model, predict)
             for failure in failures:
                 self._record_failed_score(idx, set_idx, failure)
             if set_idx < self.n_tests:
                 self.table.score_time[idx, set_idx] += perf_counter() - start
+
+    def _responds_alike(self, idx: int, model: BaseEstimator) -> bool:
+        """Tell whether a model lacks no method, as one of equivalent parameters may."""
+        own = self.task.candidates[idx].model
+        return all(hasattr(own, m) == hasattr(model, m) for m in RESPONSE_METHODS)
 
     def _store(
         self,

@@ -9,31 +9,34 @@ import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
+from math import ceil
 
 import numpy as np
 from scipy.stats import rankdata
 from sklearn.base import BaseEstimator, clone
 
-from .._composites.inputs import is_pairwise
 from .._model_selection.indices import PackedIndices, Split
+from .._results.result import OuterFoldResult
 from .._scoring.scorers import Scorers
 from .._utils.estimators import clone_with_params
 from .._utils.fixes.search import (
     drive_search,
     format_results,
+    prepare_halving_search,
     result_attributes,
     select_best_index,
 )
+from .._utils.indexing import take_rows
 from .._utils.typing import CVLike, CVResults, Params, RefitRule
 from .candidates import explicit_scorers
 from .context import FitContext
-from .failures import check_finite_scores, check_some_fit_worked
-from .family_labels import candidates_by_family
-from .outer_fold import FoldOutcome, OuterFoldTask
+from .failures import NoWinnerError, check_finite_scores, check_some_fit_worked
+from .families import candidates_by_family
+from .outer_fold import FoldOutcome
 from .pooling import PooledScorer
 from .score_table import ScoreTable
-from .strategies import EvaluationRequest, FinishedSearch, Ranking
+from .strategies import EvaluationRequest, Ranking, SearchStrategy, Winner
 
 
 def deciding_metric(refit: RefitRule, names: list[str]) -> str:
@@ -67,23 +70,13 @@ class _ScoresNeeded(Exception):
     """Leaves the search's loop at the first round that has no scores yet."""
 
 
-class SklearnSearchStrategy:
-    """Runs a grid or randomized search, which has a single round.
-
-    Parameters
-    ----------
-    context : FitContext
-        Its search is the one to run, and is not changed.
-
-    search_idx : int
-        The index of the outer fold; the last one stands for all rows.
-    """
+class SklearnSearchStrategy(SearchStrategy):
+    """Runs a grid or randomized search, which has a single round."""
 
     def __init__(self, context: FitContext, search_idx: int) -> None:
+        super().__init__(context, search_idx)
         assert context.inner_scorers is not None
-        self.context, self.search_idx = context, search_idx
         self.template, self.scorers = context.search, context.inner_scorers
-        self.split = context.splits.searched[search_idx]
         self.cv = _DrawnSplits(context.splits.inner[search_idx])
         self.seed = self._draw_seed()
         self.requests: list[EvaluationRequest] = []
@@ -103,7 +96,7 @@ class SklearnSearchStrategy:
         return None if self.results else self.requests[0]
 
     def tell(self, request: EvaluationRequest) -> None:
-        check_some_fit_worked(request, self._description, self.context.data)
+        check_some_fit_worked(request, self._description)
         self.add_results()
 
     def _draw_seed(self) -> int | None:
@@ -146,11 +139,12 @@ class SklearnSearchStrategy:
                 ]
             if (results := next(known, None)) is not None:
                 return results
-            self.requests.append(self._request(params, splits, more_results or {}))
+            self.requests.append(self._request(params, splits, self._n_ranked(params)))
+            self.requests[-1].more_results = more_results or {}
             raise _ScoresNeeded
 
         self.search = self._fresh_search()
-        with self.context.log.collecting_warnings():
+        with self.context.log.collecting():
             try:
                 self._drive(evaluate)
             except _ScoresNeeded:
@@ -160,8 +154,9 @@ class SklearnSearchStrategy:
         drive_search(self.search, evaluate, self.cv)
 
     def _request(
-        self, params: list[Params], splits: list[Split], more_results: dict[str, list]
+        self, params: list[Params], splits: list[Split], n_ranked: int
     ) -> EvaluationRequest:
+        """Return a request in which the first `n_ranked` ranks decide something."""
         if not params:
             raise ValueError(
                 "No fits were performed, because the grid is empty. Give at least one "
@@ -171,10 +166,13 @@ class SklearnSearchStrategy:
         table = ScoreTable(len(params), len(splits), self.scorers.error_score)
         pooled = self._pooled_scorer(params) if self.scorers.pooled else None
         return EvaluationRequest(
-            params, splits, table, self._rankings(params), pooled, more_results
+            params, splits, table, self._rankings(params, n_ranked), pooled
         )
 
-    def _rankings(self, params: list[Params]) -> list[Ranking] | None:
+    def _n_ranked(self, params: list[Params]) -> int:
+        return 1
+
+    def _rankings(self, params: list[Params], n_ranked: int) -> list[Ranking] | None:
         rule = self.template.refit
         if hasattr(rule, "check_candidates"):
             rule.check_candidates(params)
@@ -182,7 +180,7 @@ class SklearnSearchStrategy:
         if callable(rule):
             return None
         groups: list[Sequence[int]] = [range(len(params)), *families.values()]
-        return [Ranking(self.metric, candidates, 1) for candidates in groups]
+        return [Ranking(self.metric, candidates, n_ranked) for candidates in groups]
 
     def _pooled_scorer(self, params: list[Params]) -> PooledScorer:
         @cache
@@ -197,7 +195,7 @@ class SklearnSearchStrategy:
     @property
     def _description(self) -> str:
         if self.split is None:
-            return "the search on all rows"
+            return self.context.options.subject
         return f"the inner search of outer fold {self.search_idx}"
 
     @property
@@ -259,86 +257,155 @@ class SklearnSearchStrategy:
         rule = refit if callable(refit) else True
         return select_best_index(self.search, rule, self.metric, results)
 
-    @property
-    def best_score(self) -> float:
-        """The winner's mean inner score."""
-        return self.results[-1][f"mean_test_{self.metric}"][self.best_index]
+    def pick_winner(self) -> Winner:
+        families: dict[str, Winner | str] = {}
+        members = candidates_by_family(self.context, self.requests[0].params)
+        winner = self._winner()
+        for label, candidates in members.items():
+            try:
+                families[label] = self.restricted_to(candidates)._winner()
+            except NoWinnerError as error:
+                families[label] = str(error)
+        return replace(winner, families=families)
 
-    def pick_winner(self) -> FinishedSearch:
-        n_earlier = sum(len(request.params) for request in self.requests[:-1])
-        tables = [request.table for request in self.requests]
-        return FinishedSearch(tables, self.best_index - n_earlier, self.metric)
-
-    def refit_task(self, folds: Sequence[FoldOutcome]) -> OuterFoldTask | None:
-        context, params = self.context, self.results[-1]["params"][self.best_index]
-        if self.split is None and not (context.options.refit and self.template.refit):
-            return None
-        winner = clone_with_params(self.template.estimator, params)
-        return OuterFoldTask(
-            winner,
-            self.split,
-            context.route_for(winner, context.fit_route),
-            is_pairwise(winner),
-            context.outer_scorers,
-            keep_fitted=self.split is None or context.options.return_estimator,
-        )
-
-    def finish(self, outcome: FoldOutcome, folds: Sequence[FoldOutcome]) -> FoldOutcome:
-        shown = result_attributes(self.search, self.results[-1], self.best_index)
-        fold = replace(
-            outcome.fold,
-            params=self.results[-1]["params"][self.best_index],
-            inner_score=self.best_score,
-            inner_key=f"mean_test_{self.metric}",
+    def _winner(self) -> Winner:
+        context, results, metric = self.context, self.results[-1], self.metric
+        shown = result_attributes(self.search, results, self.best_index)
+        inner = OuterFoldResult(
+            params=results["params"][self.best_index],
+            inner_score=results[f"mean_test_{metric}"][self.best_index],
+            inner_key=f"mean_test_{metric}",
             inner_results=shown["cv_results_"],
             all_rounds=shown.get("all_cv_results_"),
         )
-        fitted = None
-        if self.split is None or self.context.options.return_estimator:
-            cv = self.context.splits.inner_cv(self.search_idx)
-            fitted = self.as_fitted_search(outcome, self.best_index, cv)
+        search = None
+        if self.split is None or context.options.return_estimator:
+            cv = context.splits.inner_cv(self.search_idx)
+            search = self.finished_search(self.best_index, cv)
         tables = [request.table for request in self.requests]
         seconds = sum(t.fit_time.sum() + t.score_time.sum() for t in tables)
-        return replace(
-            outcome, fold=fold, fitted=fitted, fit_time=outcome.fit_time + seconds
+        model = clone_with_params(self.template.estimator, inner.params)
+        return Winner(
+            model,
+            context.route_for(model, context.fit_route),
+            # No bound method, which would keep this search's data in memory.
+            partial(_finish, inner, search, metric, seconds),
+            inner.params,
+            inner.inner_score,
+            metric,
+            self.requests,
         )
 
-    def as_fitted_search(
-        self, refit: FoldOutcome, best_index: int, cv: CVLike
-    ) -> BaseEstimator:
-        """Return the search as its own ``fit`` would have left it."""
-        search, template, results = (
-            copy.copy(self.search),
-            self.template,
-            self.results[-1],
-        )
+    def finished_search(self, best_index: int, cv: CVLike) -> BaseEstimator:
+        """Return the search as its own ``fit`` would be before it refits."""
+        search, template = copy.copy(self.search), self.template
+        results = self.results[-1]
         search.estimator, search.cv = clone(template.estimator), copy.deepcopy(cv)
         for name in {"verbose", "random_state"}.intersection(vars(template)):
             setattr(search, name, copy.deepcopy(getattr(template, name)))
         vars(search).update(result_attributes(search, results, best_index))
         search.scorer_ = self.scorers.scorer_attribute
         search.multimetric_ = self.scorers.multimetric or self.metric_names != ["score"]
-        if template.refit or refit.fitted is not None or not search.multimetric_:
-            search.best_params_ = results["params"][best_index]
-            if self._has_best_score:
-                search.best_score_ = results[f"mean_test_{self.metric}"][best_index]
-        else:
-            del search.best_index_
-        if refit.fitted is None:
-            search.refit = False
-            return search
+        search.best_params_ = results["params"][best_index]
         if not callable(template.refit):
-            search.refit = (
-                self.metric if search.multimetric_ else template.refit or True
-            )
-        search.best_estimator_, search.refit_time_ = refit.fitted, refit.fit_time
-        if hasattr(refit.fitted, "feature_names_in_"):
-            search.feature_names_in_ = refit.fitted.feature_names_in_
+            search.best_score_ = results[f"mean_test_{self.metric}"][best_index]
         return search
 
-    @property
-    def _has_best_score(self) -> bool:
-        return not callable(self.template.refit)
+
+class HalvingSearchStrategy(SklearnSearchStrategy):
+    """Runs a search that proposes each round from the scores of the one before.
+
+    scikit-learn does that inside one call. So that all outer folds can advance
+    together, the call is repeated for each round, with the same random state and
+    with the scores that are known so far.
+    """
+
+    _is_repeated = True
+
+    @classmethod
+    def for_all_searches(cls, context: FitContext) -> Sequence[SearchStrategy]:
+        for option, is_set in {
+            "families": context.options.families is not None,
+            "screen=True": context.options.screen,
+            "A callable refit": callable(context.search.refit),
+        }.items():
+            if is_set:
+                raise ValueError(
+                    f"{option} needs every candidate scored on the same rows, but a "
+                    "halving search drops candidates after each round, and picks the "
+                    "best of the last. Use a grid or randomized search."
+                )
+        return super().for_all_searches(context)
+
+    def ask(self) -> EvaluationRequest | None:
+        self._run_until_scores_are_needed()
+        return self.requests[-1] if len(self.requests) > len(self.results) else None
+
+    def count_fits(self) -> int:
+        # The sizes of the rounds do not depend on the scores, so a dry run shows them.
+        dry_run = copy.copy(self)
+        dry_run.requests, dry_run.results = [], []
+        while dry_run.ask():
+            dry_run.add_results()
+        return sum(request.table.fit_time.size for request in dry_run.requests)
+
+    def _fresh_search(self) -> BaseEstimator:
+        search = super()._fresh_search()
+        search.verbose = 0
+        return search
+
+    def _drive(self, evaluate: Callable[..., CVResults]) -> None:
+        n_rows, y = self.context.data.n_rows, self.context.data.y
+        if self.split is not None:
+            n_rows = self.split.train.size
+            y = take_rows(y, self.split.train.positions())
+        prepare_halving_search(self.search, self.cv, n_rows, y)
+        drive_search(self.search, evaluate, self.cv)
+
+    def _n_ranked(self, params: list[Params]) -> int:
+        # The survivors' order matters too: it breaks exact ties in later rounds.
+        return ceil(len(params) / self.template.factor)
+
+
+def _finish(
+    inner: OuterFoldResult,
+    search: BaseEstimator | None,
+    metric: str,
+    seconds: float,
+    refit: FoldOutcome,
+    folds: Sequence[FoldOutcome] | None,
+) -> FoldOutcome:
+    """Join a search's results with its winner's refit, as `Winner.finish` does.
+
+    `inner` holds the winner and the inner scores, and `seconds` is what these took.
+    """
+    fold = replace(
+        inner,
+        classes=refit.fold.classes,
+        responses=refit.fold.responses,
+        diagnostics=refit.fold.diagnostics,
+        unavailable=refit.fold.unavailable,
+    )
+    fitted = None
+    if search is not None and (folds is not None or refit.fitted is not None):
+        fitted = with_model(search, metric, refit)
+    return replace(refit, fold=fold, fitted=fitted, fit_time=refit.fit_time + seconds)
+
+
+def with_model(search: BaseEstimator, metric: str, refit: FoldOutcome) -> BaseEstimator:
+    """Return a finished search with its refitted winner, or as with ``refit=False``."""
+    search = copy.copy(search)
+    if refit.fitted is None:
+        if search.multimetric_ and not search.refit:
+            del search.best_index_, search.best_params_, search.best_score_
+        search.refit = False
+        return search
+    if not callable(search.refit):
+        search.refit = metric if search.multimetric_ else search.refit or True
+    search.best_estimator_, search.refit_time_ = refit.fitted, refit.fit_time
+    if hasattr(refit.fitted, "feature_names_in_"):
+        search.feature_names_in_ = refit.fitted.feature_names_in_
+    return search
 
 
 def _entries(table: ScoreTable, names: list[str]) -> list[dict[str, object]]:

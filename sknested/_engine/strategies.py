@@ -1,16 +1,19 @@
 """The protocol between the engine and one search on one set of rows."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from .._model_selection.indices import Split
 from .._scoring.rounding import is_within_tolerance
+from .._utils.metadata_routing import ParamMapping
 from .._utils.typing import Params
+from .candidates import Candidate
 from .context import FitContext
-from .outer_fold import FoldOutcome, OuterFoldTask
+from .outer_fold import FoldOutcome
 from .pooling import PooledScorer
 from .score_table import ScoreTable, near_ties
 
@@ -27,9 +30,32 @@ class Ranking(NamedTuple):
 class EvaluationRequest:
     """Candidates that a search wants scored on some splits, and the table for that.
 
-    `rankings` says which ranks decide something; None means all ranks of all metrics.
-    `pooled` is set if candidates are ranked by the scores of their pooled predictions.
-    `more_results` holds further columns for ``cv_results_``.
+    Attributes
+    ----------
+    params : list of dict
+        The candidates.
+
+    splits : list of Split
+        The splits to score each of them on.
+
+    table : ScoreTable
+        The engine writes the results into it.
+
+    rankings : list of Ranking or None
+        The ranks that decide something. None means all ranks of all metrics.
+
+    pooled : PooledScorer or None
+        Set if candidates are ranked by the scores of their pooled predictions.
+
+    more_results : dict of list
+        Further columns for ``cv_results_``.
+
+    describes : bool
+        Whether the table should also keep what the report needs of each fitted model.
+
+    shared : dict of Candidate
+        Set by the engine: by index, the candidates whose scores may come from a shared
+        fit, and can be reproduced by a plain one.
     """
 
     params: list[Params]
@@ -38,10 +64,12 @@ class EvaluationRequest:
     rankings: list[Ranking] | None = None
     pooled: PooledScorer | None = None
     more_results: dict[str, list] = field(default_factory=dict)
+    describes: bool = False
+    shared: dict[int, Candidate] = field(default_factory=dict)
 
     def mean_scores(self, metric: str) -> tuple[np.ndarray, np.ndarray]:
         """Return the score that ranks each candidate, and a bound on its error."""
-        if self.pooled is not None:
+        if self.pooled is not None and self.pooled.applies(metric, self.splits):
             return self.pooled.score(metric, self.table, self.splits)
         scores, _, bounds = self.table.metric(metric)
         with np.errstate(invalid="ignore"):
@@ -71,40 +99,91 @@ class EvaluationRequest:
         return sorted(found)
 
 
-class FinishedSearch(NamedTuple):
-    """The table of each round, the winner's index in the last one, and its metric."""
+@dataclass(frozen=True)
+class Winner:
+    """What a finished search wants fitted on its rows, and how it got there.
 
-    tables: list[ScoreTable]
-    winner_idx: int
-    metric: str
+    Attributes
+    ----------
+    model : estimator
+        The unfitted winner, or the whole search if that runs its own ``fit``.
+
+    route : dict
+        The metadata for its ``fit``.
+
+    finish : callable
+        Gets the outcome of that fit, and adds the search's own results. If the outcome
+        keeps what was fitted, that becomes the fitted search. For the search on all
+        rows it also gets the outer folds.
+
+    params : dict or None
+        The winner's parameters. None if the search runs its own ``fit``.
+
+    score, metric : float and str
+        The inner score that it won by, and that metric's name.
+
+    requests : sequence of EvaluationRequest
+        The rounds of the search, with their filled tables.
+
+    families : dict
+        By label, the winner of each model family, or the reason why it has none.
+
+    refitted : dict of FoldOutcome
+        By split and `params_key`, the outer folds that the search has fitted already.
+
+    description : dict
+        What the methods paragraph needs to know of the strategy.
+    """
+
+    model: BaseEstimator
+    route: ParamMapping
+    finish: Callable[[FoldOutcome, Sequence[FoldOutcome] | None], FoldOutcome]
+    params: Params | None = None
+    score: float = np.nan
+    metric: str = "score"
+    requests: Sequence[EvaluationRequest] = ()
+    families: Mapping[str, "Winner | str"] = field(default_factory=dict)
+    refitted: Mapping[tuple[Split, Hashable], FoldOutcome] = field(default_factory=dict)
+    description: Params = field(default_factory=dict)
+
+    def index_in(self, request: EvaluationRequest) -> int | None:
+        """Return the winner's position among the candidates of one round."""
+        positions = (i for i, p in enumerate(request.params) if p is self.params)
+        return next(positions, None)
 
 
-class SearchStrategy(Protocol):
-    """One search, on an outer training set or on all rows."""
+class SearchStrategy:
+    """One search, on an outer training set or on all rows.
+
+    Parameters
+    ----------
+    context : FitContext
+        Its search is the one to run, and is not changed.
+
+    search_idx : int
+        The index of the outer fold; the last one stands for all rows.
+    """
 
     def __init__(self, context: FitContext, search_idx: int) -> None:
-        """Prepare the search of an outer fold. The last index is for all rows."""
+        self.context, self.search_idx = context, search_idx
+        self.split = context.splits.searched[search_idx]
+
+    @classmethod
+    def for_all_searches(cls, context: FitContext) -> Sequence["SearchStrategy"]:
+        """Return a strategy for each outer fold and one for all rows, or raise."""
+        return [cls(context, idx) for idx in range(len(context.splits.searched))]
 
     def count_fits(self) -> int:
-        """Return how many scores `ask` will request in all."""
+        """Return how many scores `ask` is known to request."""
+        return 0
 
     def ask(self) -> EvaluationRequest | None:
         """Return the next candidates to score, or None if the search is over."""
+        return None
 
     def tell(self, request: EvaluationRequest) -> None:
         """Take back the last request, whose table has been filled."""
 
-    def pick_winner(self) -> FinishedSearch | None:
-        """Return how the search ended, or None if it scores its candidates itself."""
-
-    def refit_task(self, folds: Sequence[FoldOutcome]) -> OuterFoldTask | None:
-        """Return the task that fits the winner, or None if no model is wanted.
-
-        For the search on all rows, `folds` holds the finished outer folds.
-        """
-
-    def finish(self, outcome: FoldOutcome, folds: Sequence[FoldOutcome]) -> FoldOutcome:
-        """Add the search's own results to the outcome of `refit_task`.
-
-        If the outcome keeps what was fitted, that becomes the fitted search.
-        """
+    def pick_winner(self) -> Winner:
+        """Return how the search ended."""
+        raise NotImplementedError

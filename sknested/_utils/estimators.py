@@ -1,7 +1,6 @@
 """What can be told about an estimator before it is fitted."""
 
 import copy
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,12 +10,11 @@ from sklearn.model_selection import ParameterGrid
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, TargetTags, get_tags
 
+from .fixes.estimators import clone_configured
 from .fixes.search import BaseSearchCV
-from .introspection import is_from_sklearn
 from .typing import Params
 
 SCALARS = (type(None), bool, int, float, str, np.number, np.bool_)
-_NAMES_A_SPACE = re.compile(r"(grid|space|distribution)s?$")
 _SPACE_PARAMETERS = ("param_grid", "param_distributions", "search_spaces")
 
 
@@ -42,13 +40,8 @@ def is_search(estimator: BaseEstimator) -> bool:
     """
     if isinstance(estimator, BaseSearchCV) or hasattr(type(estimator), "best_params_"):
         return True
-    own = {} if is_from_sklearn(type(estimator)) else getattr(estimator, "__dict__", {})
-    if "estimator" in own and any(name in own for name in _SPACE_PARAMETERS):
-        return True
-    return ("estimator" in own or "cv" in own) and any(
-        isinstance(value, Mapping) and _NAMES_A_SPACE.search(name)
-        for name, value in own.items()
-    )
+    own = getattr(estimator, "__dict__", {})
+    return "estimator" in own and any(name in own for name in _SPACE_PARAMETERS)
 
 
 def is_nested_search(estimator: BaseEstimator) -> bool:
@@ -86,7 +79,7 @@ def last_step(estimator: BaseEstimator) -> BaseEstimator:
 
 def clone_with_params(estimator: BaseEstimator, params: Params) -> BaseEstimator:
     """Return an unfitted clone that has clones of these parameter values."""
-    configured = clone(estimator)
+    configured = clone_configured(estimator)
     if params:
         configured.set_params(**clone(dict(params), safe=False))
     return configured

@@ -106,8 +106,8 @@ class OwnSearch(ms.GridSearchCV):
     [
         (ms.GridSearchCV(SVC(), {"gamma": [1]}), r"one of \['gamma'\]"),
         (ms.HalvingGridSearchCV(SVC(), {"C": [1, 2]}), "a halving search drops"),
-        (OwnSearch(SVC(), {"C": [1, 2]}), "OwnSearch does not hand"),
-        (SVC(), "SVC does not hand"),
+        (OwnSearch(SVC(), {"C": [1, 2]}), "OwnSearch scores its candidates itself"),
+        (SVC(), "SVC is not a search"),
         (ms.RandomizedSearchCV(SVC(), {"C": stats.uniform()}), "from a distribution"),
         (ms.RandomizedSearchCV(SVC(), {"C": [1, 2]}, n_iter=1), "Raise n_iter"),
     ],

@@ -15,6 +15,7 @@ from helpers import (
     quiet,
     regression,
     shuffled,
+    without_side_fits,
 )
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -201,10 +202,11 @@ def test_falls_back_if_private_hooks_change(monkeypatch):
         return original(self, params, n, out, more)
 
     monkeypatch.setattr(ms.GridSearchCV, "_format_results", renamed)
-    with counting(ms.GridSearchCV) as counts:
-        NestedSearchCV(Ridge(), {"alpha": [1, 2]}, cv=3).fit(*regression())
-    assert counts[ms.GridSearchCV] == 4
-    check_grid(Ridge(), {"alpha": [1, 2]}, *regression())
+    unsupported = "does not support scikit-learn .* yet. Upgrade sknested"
+    with pytest.warns(RuntimeWarning, match=f"No work is shared.*{unsupported}"):
+        check_grid(Ridge(), {"alpha": [1, 2]}, *regression())
+    with pytest.raises(ValueError, match=f"families needs.*{unsupported}"):
+        NestedSearchCV(Ridge(), {"alpha": [1]}, families="alpha").fit(*regression())
 
 
 @pytest.mark.parametrize("pipeline", [Pipeline, FoldSafePipeline])
@@ -214,7 +216,7 @@ def test_each_prefix_is_fitted_once_per_training_set(pipeline):
     model = pipeline([("head", head), ("model", Lasso(precompute=True))])
     grid = {"head__b__tag": ["b1", "b2"], "model__alpha": [0.1, 1, 10]}
     search = NestedSearchCV(model, grid, cv=shuffled(2), outer_cv=shuffled(3, 1))
-    with counting(ms.GridSearchCV, Lasso) as counts:
+    with counting(ms.GridSearchCV, Lasso) as counts, without_side_fits():
         search.fit(numbered(X), y)
     assert set(Counter(Recorder.fits).values()) == {1}
     inner = [tag for tag, rows in Recorder.fits if len(rows) <= 30]
@@ -225,9 +227,9 @@ def test_each_prefix_is_fitted_once_per_training_set(pipeline):
 def test_without_sharing_every_fit_is_done():
     X, y = regression()
     model = make_pipeline(Recorder(), Ridge())
-    NestedSearchCV(model, {"ridge__alpha": [1, 2]}, cv=3, share_work=False).fit(
-        numbered(X), y
-    )
+    search = NestedSearchCV(model, {"ridge__alpha": [1, 2]}, cv=3, share_work=False)
+    with without_side_fits():
+        search.fit(numbered(X), y)
     assert len(Recorder.fits) == 4 * 3 * 2 + 4
 
 
@@ -262,9 +264,9 @@ def test_no_fit_sees_its_outer_test_rows(kind, share_work):
     rows = numbered(X)
     for train, test in shuffled(3, 5).split(X):
         Recorder.fits.clear()
-        NestedSearchCV(search, outer_cv=[(train, test)], share_work=share_work).fit(
-            rows, y
-        )
+        nested = NestedSearchCV(search, outer_cv=[(train, test)], share_work=share_work)
+        with without_side_fits():
+            nested.fit(rows, y)
         touching = [seen for _, seen in Recorder.fits if set(seen) & set(test)]
         # The search on all rows makes exactly as many fits as the fold's, and
         # only those may hold the fold's test rows.

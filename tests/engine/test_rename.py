@@ -7,7 +7,8 @@ from sklearn import model_selection as ms
 from sklearn.base import BaseEstimator
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import make_scorer
-from sklearn.pipeline import make_pipeline
+from sklearn.model_selection import cross_val_predict
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import DecisionTreeRegressor
 
@@ -132,18 +133,6 @@ def test_a_failing_second_metric_does_not_make_the_winner_a_failed_one(error_sco
     assert "won" not in told and "folds in" not in told and "larger" not in told
 
 
-class Ranker(Ridge):
-    def fit(self, X, y, group):
-        if sum(group) != len(X):
-            raise ValueError("Sum of query counts differs")
-        return super().fit(X, y)
-
-
-def test_counts_of_rows_per_query_are_named_as_the_cause():
-    with pytest.raises(ValueError, match="group= counts the rows of each query"):
-        NestedSearchCV(Ranker(), ALPHAS).fit(X, y, group=[5] * 12)
-
-
 class Tuner(BaseEstimator):
     """A search of another library, which weights its fits but not its scores."""
 
@@ -164,3 +153,46 @@ def test_weights_that_may_not_reach_the_inner_scores_are_warned_of():
     with pytest.warns(UserWarning, match="Tuner scores its candidates itself"):
         search.fit(X, y, sample_weight=np.arange(1, 61))
     assert len(search.fit(X, y).best_params_per_fold_) == 2
+
+
+class TakesOffsets(Ridge):
+    def fit(self, X, y, base_margin=None, init_score=None):
+        raise AssertionError("refused before any fit")
+
+
+@pytest.mark.parametrize(
+    "model, name",
+    [
+        (TakesOffsets(), "base_margin"),
+        (TakesOffsets(), "init_score"),
+        (Pipeline([("model", TakesOffsets())]), "model__base_margin"),
+    ],
+)
+def test_offsets_are_refused_by_name(model, name):
+    with pytest.raises(ValueError, match=f"{name} is an offset.*sample_weight"):
+        NestedSearchCV(model).fit(X, y, **{name: np.ones(len(y))})
+
+
+def test_offsets_are_refused_under_an_alias(routing_on):
+    model = TakesOffsets().set_fit_request(base_margin="years")
+    with pytest.raises(ValueError, match="years is an offset"):
+        NestedSearchCV(model, ALPHAS).fit(X, y, years=np.ones(len(y)))
+
+
+def test_refit_without_effect_is_refused():
+    with pytest.raises(ValueError, match="refit='neg_max_error' has no effect.*r2"):
+        NestedSearchCV(Ridge(), ALPHAS, refit="neg_max_error").fit(X, y)
+    same = NestedSearchCV(Ridge(), ALPHAS, refit="r2").fit(X, y)
+    assert same.nested_score_ == NestedSearchCV(Ridge(), ALPHAS).fit(X, y).nested_score_
+
+
+@pytest.mark.parametrize("families", [None, "fit_intercept"])
+def test_final_winner_is_fitted_on_every_outer_training_set(families):
+    grid = {"alpha": list(np.geomspace(0.01, 10, 12)), "fit_intercept": [True, False]}
+    search = NestedSearchCV(Ridge(), grid, families=families).fit(X, y)
+    assert any(p != search.best_params_ for p in search.best_params_per_fold_)
+    result = search._record
+    for own in (result, *result.families.values()):
+        found = np.concatenate([fold.responses["predict"] for fold in own.final_folds])
+        expected = cross_val_predict(Ridge(**own.final_params), X, y)
+        np.testing.assert_allclose(found, expected)

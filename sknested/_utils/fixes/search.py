@@ -1,28 +1,23 @@
 """Private names of the hyperparameter searches."""
 
 import inspect
+import sys
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.model_selection import (
-    BaseCrossValidator,
-    GridSearchCV,
-    RandomizedSearchCV,
-    _search_successive_halving,
-)
-from sklearn.model_selection._search import BaseSearchCV
+from sklearn.model_selection import BaseCrossValidator, GridSearchCV, RandomizedSearchCV
 from sklearn.model_selection._search_successive_halving import (
     HalvingGridSearchCV,
     HalvingRandomSearchCV,
 )
 
+from ..introspection import qualified_name
 from ..typing import CVResults, RefitRule, VectorLike
 from .callbacks import has_callbacks
 
-__all__ = ["BaseSearchCV"]
-
-SEARCH_CONSTRAINTS: dict[str, list] = GridSearchCV._parameter_constraints
+BaseSearchCV: Any = GridSearchCV.__base__
 HALVING_SEARCHES = (HalvingGridSearchCV, HalvingRandomSearchCV)
 _SEARCH_HOOKS = {
     "_run_search": ["evaluate_candidates"],
@@ -31,12 +26,25 @@ _SEARCH_HOOKS = {
 }
 
 
+def is_halving(search: BaseEstimator) -> bool:
+    """Tell whether a search's exact type is one of scikit-learn's halving searches."""
+    # By name, since the public import would enable these experimental classes.
+    names = "sklearn.HalvingGridSearchCV", "sklearn.HalvingRandomSearchCV"
+    return qualified_name(type(search)) in names
+
+
+def should_drive(search: BaseEstimator) -> bool:
+    """Tell whether a search does nothing in ``fit`` that the engine would leave out."""
+    is_known = type(search) in (GridSearchCV, RandomizedSearchCV) or is_halving(search)
+    return is_known and not has_callbacks(search)
+
+
 def can_drive(search: BaseEstimator) -> bool:
     """Tell whether this search's private methods can be given our scores."""
-    if type(search) not in (GridSearchCV, RandomizedSearchCV, *HALVING_SEARCHES):
+    if not should_drive(search):
         return False
     hooks = dict(_SEARCH_HOOKS)
-    if type(search) in HALVING_SEARCHES:
+    if is_halving(search):
         hooks["_check_input_parameters"] = ["X", "y", "split_params"]
     for name, expected in hooks.items():
         if not hasattr(search, name):
@@ -44,7 +52,7 @@ def can_drive(search: BaseEstimator) -> bool:
         found = inspect.signature(getattr(search, name)).parameters
         if [p for p in found if p != "callback_ctx"] != expected:
             return False
-    return not has_callbacks(search)
+    return True
 
 
 class _SilentContext:
@@ -100,8 +108,9 @@ def result_attributes(search: BaseSearchCV, results: dict, winner: int) -> CVRes
 
     From 1.10 on, ``cv_results_`` of a halving search holds the last round alone.
     """
-    trim = getattr(_search_successive_halving, "_trim_cv_results_to_last_iter", None)
-    if trim is None or type(search) not in HALVING_SEARCHES:
+    module = sys.modules[type(search).__module__]
+    trim = getattr(module, "_trim_cv_results_to_last_iter", None)
+    if trim is None:
         return {"cv_results_": results, "best_index_": winner}
     every_round = {k: v for k, v in results.items() if k != "rank_test_score"}
     last_round, row = trim(every_round, winner)
