@@ -1,6 +1,7 @@
 """NestedSearchCV."""
 
 import os
+from collections.abc import Hashable
 from typing import Any, Literal
 
 import numpy as np
@@ -362,19 +363,66 @@ class NestedSearchCV(CallbackSupport, DelegatesToSearch):
         keywords = copy_fit_params(select_params(route, subset.params))
         return model.fit_transform(subset.X, subset.y, **keywords)
 
-    def report(self) -> NestedReport:
-        """Return the interval, predictions and stability of this search.
+    def report(
+        self,
+        X: MatrixLike | None = None,
+        y: VectorLike | None = None,
+        groups: VectorLike | None = None,
+        sample_weight: VectorLike | None = None,
+        pos_label: Hashable | None = None,
+    ) -> NestedReport:
+        """Return the report of the outer folds, or of the final model on new rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features), default=None
+            Rows that ``fit`` did not get, for an external validation. Without them, the
+            report is built from the held-out predictions of the outer folds.
+
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs), default=None
+            The targets of `X`.
+
+        groups : array-like of shape (n_samples,), default=None
+            The group of each row of `X`, such as its patient.
+
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each row of `X` in the scores.
+
+        pos_label : int, float, bool or str, default=None
+            The positive class, which is taken against all others. Sensitivity,
+            calibration and the like need it, unless the labels or the scorer name it.
 
         Returns
         -------
         report : NestedReport
-            Built from what ``fit`` kept; nothing is fitted again.
+            The report. Nothing is fitted again.
         """
         check_is_fitted(self)
-        return NestedReport(self._record)
+        if X is not None:
+            return NestedReport.from_estimator(
+                self,
+                X,
+                y,
+                groups=groups,
+                sample_weight=sample_weight,
+                pos_label=pos_label,
+            )
+        if any(value is not None for value in (y, groups, sample_weight)):
+            raise ValueError(
+                "y, groups and sample_weight describe new rows, so they need X. The "
+                "report of the outer folds uses those that fit got."
+            )
+        return NestedReport(self._record, pos_label)
 
-    def family_reports(self) -> dict[str, NestedReport]:
+    def family_reports(
+        self, pos_label: Hashable | None = None
+    ) -> dict[str, NestedReport]:
         """Return a report for each value of the parameter that ``families`` names.
+
+        Parameters
+        ----------
+        pos_label : int, float, bool or str, default=None
+            The positive class, as for `report`.
 
         Returns
         -------
@@ -389,7 +437,10 @@ class NestedSearchCV(CallbackSupport, DelegatesToSearch):
                 "This search was fitted without families. Set families to the name of "
                 "a searched parameter, and fit it again."
             )
-        return {label: NestedReport(r) for label, r in self._record.families.items()}
+        return {
+            label: NestedReport(r, pos_label)
+            for label, r in self._record.families.items()
+        }
 
     @available_if(model_offers("fit"))
     def to_estimator(self) -> BaseEstimator:

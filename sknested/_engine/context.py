@@ -73,13 +73,23 @@ class FitOptions:
 
 @dataclass(frozen=True)
 class TaskData:
-    """What every task gets: the data, and a cache that stays in its process."""
+    """What every task gets: the data, and a cache that stays in its process.
+
+    With `has_unlabelled`, the label -1 marks the rows of a semi-supervised model.
+    """
 
     data: Dataset
+    has_unlabelled: bool = False
     cache_across_folds: dict[Hashable, Any] = field(default_factory=dict)
 
     def __reduce__(self) -> tuple:
-        return type(self), (self.data,)
+        return type(self), (self.data, self.has_unlabelled)
+
+    def labelled(self, rows: np.ndarray) -> np.ndarray:
+        """Return those of some training rows that a train score can count."""
+        if not self.has_unlabelled:
+            return rows
+        return rows[np.asarray(self.data.y, dtype=object).ravel()[rows] != -1]
 
 
 @dataclass(frozen=True)
@@ -152,7 +162,7 @@ class FitContext:
         """Return a route as a checkpoint keys it, whose data lacks the time order."""
         if TIME_ORDER not in route.values():
             return route
-        return route | {TIME_ORDER: self.splits.time_order}
+        return route | {TIME_ORDER: self.splits.validation_times}
 
 
 def prepare_fit(
@@ -199,11 +209,13 @@ def prepare_fit(
     _warn_of_unweighted_scores(data, log)
     route = fit_route(search, data)
     if splits.time_order is not None:
-        data = data.with_column(TIME_ORDER, splits.time_order)
+        data = data.with_column(TIME_ORDER, splits.validation_times)
     n_jobs = (
         search.n_jobs if options.n_jobs is None and info.is_driven else options.n_jobs
     )
-    workers = Workers(TaskData(data), log, n_jobs, options.pre_dispatch)
+    workers = Workers(
+        TaskData(data, bool(splits.n_unlabelled)), log, n_jobs, options.pre_dispatch
+    )
     title = "NestedSearchCV" if options.is_nested else type(search).__name__
     progress = Progress(title, "fits", options.verbose, options.on_progress)
     return FitContext(

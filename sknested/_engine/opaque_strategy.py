@@ -9,11 +9,15 @@ import sklearn
 from sklearn.base import BaseEstimator, clone
 from sklearn.model_selection import GridSearchCV
 
-from .._model_selection.split import takes_keyword
 from .._scoring.predictions import Predictions
 from .._utils.estimators import representative
 from .._utils.fixes.search import BaseSearchCV, should_drive
-from .._utils.metadata_routing import ParamMapping, requested_by, routing_is_on
+from .._utils.metadata_routing import (
+    ParamMapping,
+    requested_by,
+    routing_is_on,
+    takes_keyword,
+)
 from .._utils.search_info import SearchInfo
 from .context import FitContext
 from .outer_fold import FoldOutcome

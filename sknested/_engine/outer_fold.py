@@ -95,7 +95,7 @@ class OuterFoldTask:
         if self.keep_fitted:
             outcome = replace(outcome, fitted=steps.around(fitted))
         if self.split is not None:
-            outcome = self._scored(outcome, model, steps, self.split, data)
+            outcome = self._scored(outcome, model, steps, self.split, shared)
         if self.is_opaque:
             outcome = replace(outcome, fold=with_search_results(outcome.fold, fitted))
         return outcome
@@ -146,11 +146,11 @@ class OuterFoldTask:
         model: BaseEstimator,
         steps: FittedSteps,
         split: Split,
-        data: Dataset,
+        shared: TaskData,
     ) -> FoldOutcome:
         scorers, start = explicit_scorers(self.scorers, model), perf_counter()
         columns = split.train.positions() if self.is_pairwise else None
-        X, y, params = data.subset(split.test.positions(), columns)
+        X, y, params = shared.data.subset(split.test.positions(), columns)
         X = steps.transform(X)
         predict = predictor_for(model, X)
         test_scores, failures = score_model(
@@ -159,7 +159,8 @@ class OuterFoldTask:
         score_time = perf_counter() - start
         train_scores: dict[str, float] = {}
         if scorers.return_train_score:
-            X, y, params = data.subset(split.train.positions(), columns)
+            rows = shared.labelled(split.train.positions())
+            X, y, params = shared.data.subset(rows, columns)
             X = steps.transform(X)
             train_scores, train_failures = score_model(
                 scorers, model, X, predictor_for(model, X), EvaluationSet(y, params)

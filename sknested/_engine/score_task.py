@@ -100,7 +100,9 @@ class _CandidateScorer:
         ]
         # The training set, if it is scored, has the index `n_tests`.
         if self.scorers.return_train_score:
-            scored.append(train)
+            labelled = shared.labelled(rows)
+            is_all = len(labelled) == len(rows)
+            scored.append(train if is_all else shared.data.subset(labelled, columns))
         self.sets = [EvaluationSet(subset.y, subset.params) for subset in scored]
         self.data = FoldData(
             train.X,

@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._model_selection.indices import Split
-from .._model_selection.layout import FoldLayout
+from .._model_selection.layout import find_repeats
 from .candidates import params_key
 from .context import FitContext
 from .failures import NoWinnerError, check_some_fit_worked
@@ -124,9 +124,8 @@ def _neighbours(context: FitContext) -> list[list[Split]]:
     """Return, for each outer fold, its shared folds before and after it in the ring."""
     splits, n_rows = context.splits, context.data.n_rows
     tests = [split.test.positions() for split in splits.outer]
-    sizes = [split.train.size for split in splits.outer]
     found = []
-    for repeat in FoldLayout.of(tests, sizes, n_rows).repeats:
+    for repeat in find_repeats(tests, n_rows):
         for position, fold_idx in enumerate(repeat):
             # This list lacks the fold itself, so the next fold has taken its position.
             others = splits.inner[fold_idx]

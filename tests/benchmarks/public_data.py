@@ -16,10 +16,16 @@ SOURCES = {
     "college": ("ISLR", "College", "Private", "No"),
     "concrete": ("modeldata", "concrete", "compressive_strength", None),
     "credit": ("modeldata", "credit_data", "Status", "bad"),
+    "deliveries": ("modeldata", "deliveries", "time_to_delivery", None),
     "diamonds": ("ggplot2", "diamonds", "cut", "Ideal"),
+    "guests": ("modeldata", "hotel_rates", "customer_type", "transient"),
     "houses": ("modeldata", "Sacramento", "price", None),
+    "jobs": ("modeldata", "hpc_data", "class", "VF"),
     "juice": ("ISLR", "OJ", "Purchase", "MM"),
+    "loans": ("modeldata", "lending_club", "Class", "bad"),
     "pima": ("MASS", "Pima.te", "type", "Yes"),
+    "spam": ("DAAG", "spam7", "yesno", "y"),
+    "telecom": ("modeldata", "wa_churn", "churn", "Yes"),
 }
 
 

@@ -5,11 +5,13 @@ import pytest
 from helpers import check_grid, classification, counting, regression
 from sklearn import model_selection as ms
 from sklearn.base import BaseEstimator
+from sklearn.datasets import load_iris
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import make_scorer
 from sklearn.model_selection import cross_val_predict
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer
+from sklearn.semi_supervised import LabelSpreading
 from sklearn.tree import DecisionTreeRegressor
 
 from sknested import NestedSearchCV, WalkForwardSplit
@@ -196,3 +198,12 @@ def test_final_winner_is_fitted_on_every_outer_training_set(families):
         found = np.concatenate([fold.responses["predict"] for fold in own.final_folds])
         expected = cross_val_predict(Ridge(**own.final_params), X, y)
         np.testing.assert_allclose(found, expected)
+
+
+def test_train_scores_leave_out_unlabelled_rows():
+    X, y = load_iris(return_X_y=True)
+    y = np.where(np.arange(150) % 5 < 3, -1, y)
+    search = NestedSearchCV(LabelSpreading(), {"gamma": [5, 20]}, cv=3)
+    search.set_params(return_train_score=True).fit(X, y)
+    assert search.outer_results_["train_score"].min() > 0.95
+    assert search.cv_results_["mean_train_score"].min() > 0.95
