@@ -1,32 +1,35 @@
 """scikit-learn's Displays, filled with the held-out predictions.
 
-With repeats, a curve is that of all repeats' predictions together, and the figure in
-its legend is the mean over repeats, as in ``evaluate``.
+With repeats, a curve is that of all repeats' predictions together. The figures in a
+legend come from ``evaluate``, so that a plot matches its table.
 """
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
-from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 from sklearn import metrics
 from sklearn.calibration import CalibrationDisplay
 
-from .._plot.axes import LITERAL, label_columns, label_rows, new_figure
+from .._plot.axes import (
+    LITERAL,
+    label_axes,
+    label_columns,
+    label_rows,
+    legend,
+    new_figure,
+    reference_line,
+)
 from .._plot.decision_curve import DecisionCurveDisplay
 from .._results.result import NestedCVResult
-from .._statistics.calibration import quantile_bins
 from .._utils.formatting import shorten
-from .predictions import held_out_predictions
-from .probabilities import (
-    BinaryPredictions,
-    binary_predictions,
-    net_benefit,
-    row_weights,
-    stacked,
-)
+from .evaluation import evaluate
+from .labels import positive_class, with_positive_class
+from .predictions import predicted
+from .probabilities import binary_predictions, calibration, net_benefit, stacked
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -34,138 +37,246 @@ if TYPE_CHECKING:
 Curve: TypeAlias = (
     metrics.RocCurveDisplay | metrics.PrecisionRecallDisplay | CalibrationDisplay
 )
-Display: TypeAlias = (
+OneDisplay: TypeAlias = (
     Curve
     | metrics.ConfusionMatrixDisplay
     | metrics.PredictionErrorDisplay
     | DecisionCurveDisplay
 )
+Display: TypeAlias = OneDisplay | list[OneDisplay]
 # Draws on the axes that it gets. Errors are raised before, so no empty figure is left.
 Draw: TypeAlias = Callable[["Axes"], Display]
 
-# The order in which the scorers of ranking metrics look for a response.
-_RANKING_METHODS = ("decision_function", "predict_proba")
-_NAME = "Held out"
 _SIZE = 4.6, 4.2
 _MOST_CLASSES_WITH_COUNTS = 20
+# The share of a calibration plot's height that its histogram takes.
+_HISTOGRAM_HEIGHT = 0.08
 
 
-def plot_predictions(result: NestedCVResult, kind: str, ax: Axes | None) -> Display:
+class _Options(NamedTuple):
+    """The arguments of `NestedReport.plot`, and whether each class gets a curve."""
+
+    name: str | None
+    unit: str
+    threshold: float | None
+    by_class: bool
+
+
+def plot_predictions(
+    result: NestedCVResult,
+    kind: str,
+    ax: Axes | None,
+    *,
+    name: str | None = None,
+    unit: str = "row",
+    threshold: float | None = None,
+) -> Display:
     """Draw one kind of plot, in a new figure if `ax` is None."""
-    if not isinstance(kind, str) or kind not in PLOTS:
-        raise ValueError(f"kind must be one of {list(PLOTS)}, but is {kind!r}.")
-    draw = PLOTS[kind].prepare(result)
+    draw = prepare_plot(result, kind, name, unit, threshold)
     if ax is None:
         ax = new_figure("NestedReport.plot", figure_size(result, kind)).add_subplot()
     return draw(ax)
 
 
+def prepare_plot(
+    result: NestedCVResult,
+    kind: str,
+    name: str | None = None,
+    unit: str = "row",
+    threshold: float | None = None,
+) -> Draw:
+    """Compute a plot, or raise a ValueError if this kind does not suit the result."""
+    if not isinstance(kind, str) or kind not in _PLOTS:
+        raise ValueError(f"kind must be one of {list(_PLOTS)}, but is {kind!r}.")
+    if threshold is not None and kind not in ("roc", "precision_recall", "confusion"):
+        raise ValueError(
+            f"threshold has no effect on the plot {kind!r}. It applies to 'roc', "
+            "'precision_recall' and 'confusion'."
+        )
+    prepare, options = _PLOTS[kind], _Options(name, unit, threshold, by_class=False)
+    is_curve = kind in ("roc", "precision_recall", "calibration")
+    if not is_curve or result.classes is None or positive_class(result) is not None:
+        return prepare(result, options)
+    draws = [
+        prepare(with_positive_class(result, label), options._replace(by_class=True))
+        for label in result.classes.tolist()
+    ]
+    return lambda ax: [draw(ax) for draw in draws]
+
+
 def figure_size(result: NestedCVResult, kind: str) -> tuple[float, float]:
-    """Return the size in inches, which grows with the classes of a confusion matrix."""
-    classes = result.classes if kind == "confusion" else None
-    extra = 0 if classes is None else min(0.3 * max(len(classes) - 4, 0), 5)
+    """Return the size in inches, which grows with the classes that a plot shows."""
+    shows_all = result.classes is not None and positive_class(result) is None
+    extra = np.clip(0.3 * (np.size(result.classes) - 4), 0, 5) if shows_all else 0
     return _SIZE[0] + extra, _SIZE[1] + extra
 
 
-def _mean_score(
-    metric: Callable[..., float], repeats: list[BinaryPredictions]
-) -> float:
-    scores = [
-        metric(is_positive, response, sample_weight=weight)
-        if 0 < is_positive.sum() < len(is_positive)
-        else np.nan
-        for is_positive, response, weight in repeats
-    ]
-    return float(np.mean(scores))
+def _draw_curve(
+    display: Curve,
+    ax: Axes,
+    result: NestedCVResult,
+    options: _Options,
+    axis_labels: tuple[str, str],
+    score: str = "",
+) -> None:
+    """Draw a curve, and name its class in the legend or on the axis.
+
+    `axis_labels` are those of x and y, and `score` follows the name in the legend.
+    """
+    label = f"class {shorten(positive_class(result), 30)}"
+    name = options.name or ("External" if result.is_external else "Held out")
+    x_label, y_label = axis_labels
+    # Curves of several classes can share the axes, which then cannot name one.
+    if options.by_class or np.size(result.classes) > 2:
+        name = f"{options.name}, {label}" if options.name else f"C{label[1:]}"
+    elif ax.lines and label not in " ".join(ax.get_ylabel().split()):
+        name += f", {label}"
+    else:
+        y_label += f" ({label})"
+    # The name is replaced, since scikit-learn would add a score without its interval.
+    if isinstance(display, CalibrationDisplay):
+        display.plot(ax=ax, name="curve", ref_line=False, marker="o", markersize=4)
+    else:
+        display.plot(ax=ax, name="curve")
+    display.line_.set_label(name + score)
+    label_axes(ax, x_label, y_label)
 
 
-def _positive_class(result: NestedCVResult) -> object:
-    return np.asarray(result.classes).tolist()[-1]
+def _score(
+    result: NestedCVResult, name: str, metric: str, unit: str
+) -> tuple[float, str]:
+    """Return a metric's estimate, and its text for a legend with the 95% interval."""
+    found = evaluate(result, metric, unit=unit)
+    score, low, high = (float(found[key][0]) for key in ("estimate", "low", "high"))
+    limits = "" if np.isnan(low) else f" ({low:.3f} to {high:.3f})"
+    return score, f": {name} {score:.3f}{limits}"
 
 
-def _draw_curve(display: Curve, ax: Axes, **options: bool) -> Display:
-    """Draw a display whose axis labels name the positive class."""
-    display.plot(ax=ax, name=_NAME, **options)
-    for label in (ax.xaxis.label, ax.yaxis.label):
-        quantity, bracket, positive = label.get_text().partition(" (")
-        label.set(
-            text=quantity + (bracket and f"\n({shorten(positive, 48)}"), **LITERAL
-        )
-    return display
+def _rates(result: NestedCVResult, names: list[str], options: _Options) -> np.ndarray:
+    """Return some metrics at the threshold, or NaN if there is none to mark."""
+    if options.threshold is None:
+        return np.full(len(names), np.nan)
+    found = evaluate(result, names, unit=options.unit, threshold=options.threshold)
+    return found["estimate"]
 
 
-def _roc(result: NestedCVResult) -> Draw:
-    repeats = binary_predictions(result, "A ROC curve", _RANKING_METHODS)
-    is_positive, response, weight = stacked(repeats)
-    fpr, tpr, _ = metrics.roc_curve(is_positive, response, sample_weight=weight)
+def _mark_threshold(display: Curve, x: float, y: float, options: _Options) -> None:
+    if options.threshold is not None:
+        label, colour = f"Threshold {options.threshold:g}", display.line_.get_color()
+        display.ax_.plot(x, y, "o", color=colour, mec="k", label=label)
+
+
+def _roc(result: NestedCVResult, options: _Options) -> Draw:
+    rows = stacked(
+        binary_predictions(result, "A ROC curve", ranked=True, unit=options.unit)
+    )
+    fpr, tpr, _ = metrics.roc_curve(
+        rows.is_positive, rows.response, sample_weight=rows.weight
+    )
+    auc, text = _score(result, "AUC", "roc_auc", options.unit)
     display = metrics.RocCurveDisplay(
-        fpr=fpr,
-        tpr=tpr,
-        roc_auc=_mean_score(metrics.roc_auc_score, repeats),
-        pos_label=_positive_class(result),
+        fpr=fpr, tpr=tpr, roc_auc=auc, pos_label=positive_class(result)
     )
-    return partial(_draw_curve, display, plot_chance_level=True)
-
-
-def _precision_recall(result: NestedCVResult) -> Draw:
-    repeats = binary_predictions(result, "A precision-recall curve", _RANKING_METHODS)
-    is_positive, response, weight = stacked(repeats)
-    precision, recall, _ = metrics.precision_recall_curve(
-        is_positive, response, sample_weight=weight
-    )
-    display = metrics.PrecisionRecallDisplay(
-        precision,
-        recall,
-        average_precision=_mean_score(metrics.average_precision_score, repeats),
-        pos_label=_positive_class(result),
-        prevalence_pos_label=np.average(is_positive, weights=weight),
-    )
+    specificity, sensitivity = _rates(result, ["specificity", "sensitivity"], options)
 
     def draw(ax: Axes) -> Display:
-        _draw_curve(display, ax, plot_chance_level=True)
-        # The default corner covers the chance level of a rare class.
-        ax.legend(loc="best")
+        labels = "1 - specificity", "Sensitivity"
+        _draw_curve(display, ax, result, options, labels, text)
+        _mark_threshold(display, 1 - specificity, sensitivity, options)
+        display.chance_level_ = reference_line(ax, "Chance", 0.5, (0, 1), (0, 1))
+        legend(ax, "lower right")
         return display
 
     return draw
 
 
-def _calibration(result: NestedCVResult) -> Draw:
-    rows = stacked(binary_predictions(result, "Calibration"))
-    prob_pred, prob_true, _ = quantile_bins(*rows, n_bins=10)
-    display = CalibrationDisplay(
-        prob_true, prob_pred, rows.response, pos_label=_positive_class(result)
+def _precision_recall(result: NestedCVResult, options: _Options) -> Draw:
+    purpose = "A precision-recall curve"
+    rows = stacked(binary_predictions(result, purpose, ranked=True, unit=options.unit))
+    precision, recall, _ = metrics.precision_recall_curve(
+        rows.is_positive, rows.response, sample_weight=rows.weight
     )
+    average, text = _score(result, "AP", "average_precision", options.unit)
+    share = np.average(rows.is_positive, weights=rows.weight)
+    display = metrics.PrecisionRecallDisplay(
+        precision,
+        recall,
+        average_precision=average,
+        pos_label=positive_class(result),
+        prevalence_pos_label=share,
+    )
+    sensitivity, ppv = _rates(result, ["sensitivity", "ppv"], options)
 
     def draw(ax: Axes) -> Display:
-        # Equal ranges, so that perfect calibration is the diagonal.
-        ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), aspect="equal")
-        return _draw_curve(display, ax)
+        _draw_curve(display, ax, result, options, ("Recall", "Precision"), text)
+        _mark_threshold(display, sensitivity, ppv, options)
+        display.chance_level_ = reference_line(
+            ax, "Chance", share, (0, 1), (share, share), color=display.line_.get_color()
+        )
+        legend(ax)
+        return display
 
     return draw
 
 
-def _decision_curve(result: NestedCVResult) -> Draw:
-    return DecisionCurveDisplay(**net_benefit(result, None), name="Model").plot
+def _calibration(result: NestedCVResult, options: _Options) -> Draw:
+    rows = stacked(binary_predictions(result, "Calibration", unit=options.unit))
+    with warnings.catch_warnings():
+        # They concern the slope and the intercept, which are not drawn.
+        warnings.filterwarnings("ignore", "The calibration (slope|intercept)")
+        bins = calibration(result, 10, unit=options.unit)
+    display = CalibrationDisplay(
+        bins.prob_true, bins.prob_pred, rows.response, pos_label=positive_class(result)
+    )
+    highest = np.nanmax([*bins.high, *bins.prob_true, np.quantile(rows.response, 0.99)])
+
+    def draw(ax: Axes) -> Display:
+        top = max(1.03 * highest, ax.get_ylim()[1] if ax.lines else 0.01)
+        labels = "Predicted probability", "Observed proportion"
+        _draw_curve(display, ax, result, options, labels)
+        colour = display.line_.get_color()
+        ax.vlines(bins.prob_pred, bins.low, bins.high, color=colour, lw=1, alpha=0.7)
+        counts, edges = np.histogram(rows.response, 50, (0, top), weights=rows.weight)
+        ax.stairs(
+            _HISTOGRAM_HEIGHT * counts / counts.max(),
+            edges,
+            fill=True,
+            color=colour,
+            alpha=0.4,
+            transform=ax.get_xaxis_transform(),
+        )
+        reference_line(ax, "Perfect calibration", 1, (0, 1), (0, 1))
+        # The histogram lies below 0, where it covers no point.
+        ax.set(xlim=(-0.02 * top, top), ylim=(-0.11 * top, top), aspect="equal")
+        legend(ax, "upper left")
+        return display
+
+    return draw
 
 
-def _confusion(result: NestedCVResult) -> Draw:
+def _decision_curve(result: NestedCVResult, options: _Options) -> Draw:
+    columns = net_benefit(result, None, unit=options.unit)
+    return DecisionCurveDisplay(**columns, name=options.name or "Model").plot
+
+
+def _confusion(result: NestedCVResult, options: _Options) -> Draw:
     if result.classes is None:
         raise ValueError(
             "A confusion matrix applies to a classifier with one column of labels, "
             "which this search does not have."
         )
-    found = held_out_predictions(result, "predict")
-    y_true, y_pred = found.y_true.ravel(), found.y_pred.ravel()
-    classes = np.union1d(np.asarray(result.classes), y_pred)
+    found = predicted(result, unit=options.unit, threshold=options.threshold)
+    classes = names = np.union1d(found.classes, found.y_pred)
+    if len(found.classes) < len(result.classes):
+        names = np.array(["other", positive_class(result)], dtype=object)
     counts = metrics.confusion_matrix(
-        *(np.searchsorted(classes, labels) for labels in (y_true, y_pred)),
+        *(np.searchsorted(classes, labels) for labels in (found.y_true, found.y_pred)),
         labels=np.arange(len(classes)),
-        sample_weight=row_weights(result, found.row),
+        sample_weight=found.weight,
     ) / len(result.layout.repeats)
     is_whole = (counts == counts.round()).all()
     display = metrics.ConfusionMatrixDisplay(
-        counts.astype(int) if is_whole else counts, display_labels=classes
+        counts.astype(int) if is_whole else counts, display_labels=names
     )
 
     def draw(ax: Axes) -> Display:
@@ -179,81 +290,61 @@ def _confusion(result: NestedCVResult) -> Draw:
             text_kw={"fontsize": "medium" if len(classes) <= 5 else "x-small"},
             im_kw={"vmin": 0},
         )
-        label_columns(ax, classes, 20)
-        label_rows(ax, classes, 20)
+        label_columns(ax, names, 20)
+        label_rows(ax, names, 20)
         ax.set_ylim(len(classes) - 0.5, -0.5)
+        at = "" if options.threshold is None else f" at threshold {options.threshold:g}"
+        label_axes(ax, f"Predicted class{at}", "True class")
+        _set_title(ax, options.name)
         return display
 
     return draw
 
 
-def _prediction_error(result: NestedCVResult) -> Draw:
+def _prediction_error(result: NestedCVResult, options: _Options) -> Draw:
     y = result.y
     is_numeric = y is not None and y.size == result.n_rows and y.dtype.kind in "biufO"
-    if result.estimator_type != "regressor" or not is_numeric:
+    is_regression = result.estimator_type == "regressor" and is_numeric
+    found = predicted(result, unit=options.unit) if is_regression else None
+    if found is None or found.y_pred.size != found.y_true.size:
         raise ValueError(
             "A plot of prediction errors applies to a regressor with one column of "
-            "numbers as its target, which this search does not have."
+            "targets and one of predictions, which this search does not have."
         )
-    found = held_out_predictions(result, "predict")
     display = metrics.PredictionErrorDisplay(
         y_true=found.y_true.ravel().astype(float), y_pred=found.y_pred.ravel()
     )
-    alpha = float(np.clip(15 / np.sqrt(len(found.row)), 0.05, 0.8))
     points = {
         "s": 14,
-        "alpha": alpha,
+        "alpha": float(np.clip(15 / np.sqrt(found.y_true.size), 0.05, 0.8)),
         "linewidths": 0,
-        "rasterized": len(found.row) > 5000,
+        "rasterized": found.y_true.size > 5000,
     }
 
     def draw(ax: Axes) -> Display:
-        from matplotlib.ticker import AutoLocator
+        from matplotlib.ticker import MaxNLocator
 
         display.plot(ax=ax, kind="actual_vs_predicted", scatter_kwargs=points)
         # Round numbers, in place of ticks that divide the range of the data.
         for axis in (ax.xaxis, ax.yaxis):
-            axis.set_major_locator(AutoLocator())
+            axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+        label_axes(ax, "Predicted value", "Observed value")
+        _set_title(ax, options.name)
         return display
 
     return draw
 
 
-class PredictionPlot(NamedTuple):
-    """A kind of plot, with its title and its caption on the page."""
-
-    prepare: Callable[[NestedCVResult], Draw]
-    title: str
-    caption: str
+def _set_title(ax: Axes, name: str | None) -> None:
+    if name is not None:
+        ax.set_title(name, **LITERAL)
 
 
-PLOTS = {
-    "roc": PredictionPlot(
-        _roc,
-        "ROC curve",
-        "The AUC of pooled predictions can differ from the mean over folds.",
-    ),
-    "precision_recall": PredictionPlot(
-        _precision_recall,
-        "Precision and recall",
-        "AP is the average precision of the pooled predictions.",
-    ),
-    "calibration": PredictionPlot(
-        _calibration,
-        "Calibration",
-        "The points are up to ten bins with equal numbers of rows.",
-    ),
-    "confusion": PredictionPlot(
-        _confusion, "Confusion matrix", "Held-out rows by true and predicted class."
-    ),
-    "decision_curve": PredictionPlot(
-        _decision_curve,
-        "Decision curve",
-        "The model is of use where its curve is above both others.",
-    ),
-    "prediction_error": PredictionPlot(
-        _prediction_error,
-        "Prediction error",
-        "Exact predictions lie on the dashed line.",
-    ),
+_PLOTS = {
+    "roc": _roc,
+    "precision_recall": _precision_recall,
+    "calibration": _calibration,
+    "confusion": _confusion,
+    "decision_curve": _decision_curve,
+    "prediction_error": _prediction_error,
 }

@@ -1,65 +1,135 @@
-"""The methods paragraph. It states only what a result has recorded."""
+"""The methods paragraph. It states what a result has recorded, and gives no advice."""
 
 import re
 
 import numpy as np
 
 from .._results.result import NestedCVResult
-from .._utils.formatting import format_code, join_words
+from .._utils.formatting import capitalise, count_of, format_code, join_words
 from .._utils.typing import Params
-from .small_folds import small_folds_caveat
-from .summary import describe_estimate, interval_methods, metric_keys
+from .labels import positive_class
+from .summary import (
+    ShownScore,
+    inner_name_and_sign,
+    interval_methods,
+    name_and_sign,
+    shown_scores,
+)
 
 _MOST_CLASSES_LISTED = 10
+_FOLDS = "{n_splits}-fold cross-validation"
+_WALK = "walk-forward validation with {n_splits} splits"
+# The words for a splitter or a search, by its class. Braces take its arguments.
+_PROCEDURES = {
+    "KFold": _FOLDS,
+    "StratifiedKFold": f"stratified {_FOLDS}",
+    "GroupKFold": f"grouped {_FOLDS}",
+    "StratifiedGroupKFold": f"stratified, grouped {_FOLDS}",
+    "RepeatedKFold": f"{{n_repeats}} repeats of {_FOLDS}",
+    "RepeatedStratifiedKFold": f"{{n_repeats}} repeats of stratified {_FOLDS}",
+    "RepeatedStratifiedGroupKFold": (
+        f"{{n_repeats}} repeats of stratified, grouped {_FOLDS}"
+    ),
+    "ShuffleSplit": "{n_splits} random splits",
+    "StratifiedShuffleSplit": "{n_splits} stratified random splits",
+    "GroupShuffleSplit": "{n_splits} random splits of the groups",
+    "LeaveOneOut": "leave-one-out cross-validation",
+    "LeavePOut": "leave-{p}-out cross-validation",
+    "LeaveOneGroupOut": "leave-one-group-out cross-validation",
+    "LeavePGroupsOut": "leave-{n_groups}-groups-out cross-validation",
+    "TimeSeriesSplit": f"{_WALK} in the order of the rows",
+    "WalkForwardSplit": f"{_WALK} in the order of time",
+    "PredefinedSplit": "predefined splits",
+    "GridSearchCV": "grid search",
+    "RandomizedSearchCV": "random search with {n_iter} draws",
+    "HalvingGridSearchCV": "grid search with successive halving",
+    "HalvingRandomSearchCV": "random search with successive halving",
+}
+_SHUFFLING = {"True": " with shuffling", "False": " without shuffling"}
+_PACKAGES = {"sksurv": "scikit-survival", "imblearn": "imbalanced-learn"}
 
 
 def methods_paragraph(result: NestedCVResult) -> str:
-    """Describe the data, the model, the search, the splits and the score."""
-    parts = [_data, _model, _candidates, _splits, _selection, _score, _software]
-    return " ".join(sentence for part in parts for sentence in part(result))
+    """Describe the data, the model, the search, the splits and the scores."""
+    study = result.development or result
+    sentences = [*_leaks(study), *_data(study, "The data")]
+    for part in (_model, _search, _outer_splits, _tuning, _scores, _final_model):
+        sentences += part(study)
+    if result.is_external:
+        sentences.append("It was then applied, unchanged, to external data.")
+        sentences += [*_leaks(result), *_data(result, "These"), *_scores(result)]
+    versions = study.description.get("versions", {})
+    if names := [f"{_PACKAGES.get(name, name)} {v}" for name, v in versions.items()]:
+        sentences.append(f"The analysis used {join_words(names)}.")
+    return " ".join(sentences)
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def _leaks(result: NestedCVResult) -> list[str]:
+    # A message gives the fact in its first sentence, and then the remedy.
+    facts = [re.split(r"(?<=[^.]\.)\s", leak)[0] for leak in result.leaks]
+    scores = "external" if result.is_external else "cross-validated"
+    return facts and [f"The {scores} scores are not valid, because of a leak.", *facts]
 
 
-def _data(result: NestedCVResult) -> list[str]:
-    text = "The data had "
+def _data(result: NestedCVResult, subject: str) -> list[str]:
+    """Return the sentences on the size of the data and on its outcomes."""
+    text = f"{subject} had {count_of(result.n_rows, 'row')}"
+    groups = None if result.groups_are == "folds" else result.group_codes
+    if groups is None:
+        text += " in groups" if result.has_groups else ""
+    elif "WalkForwardSplit" in str(result.description.get("outer_cv")):
+        text += f" at {count_of(len(np.unique(groups)), 'point')} in time"
+        groups = None
+    else:
+        text += f" in {count_of(len(np.unique(groups)), 'group')}"
     if result.n_features is not None and not result.description.get("is_pairwise"):
-        text += f"{_count(result.n_features, 'feature')} and "
-    text += _count(result.n_rows, "row")
-    if result.group_codes is not None:
-        are_times = "WalkForwardSplit" in str(result.description.get("outer_cv"))
-        n_groups = len(np.unique(np.asarray(result.group_codes)))
-        text += (
-            f" at {_count(n_groups, 'time')}"
-            if are_times
-            else f" in {_count(n_groups, 'group')}"
+        text += f", with {count_of(result.n_features, 'feature')}"
+    sentences = [f"{text}."]
+    if result.n_unlabelled:
+        sentences.append(
+            f"Of the rows, {result.n_unlabelled:,} had no label, and were not scored."
         )
-    elif result.has_groups:
-        text += " in groups"
-    if not result.has_labels:
-        return [f"{text}."]
-    classes, counts = np.unique(np.asarray(result.y), return_counts=True)
-    names = [repr(label) for label in classes.tolist()]
-    if len(classes) == 2 and not _keys_of_first_class(result):
-        events = f"{_count(counts[1], 'event')} ({counts[1] / result.n_rows:.1%})"
-        return [f"{text}, with {events}, which are the rows of class {names[1]}."]
-    sizes = f"{counts.min():,} to {counts.max():,} rows each"
-    if len(classes) <= _MOST_CLASSES_LISTED:
-        sizes = join_words([f"{n:,} rows of {name}" for name, n in zip(names, counts)])
-    return [f"{text}, with {len(classes)} classes ({sizes})."]
+    return sentences + _outcomes(result, groups)
 
 
-def _keys_of_first_class(result: NestedCVResult) -> list[str]:
-    """Return the outer metrics whose positive class is the first of two."""
-    if result.classes is None or len(result.classes) != 2:
+def _outcomes(result: NestedCVResult, groups: np.ndarray | None) -> list[str]:
+    """Count the events or classes, by group if all rows of each have one outcome."""
+    y, classes, positive = result.y, result.classes, positive_class(result)
+    if classes is not None:
+        labelled = np.isin(np.ravel(y), classes)  # type: ignore[arg-type]
+        outcomes = np.searchsorted(classes, np.ravel(y)[labelled])  # type: ignore[arg-type]
+        groups = None if groups is None else groups[labelled]
+    elif y is not None and y.dtype.names and y.dtype[0].kind == "b":
+        # The target of scikit-survival: whether the event was seen, and the time.
+        outcomes = y[y.dtype.names[0]].astype(int)
+    else:
         return []
-    return [
-        key
-        for key, info in result.metrics.items()
-        if info.evidence == "positives" and info.positive == result.classes.tolist()[0]
-    ]
+    n_groups = 0 if groups is None else len(np.unique(groups))
+    by_group = groups is not None and len({*zip(groups, outcomes)}) == n_groups
+
+    def tally(outcome: int) -> str:
+        chosen = outcomes == outcome
+        rows = count_of(chosen.sum(), "row")
+        if groups is None:
+            return f"{rows} ({chosen.mean():.1%})"
+        n = len(np.unique(groups[chosen]))
+        if by_group:
+            return f"{count_of(n, 'group')} ({n / n_groups:.1%}; {rows})"
+        return f"{rows} ({chosen.mean():.1%}) from {count_of(n, 'group')}"
+
+    if classes is None:
+        return [f"The event occurred in {tally(1)}, and the others were censored."]
+    labels, sentences = classes.tolist(), []
+    if positive is None or len(labels) > 2:
+        sizes = np.bincount(outcomes)
+        listed = f"{sizes.min():,} to {sizes.max():,} rows each"
+        if len(labels) <= _MOST_CLASSES_LISTED:
+            listed = join_words([f"{c!r} in {tally(i)}" for i, c in enumerate(labels)])
+        sentences.append(f"There were {len(labels)} classes: {listed}.")
+    if positive is not None:
+        events = tally(labels.index(positive))
+        sentences.append(f"The event, class {positive!r}, occurred in {events}.")
+    return sentences
 
 
 def _model(result: NestedCVResult) -> list[str]:
@@ -68,6 +138,11 @@ def _model(result: NestedCVResult) -> list[str]:
         steps = [re.sub(r"^<(.+)>$", r"the searched step '\1'", step) for step in steps]
         kind = "a pipeline of " if len(steps) > 1 else ""
         sentences.append(f"The model was {kind}{join_words(steps)}.")
+    if n_earlier := result.description.get("n_earlier_steps"):
+        first = "step was" if n_earlier == 1 else f"{n_earlier} steps were"
+        sentences.append(
+            f"Its first {first} fitted once on each outer training set, before tuning."
+        )
     return sentences + _early_stopping(result)
 
 
@@ -93,7 +168,41 @@ def _tried(result: NestedCVResult) -> list[Params]:
     return [params for candidates in tried for params in candidates]
 
 
-def _candidates(result: NestedCVResult) -> list[str]:
+def _in_words(code: str | None) -> str:
+    """Return the words for a splitter or a search, given its ``repr``.
+
+    None stands for splits that were given as indices, and "cv=5" for a number of folds.
+    """
+    code = "PredefinedSplit" if code is None else code
+    code = re.sub(r"^cv=(\d+)$", r"KFold(n_splits=\1)", code)
+    name, _, rest = code.partition("(")
+    arguments = dict(re.findall(r"(\w+)=((?:[^,()]|\([^()]*\))+)", rest))
+    words = _PROCEDURES.get(name, "{unknown}")
+    if not arguments.keys() >= set(used := re.findall(r"\{(\w+)", words)):
+        return code
+    words = words.format(**{key: arguments.pop(key) for key in used})
+    shuffle, seed = arguments.pop("shuffle", ""), arguments.pop("random_state", "")
+    details = [
+        f"{key.replace('_', ' ')} {_size_in_words(value)}"
+        for key, value in arguments.items()
+        if value not in ("None", "False", "0")
+    ]
+    if seed and shuffle != "False":
+        details.append(f"seed {seed}" if seed.isdigit() else "no recorded seed")
+    words += _SHUFFLING.get(shuffle, "")
+    words += f" ({', '.join(details)})" if details else ""
+    return re.sub(r"\b(1 [a-z ]*?(split|repeat|draw|day))s", r"\1", words)
+
+
+def _size_in_words(value: str) -> str:
+    """Return a duration's ``repr`` as in "30 days", and any other value as it is."""
+    if "timedelta(" not in value.lower():
+        return value.strip("'")
+    inner = value.partition("(")[2].strip("')").removesuffix(" 00:00:00")
+    return re.sub(r"(\w+)=(\d+),?", r"\2 \1", inner)
+
+
+def _search(result: NestedCVResult) -> list[str]:
     if not result.is_tuned:
         return []
     description = result.description
@@ -103,122 +212,165 @@ def _candidates(result: NestedCVResult) -> list[str]:
         if space
     ]
     names = sorted({name for params in _tried(result) for name in params})
-    over = "; or ".join(spaces) or join_words(names)
+    over = "; and over ".join(spaces) or join_words(names)
     text = "Hyperparameters were tuned"
-    text += f" by {description['search']}" if "search" in description else ""
+    text += f" by {_in_words(description['search'])}" if "search" in description else ""
     text += f" over {over}" if over else ""
     if "family" in description:
         text += f", with only the candidates of the family {description['family']}"
     # A halving search lists a candidate once for each round.
     sizes = {len(fold.tried.get("params", ())) for fold in result.folds}
     if len(sizes) == 1 and 0 not in sizes and "iter" not in result.folds[0].tried:
-        text += f", {_count(sizes.pop(), 'candidate')} in all"
+        text += f" ({count_of(sizes.pop(), 'candidate')})"
     return [f"{text}."]
 
 
-def _splitter(result: NestedCVResult, key: str) -> str:
-    """Return the end of a clause about the splits of one level."""
-    if key not in result.description:
-        return ""
-    splitter = result.description[key]
-    return ", given as row indices" if splitter is None else f" by {splitter}"
-
-
-def _splits(result: NestedCVResult) -> list[str]:
+def _outer_splits(result: NestedCVResult) -> list[str]:
     description, n_tested = result.description, len(result.layout.tested)
-    kind, noun = ("nested ", "outer split") if result.is_tuned else ("", "split")
-    sentences = [
-        f"Performance was estimated by {kind}cross-validation, with "
-        f"{_count(len(result.splits), noun)}{_splitter(result, 'outer_cv')}."
-    ]
+    splits = count_of(len(result.splits), "split")
+    if "outer_cv" in description:
+        words = _in_words(description["outer_cv"])
+        splits = words if re.search(r"\d", words) else f"{words} ({splits})"
+    nested = "nested cross-validation, whose outer loop was " if result.is_tuned else ""
+    if not result.is_tuned and "validation" not in splits:
+        nested = "cross-validation with "
+    sentences = [f"Performance was estimated by {nested}{splits}."]
     if n_left_out := description.get("n_left_out"):
+        first = "split" if n_left_out == 1 else f"{n_left_out} splits"
         sentences.append(
-            f"The splitter gave {n_left_out} more, with too little history for tuning."
+            f"The first {first} had too little history for tuning, which left "
+            f"{len(result.splits)}."
         )
-    if n_tested < result.n_rows:
+    if n_tested < result.n_rows - result.n_unlabelled:
         sentences.append(f"The test sets covered {n_tested:,} of the rows.")
-    if description.get("share_folds") and result.is_tuned:
-        folds = "other folds of the same splitter"
-        if result.time_order is not None:
-            folds = "earlier folds of the same splitter"
-        elif len(result.layout.repeats) > 1:
-            folds = "other folds of the same repeat"
-        sentences.append(f"Each outer training set was tuned on the {folds}.")
-    elif "inner_cv" in description:
-        splitter = _splitter(result, "inner_cv")
-        if fewest := description.get("fewest_inner_splits"):
-            splitter += f", or on as many as its history allowed (at least {fewest})"
-        sentences.append(
-            f"Each outer training set was tuned on inner splits{splitter}."
-        )
     return sentences
 
 
-def _selection(result: NestedCVResult) -> list[str]:
+def _tuning(result: NestedCVResult) -> list[str]:
+    """Return the sentences on how each outer fold's winner was chosen."""
     if not result.is_tuned:
         return []
     description = result.description
-    metric = description.get("inner_metric")
-    if result.picks_winners:
-        metric = result.label(result.metric)
-    score = f"{'pooled ' if result.pool is True else ''}inner {metric or 'score'}"
-    # Without a description, a rule may have preferred another than the best candidate.
-    winner = f"The candidate chosen on the {score}"
-    if description.get("rule"):
-        winner += f" by the rule {description['rule']}"
-    elif "rule" in description:
-        winner = f"The candidate with the best {score}"
-    return [
-        f"{winner} was refitted on the outer training set and scored on its test rows."
-    ]
-
-
-def _score(result: NestedCVResult) -> list[str]:
-    sentences = []
-    weights = [
-        n for n in result.description.get("metadata", ()) if "sample_weight" in n
-    ]
-    if result.sample_weight is not None:
-        routes = result.routes.items()
-        others = [
-            result.label(k) for k, route in routes if "sample_weight" not in route
+    refitted = "was refitted on the outer training set and scored on the outer test set"
+    if "n_finalists" in description:
+        return [
+            "The candidates were screened: the outer folds were arranged in a ring, "
+            "and each candidate was fitted once without each pair of neighbouring "
+            "folds and scored on both.",
+            "For each outer fold, candidates were compared on its two neighbours, by "
+            "the two fits that had left out that fold, so that no fold took part in "
+            "choosing its own model.",
+            f"{capitalise(_winner(result))} {refitted}.",
         ]
-        exception = f", except for {join_words(others)}" if others else ""
-        sentences.append(f"The scores were weighted by sample weights{exception}.")
-    elif weights:
+    splits = "inner splits"
+    if description.get("share_folds"):
+        splits = "cross-validation on the other outer folds"
+        if result.time_order is not None:
+            splits = "their scores on the earlier folds"
+        elif len(result.layout.repeats) > 1:
+            splits += " of the same repeat"
+    elif "inner_cv" in description:
+        splits = _in_words(description["inner_cv"])
+        if fewest := description.get("fewest_inner_splits"):
+            splits += (
+                f", or by as many splits as its history allowed (at least {fewest})"
+            )
+    return [
+        f"Within each outer training set, the candidates were compared by {splits}.",
+        f"{capitalise(_winner(result))} {refitted}.",
+    ]
+
+
+def _winner(result: NestedCVResult) -> str:
+    """Return the words for the candidate that a search chooses."""
+    name, sign = inner_name_and_sign(result)
+    score = f"{'pooled' if result.description.get('pooled_inner') else 'mean'} {name}"
+    best = f"the {'lowest' if sign < 0 else 'highest'} {score}"
+    # Without a description, a rule may have preferred another than the best candidate.
+    rule = result.description.get("rule", "")
+    if rule is None:
+        return f"the candidate with {best}"
+    if not rule.startswith("one_standard_error("):
+        return f"the candidate chosen on its {score}{rule and f' by the rule {rule}'}"
+    simpler = [f"{side} {p}" for p, side in re.findall(r"'([^']+)': '(\w+)'", rule)]
+    return (
+        f"the simplest candidate ({', then '.join(simpler)}) within one standard error "
+        f"of {best}"
+    )
+
+
+def _scores(result: NestedCVResult) -> list[str]:
+    """Return the sentences on the weights, the scores and their intervals."""
+    scores, sentences = shown_scores(result), _weights(result)
+    clauses: dict[str, list[str]] = {}
+    for score in scores:
+        clause = f"the {score.name} was {score.text()}"
+        clauses.setdefault(_scope(result, score.key), []).append(clause)
+    sentences += [f"{scope}, {join_words(found)}." for scope, found in clauses.items()]
+    if families := [
+        f"{ShownScore.of(family, family.metric).text()} for {label}"
+        for label, family in result.families.items()
+    ]:
         sentences.append(
-            f"The fits got {join_words(weights)}, but the scores were unweighted."
+            f"With the search confined to one family of models, the {scores[0].name} "
+            f"was {join_words(families)}."
         )
-    for key in metric_keys(result):
-        how = f"the mean over the {'outer ' if result.is_tuned else ''}test sets"
-        if key in result.pooled:
-            how = "computed on the pooled held-out predictions"
-            how += _pooled_parts(result)
-        if key in _keys_of_first_class(result):
-            how += f", with {result.metrics[key].positive!r} as the positive class"
+    methods = interval_methods(result, scores)
+    for method, names in methods.items():
+        sentences.append(f"For the {join_words(names)}, the limits are a {method}.")
+    if any("widened" in method for method in methods):
         sentences.append(
-            f"The {result.label(key)}, {how}, was {describe_estimate(result, key)}."
+            "The widening equals the gaps between the score of the pooled predictions, "
+            "the mean over the test sets and, where known, the score of the final "
+            "model's parameters on the same splits."
         )
-        if caveat := small_folds_caveat(result, key):
-            sentences.append(f"However, {caveat}")
-    for method, scope in interval_methods(result):
-        sentences.append(f"The interval{scope} is a {method}.")
     return sentences
 
 
-def _pooled_parts(result: NestedCVResult) -> str:
-    """Return the end of a clause about the sets of predictions that were pooled."""
+def _weights(result: NestedCVResult) -> list[str]:
+    if result.sample_weight is not None:
+        others = [
+            f"the {name_and_sign(result, key)[0]}"
+            for key, route in result.routes.items()
+            if "sample_weight" not in route
+        ]
+        exception = f", except for {join_words(others)}" if others else ""
+        return [f"The scores were weighted by sample weights{exception}."]
+    names = result.description.get("metadata", ())
+    if not result.is_external and any("sample_weight" in name for name in names):
+        return ["The fits were weighted by sample weights, but the scores were not."]
+    return []
+
+
+def _scope(result: NestedCVResult, key: str) -> str:
+    """Return the start of a sentence that says which rows a score is of."""
+    if result.is_external:
+        return "On these data"
+    if key not in result.pooled:
+        tests = f"the {'outer ' if result.is_tuned else ''}test set"
+        return f"Averaged over {tests}s" if len(result.splits) > 1 else f"On {tests}"
     repeats, n_tested = result.layout.repeats, len(result.layout.tested)
     if len(repeats) == 1:
-        return ""
+        return "On the pooled held-out predictions"
+    part = f"of {len(repeats)} runs of disjoint test sets"
     if sum(split.test.size for split in result.splits) == len(repeats) * n_tested:
-        return " of each repeat and averaged"
-    if len(repeats) == len(result.splits):
-        return " of each split and averaged"
-    return f" of each of {len(repeats)} runs of disjoint test sets and averaged"
+        part = "repeat"
+    elif len(repeats) == len(result.splits):
+        part = "split"
+    return f"Averaged over the pooled held-out predictions of each {part}"
 
 
-def _software(result: NestedCVResult) -> list[str]:
-    versions = result.description.get("versions", {})
-    names = [f"{name} {version}" for name, version in versions.items()]
-    return [f"The analysis used {join_words(names)}."] if names else []
+def _final_model(result: NestedCVResult) -> list[str]:
+    if not result.final_params:
+        return [] if result.is_tuned else ["The final model was fitted on all rows."]
+    how = "tuned in the same way"
+    if n_finalists := result.description.get("n_finalists"):
+        how = (
+            f"chosen among {count_of(n_finalists, 'finalist')} (the winners of the "
+            "outer folds and the best three over the whole ring) by cross-validation "
+            "on the outer folds,"
+        )
+    values = [f"{name}={format_code(v)}" for name, v in result.final_params.items()]
+    return [
+        f"The final model was {how} and fitted on all rows, with {join_words(values)}."
+    ]

@@ -4,23 +4,38 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
+from sklearn.utils import Bunch
 
 from .._results.result import NestedCVResult
-from .._statistics.intervals import UndefinedError
+from .._statistics.intervals import Interval, UndefinedError
 from .._statistics.stability import nogueira_index
 from .._utils.estimators import is_estimator
 from .._utils.formatting import (
+    count_of,
     format_difference,
     format_number,
     format_value,
     join_words,
+    metric_words,
     short_labels,
 )
+from .._utils.typing import Params
 from .doubts import doubt_notes
-from .grid_notes import edge_notes, instability_notes
 from .predictions import row_groups
-from .stability import selection_matrix
-from .uncertainty import describe_interval, interval_of, nested_score, optimism_of
+from .stability import (
+    edge_notes,
+    instability_notes,
+    parameter_profiles,
+    selection_matrix,
+)
+from .uncertainty import (
+    describe_interval,
+    interval_of,
+    optimism_of,
+    positive_class_of_score,
+)
+
+LEAK_HEADING = "LEAK: these scores are not valid."
 
 
 class Summary(NamedTuple):
@@ -28,6 +43,9 @@ class Summary(NamedTuple):
 
     Attributes
     ----------
+    leaks : list of str
+        The leaks that the fit was allowed to go on with.
+
     headline : tuple of str
         The label and the text of the nested score.
 
@@ -35,7 +53,8 @@ class Summary(NamedTuple):
         A label and a text for each model family, and for each further line.
 
     columns : dict of list of str
-        The table of outer folds by heading, without the winners.
+        The table of outer folds by heading, without the winners. It is empty for the
+        report on new rows.
 
     winners : list of dict
         Each fold's winning values by parameter. It is empty if nothing was tuned.
@@ -47,6 +66,7 @@ class Summary(NamedTuple):
         Doubts about the score, the warnings of the fit, and remarks on the grid.
     """
 
+    leaks: list[str]
     headline: tuple[str, str]
     families: list[tuple[str, str]]
     facts: list[tuple[str, str]]
@@ -56,112 +76,173 @@ class Summary(NamedTuple):
     notes: list[str]
 
 
-def summarise(result: NestedCVResult) -> Summary:
-    """Put a result into words and a table."""
+def summarise(result: NestedCVResult, in_words: bool = False) -> Summary:
+    """Put a result into texts and a table. `in_words` is as for `name_and_sign`."""
     values = [value for fold in result.folds for value in fold.params.values()]
+    sign = name_and_sign(result, result.metric, in_words)[1]
+    has_folds = not result.is_external
+    notes = [*doubt_notes(result), *(n for n in result.notes if n not in result.leaks)]
+    if has_folds:
+        notes += [*edge_notes(result), *instability_notes(result)]
+    winners = [fold.params for fold in result.folds if has_folds and result.is_tuned]
+    headline, *facts = _facts(result, in_words)
     return Summary(
-        _score_line(result, result.metric),
+        result.leaks,
+        headline,
         [
-            (label, describe_estimate(family, family.metric))
+            (label, ShownScore.of(family, family.metric, in_words).text(True))
             for label, family in result.families.items()
         ],
-        _facts(result),
-        _fold_columns(result),
-        _winners(result) if result.is_tuned else [],
+        facts + (_fold_facts(result, sign) if has_folds else []),
+        _fold_columns(result, sign) if has_folds else {},
+        _as_texts(result, winners),
         bool(result.families) or any(map(is_estimator, values)),
-        [
-            *doubt_notes(result),
-            *result.notes,
-            *edge_notes(result),
-            *instability_notes(result),
-        ],
+        notes,
     )
 
 
-def describe_estimate(result: NestedCVResult, key: str) -> str:
-    """Return one metric's nested score with its interval, or why it has none."""
-    try:
-        score, low, high = interval_of(result, key, 0.95, "auto")
-    except UndefinedError as reason:
-        score = nested_score(result, key)
-        lead = (
-            f"{format_number(score)}, no interval"
-            if np.isfinite(score)
-            else "undefined"
+def name_and_sign(
+    result: NestedCVResult, key: str, in_words: bool = True
+) -> tuple[str, int]:
+    """Return the name to show for an outer metric, and the factor for its scores.
+
+    `in_words` asks for those of a paper, in which a loss is positive. Otherwise they
+    are those of ``outer_results_``.
+    """
+    if not in_words:
+        return result.label(key), 1
+    info = result.metrics[key]
+    # Only a metric of known range has a known name. The user's key names any other.
+    name = info.label if np.isfinite([info.low, info.high]).any() else result.label(key)
+    return metric_words(name.removeprefix("neg_") if info.sign < 0 else name), info.sign
+
+
+def inner_name_and_sign(result: NestedCVResult) -> tuple[str, int]:
+    """Return the words and the factor for the metric that picked the winners."""
+    if result.picks_winners:
+        return name_and_sign(result, result.metric)
+    label = result.description.get("inner_metric") or "score"
+    return metric_words(label.removeprefix("neg_")), -1 if label[:4] == "neg_" else 1
+
+
+class ShownScore(NamedTuple):
+    """An outer metric's score as it is shown, with `name_and_sign` applied.
+
+    `name` includes the class that the score is for. If there is no interval, its limits
+    are NaN and `reason` says why.
+    """
+
+    key: str
+    name: str
+    interval: Interval
+    reason: str
+
+    @classmethod
+    def of(
+        cls, result: NestedCVResult, key: str, in_words: bool = True
+    ) -> "ShownScore":
+        """Compute the score and the 95% interval of one outer metric."""
+        name, sign = name_and_sign(result, key, in_words)
+        if (label := positive_class_of_score(result, key)) is not None:
+            name += f" of class {label!r}"
+        try:
+            (score, *limits), reason = interval_of(result, key, 0.95, "auto"), ""
+        except UndefinedError as error:
+            score, limits, reason = result.nested_score(key), [np.nan] * 2, str(error)
+        interval = Interval(*(sign * value for value in (score, *limits[::sign])))
+        return cls(key, name, interval, reason)
+
+    def text(self, with_reason: bool = False) -> str:
+        """Return the score with its interval."""
+        score, low, high = self.interval
+        if self.reason:
+            is_finite = np.isfinite(score)
+            text = format_number(score) if is_finite else "undefined"
+            why = f"{', no interval' if is_finite else ''}: {self.reason}"
+            return text + why if with_reason else text
+        # Enough digits to tell the limits apart.
+        apart = (
+            d for d in range(3, 15) if format_number(low, d) != format_number(high, d)
         )
-        return f"{lead}: {reason}"
-    # Enough digits to tell the limits apart.
-    digits = next(
-        (d for d in range(3, 15) if format_number(low, d) != format_number(high, d)), 15
-    )
-    low_text, high_text = format_number(low, digits), format_number(high, digits)
-    return f"{format_number(score, digits)} (95% interval {low_text} to {high_text})"
+        digits = next(apart, 3)
+        texts = (format_number(value, digits) for value in self.interval)
+        return "{} (95% interval {} to {})".format(*texts)
 
 
-def metric_keys(result: NestedCVResult) -> list[str]:
-    """Return the keys of the outer metrics, that of ``nested_score_`` first."""
-    return sorted(result.scores, key=lambda key: key != result.metric)
+def shown_scores(result: NestedCVResult, in_words: bool = True) -> list[ShownScore]:
+    """Return the scores of the outer metrics, that of ``nested_score_`` first."""
+    keys = sorted(result.scores, key=lambda key: key != result.metric)
+    return [ShownScore.of(result, key, in_words) for key in keys]
 
 
-def interval_methods(result: NestedCVResult) -> list[tuple[str, str]]:
-    """Return each method of an interval, and " for <metrics>" if there are several."""
-    labels: dict[str, list[str]] = {}
-    for key in metric_keys(result):
-        with suppress(UndefinedError):
-            interval_of(result, key, 0.95, "auto")
-            labels.setdefault(describe_interval(result, key), []).append(
-                result.label(key)
+def interval_methods(
+    result: NestedCVResult, scores: list[ShownScore]
+) -> dict[str, list[str]]:
+    """Return the names of the scores that have an interval, by its method."""
+    names: dict[str, list[str]] = {}
+    for score in scores:
+        if not score.reason:
+            names.setdefault(describe_interval(result, score.key), []).append(
+                score.name
             )
-    return [
-        (method, f" for {join_words(names)}" if len(labels) > 1 else "")
-        for method, names in labels.items()
-    ]
+    return names
 
 
-def _score_line(result: NestedCVResult, key: str) -> tuple[str, str]:
-    pooled = " (pooled)" if key in result.pooled else ""
-    return f"Nested {result.label(key)}{pooled}", describe_estimate(result, key)
+def _facts(result: NestedCVResult, in_words: bool) -> list[tuple[str, str]]:
+    """Return the lines on the scores, their intervals and the final model."""
+    scores, facts = shown_scores(result, in_words), []
+    for score in scores:
+        label = f"Nested {score.name}{' (pooled)' * (score.key in result.pooled)}"
+        label = f"External {score.name}" if result.is_external else label
+        facts.append((label, score.text(with_reason=True)))
+    if methods := interval_methods(result, scores):
+        named = [f"{join_words(names)}: {method}" for method, names in methods.items()]
+        facts.append(("Interval method", "; ".join(named if named[1:] else methods)))
+    if result.is_external:
+        facts.append(("External data", count_of(result.n_rows, "row")))
+    if result.final_params:
+        texts = _as_texts(result, [result.final_params])[0]
+        facts.append(("Final model", winner_text(texts)))
+    return facts
 
 
-def _facts(result: NestedCVResult) -> list[tuple[str, str]]:
-    facts = [_score_line(result, key) for key in metric_keys(result)[1:]]
-    if methods := interval_methods(result):
-        facts.append(("Interval method", "; ".join(map("".join, methods))))
-    if result.is_tuned:
+def _fold_facts(result: NestedCVResult, sign: int) -> list[tuple[str, str]]:
+    """Return the lines on optimism and stability. Scores are multiplied by `sign`."""
+    facts = []
+    # A total over rows differs between the levels by the size of their folds.
+    if result.is_tuned and not result.metrics[result.metric].sums:
         if np.isfinite(result.best_score):
             source = "" if result.picks_winners else ", in the inner metric"
-            score = format_number(result.best_score)
-            text = f"{score} (best_score_{source}; do not report it)"
+            score = result.best_score * (sign if result.picks_winners else 1)
+            text = f"{format_number(score)} (best_score_{source}; do not report it)"
             facts.append(("Optimistic score", text))
         try:
-            gap = format_difference(
-                optimism_of(result), nested_score(result, result.metric)
-            )
-            text = f"{gap} (mean inner score minus nested score)"
+            text = format_difference(optimism_of(result), result.nested_score())
+            terms = ["mean inner score", "nested score"][::sign]
+            text += f" ({' minus '.join(terms)})"
         except UndefinedError as reason:
             text = f"undefined: {reason}"
         facts.append(("Optimism", text))
-    try:
+    with suppress(UndefinedError):
         selected = selection_matrix(result)[1]
-        stability = nogueira_index(selected)
-    except UndefinedError:
-        return facts
-    text = (
-        f"{stability:.2f}; {selected.all(axis=0).sum()} of {selected.shape[1]} "
-        "features chosen in every fold"
-    )
-    return [*facts, ("Feature stability", text)]
+        text = (
+            f"{nogueira_index(selected):.2f}; {selected.all(axis=0).sum()} of "
+            f"{selected.shape[1]} features chosen in every fold"
+        )
+        facts.append(("Feature stability", text))
+    return facts
 
 
-def _fold_columns(result: NestedCVResult) -> dict[str, list[str]]:
+def _fold_columns(result: NestedCVResult, sign: int) -> dict[str, list[str]]:
     columns = {"fold": [str(fold_idx) for fold_idx in range(len(result.folds))]}
     if names := left_out_groups(result):
         columns["group"] = names
     columns["train"] = [str(split.train.size) for split in result.splits]
     columns["test"] = [str(split.test.size) for split in result.splits]
     if result.is_tuned:
-        columns["inner"] = [format_number(score) for score in result.inner_scores]
-    columns["outer"] = [format_number(score) for score in result.scores[result.metric]]
+        inner = result.inner_scores * (sign if result.picks_winners else 1)
+        columns["inner"] = [format_number(score) for score in inner]
+    columns["outer"] = [format_number(sign * s) for s in result.scores[result.metric]]
     for name, to_text in (("threshold", format_number), ("rounds", str)):
         values = [fold.diagnostics.get(name) for fold in result.folds]
         if any(value is not None for value in values):
@@ -173,7 +254,7 @@ def _fold_columns(result: NestedCVResult) -> dict[str, list[str]]:
 
 def left_out_groups(result: NestedCVResult) -> list[str] | None:
     """Return the name of each fold's group, if every fold tests one whole group."""
-    if (groups := row_groups(result)) is None:
+    if (groups := row_groups(result)) is None or result.groups_are != "names":
         return None
     codes = np.asarray(result.group_codes)
     sizes, names = np.bincount(codes), []
@@ -187,20 +268,18 @@ def left_out_groups(result: NestedCVResult) -> list[str] | None:
     return names
 
 
-def _winners(result: NestedCVResult) -> list[dict[str, str]]:
-    tried = [
-        *result.folds[0].tried.get("params", ()),
-        *(f.params for f in result.folds),
-    ]
+def _as_texts(result: NestedCVResult, candidates: list[Params]) -> list[dict[str, str]]:
+    """Return the values of some of a search's candidates briefly, by parameter."""
+    tried = [*result.folds[0].tried.get("params", ()), *candidates]
     labels = short_labels(
         [v for params in tried for v in params.values() if is_estimator(v)]
     )
     winners = []
-    for fold in result.folds:
+    for params in candidates:
         # With a single searched estimator, its own parameters need no prefix.
-        models = [name for name, value in fold.params.items() if is_estimator(value)]
+        models = [name for name, value in params.items() if is_estimator(value)]
         prefix = f"{models[0]}__" if len(models) == 1 else ""
-        texts = {name: format_value(value) for name, value in fold.params.items()}
+        texts = {name: format_value(value) for name, value in params.items()}
         short = {name.removeprefix(prefix): text for name, text in texts.items()}
         texts = short if len(short) == len(texts) else texts
         winners.append({name: labels.get(text, text) for name, text in texts.items()})
@@ -210,3 +289,24 @@ def _winners(result: NestedCVResult) -> list[dict[str, str]]:
 def winner_text(winner: dict[str, str]) -> str:
     """Return a fold's winner on one line."""
     return ", ".join(f"{name}={value}" for name, value in winner.items())
+
+
+def plot_data(result: NestedCVResult) -> Bunch:
+    """Return what the displays of the folds draw, with losses as positive numbers."""
+    score = ShownScore.of(result, result.metric)
+    sign = name_and_sign(result, result.metric)[1]
+    inner_label, inner_sign = inner_name_and_sign(result)
+    return Bunch(
+        label=score.name,
+        inner_label=inner_label,
+        interval=score.interval,
+        pooled=result.metric in result.pooled,
+        fold_names=left_out_groups(result),
+        outer_scores=sign * result.scores[result.metric],
+        inner_scores=sign * result.inner_scores if result.picks_winners else None,
+        winners=[fold.params for fold in result.folds],
+        profiles={
+            name: [[(value, inner_sign * s) for value, s in fold] for fold in folds]
+            for name, folds in parameter_profiles(result).items()
+        },
+    )

@@ -4,7 +4,7 @@ import textwrap
 from string import ascii_letters
 
 from .._utils.formatting import shorten
-from .summary import Summary, winner_text
+from .summary import LEAK_HEADING, Summary, winner_text
 
 _WIDTH = 88
 _MOST_ROWS = 10
@@ -21,10 +21,12 @@ def as_text(summary: Summary) -> str:
         *((shorten(label, 50), text) for label, text in summary.facts),
     ]
     indent = max(len(label) for label, _ in pairs) + 2
-    lines = [
-        line for label, text in pairs for line in _wrap(f"{label}:".ljust(indent), text)
-    ]
-    lines += ["", *_table(summary)]
+    lines = [line for leak in summary.leaks for line in _wrap("- ", leak)]
+    lines = [LEAK_HEADING, *lines, ""] if lines else []
+    for label, text in pairs:
+        lines += _wrap(f"{label}:".ljust(indent), text)
+    if summary.columns:
+        lines += ["", *_table(summary)]
     if summary.notes:
         lines += ["", "Notes"]
     for note in summary.notes[:_MOST_NOTES]:

@@ -1,30 +1,30 @@
-"""What the displays share: getting axes, and writing the user's text on them."""
+"""What the displays share: axes, labels, reference lines and legends."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from textwrap import fill
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Bunch
 
-from .._statistics.intervals import Interval
 from .._utils.formatting import shorten
 from .._utils.typing import Params
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+    from matplotlib.lines import Line2D
 
 # Names from the user are shown as they are, never parsed as mathematics.
 LITERAL: Params = {"parse_math": False, "usetex": False}
+_REFERENCE = "reference"
 
 
 class Report(Protocol):
     """What the displays read of a `NestedReport`, which is built on top of them."""
-
-    def interval(self) -> Interval: ...
 
     def feature_stability(self) -> Bunch: ...
 
@@ -62,17 +62,68 @@ def label_rows(ax: Axes, names: Sequence[object] | np.ndarray, width: int) -> No
     ax.set_ylim(len(names) - 0.4, -0.6)
 
 
+def _room(ax: Axes) -> tuple[int, int]:
+    """Return about how many characters fit along the width and the height of axes."""
+    width, height = 11 * ax.bbox.size / ax.figure.dpi
+    return int(width), int(height)
+
+
 def label_columns(ax: Axes, names: Sequence[object] | np.ndarray, width: int) -> None:
-    """Name the positions 0, 1, ... of the x axis, slanted if the names are long."""
-    labels = [shorten(name, width) for name in names]
-    slant: Params = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
-    room = 10 * ax.bbox.width / ax.figure.dpi  # about ten characters to the inch
-    fits = (max(map(len, labels)) + 1) * len(labels) <= room
-    ax.set_xticks(range(len(labels)), labels, **LITERAL | ({} if fits else slant))
+    """Name the positions 0, 1, ... of the x axis."""
+    label_ticks(ax, range(len(names)), [shorten(name, width) for name in names])
 
 
-def legend_above(ax: Axes, n_columns: int) -> None:
-    """Put the legend where it can cover no data."""
-    ax.legend(
-        loc="lower center", bbox_to_anchor=(0.5, 1), ncols=n_columns, frameon=False
+def label_ticks(ax: Axes, ticks: ArrayLike, labels: list[str]) -> None:
+    """Label some positions of the x axis, slanted if the labels need the room."""
+    slant: Params = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+    fits = (max(map(len, labels)) + 2) * len(labels) <= _room(ax)[0]
+    ax.set_xticks(ticks, labels, **LITERAL | ({} if fits else slant))
+
+
+def label_axes(ax: Axes, x: str, y: str = "") -> None:
+    """Label the axes, on as many lines as their size needs."""
+    for axis, text, room in zip((ax.xaxis, ax.yaxis), (x, y), _room(ax)):
+        axis.set_label_text(fill(shorten(text, 80), max(room, 16)), **LITERAL)
+
+
+def reference_line(
+    ax: Axes, label: str, level: float, x: ArrayLike, y: ArrayLike, **style: Any
+) -> Line2D:
+    """Draw a line to compare curves with, unless the axes already have it.
+
+    `level` tells apart the lines of one `label`, such as the chance levels of classes
+    of different size.
+    """
+    name = f"{_REFERENCE} {label} {level:.4f}"
+    if drawn := [line for line in ax.lines if line.get_gid() == name]:
+        return drawn[0]
+    style = {"color": "0.4", "ls": "--", "lw": 1, "zorder": 1} | style
+    return ax.plot(x, y, label=label, gid=name, **style)[0]
+
+
+def legend(ax: Axes, loc: str = "best", n_columns: int = 1) -> None:
+    """Put a legend inside the axes, with each label once and reference lines last."""
+    artists = [*ax.lines, *ax.collections, *ax.patches]
+    artists.sort(key=lambda artist: str(artist.get_gid()).startswith(_REFERENCE))
+    handles = {str(artist.get_label()): artist for artist in artists}
+    labels = [text for text in handles if not text.startswith(("_child", "_nolegend"))]
+    # At 10 points, a legend's letters are a sixth narrower than _room allows.
+    needed = n_columns * (max(map(len, labels), default=0) + 6)
+    size = np.clip(11.5 * _room(ax)[0] / needed, 5.5, 9)
+    # The texts are set afterwards, since legends skip names that start with "_".
+    box = ax.legend(
+        [handles[label] for label in labels],
+        [""] * len(labels),
+        loc=loc,
+        ncols=n_columns,
+        fontsize=size,
     )
+    for text, label in zip(box.get_texts(), labels):
+        text.set(text=label, **LITERAL)
+
+
+def legend_on_top(ax: Axes, n_columns: int) -> None:
+    """Extend the y axis, and put the legend into the new room, above all data."""
+    bottom, top = ax.get_ylim()
+    ax.set_ylim(bottom, top + (top - bottom) * 9 / max(_room(ax)[1], 18))
+    legend(ax, "upper center", n_columns)

@@ -1,16 +1,26 @@
-"""Paired differences between models."""
+"""Differences in score: between models, and between fits with and without a leak."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
 import numpy as np
+from sklearn.utils import Bunch
 
-from .._utils.formatting import shorten
-from .axes import LITERAL, attach_axes, label_rows, legend_above
+from .._utils.formatting import metric_words, shorten
+from .axes import attach_axes, label_axes, label_rows, label_ticks, legend_on_top
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+_MODES = {
+    "train_only": ("Preprocessing fitted on training rows", "C0", "o-"),
+    "fit_on_all": ("Fitted on training and test rows", "C1", "s--"),
+}
+_QUANTITIES = {
+    "error": "Mean absolute error of the test score",
+    "bias": "Mean optimism of the test score",
+}
 
 
 class ComparisonDisplay:
@@ -80,7 +90,7 @@ class ComparisonDisplay:
         return cls(comparison=comparison, rope=rope).plot(ax)
 
     def _figure_size(self) -> tuple[float, float]:
-        return 7.5, 1.5 + 0.55 * len(self.comparison["first"])
+        return 7.5, 1.8 + 0.55 * len(self.comparison["first"])
 
     def plot(self, ax: Axes | None = None) -> ComparisonDisplay:
         """Draw the display.
@@ -102,7 +112,7 @@ class ComparisonDisplay:
         ax.axvline(0, color="0.4", lw=1)
         if self.rope:
             ax.axvspan(
-                -self.rope, self.rope, color="0.88", lw=0, label="practically equal"
+                -self.rope, self.rope, color="0.88", lw=0, label="Practically equal"
             )
         ax.hlines(
             rows,
@@ -114,11 +124,116 @@ class ComparisonDisplay:
         )
         ax.plot(result["difference"], rows, "o", color="C0", ms=7)
         pairs = zip(result["first"], result["second"])
-        label_rows(
-            ax, [f"{shorten(a, 30)}\nminus {shorten(b, 30)}" for a, b in pairs], 36
-        )
+        label_rows(ax, [f"{shorten(a, 30)}\nvs {shorten(b, 30)}" for a, b in pairs], 36)
         ax.use_sticky_edges = False
-        metric = shorten(getattr(result, "metric", "score"), 30)
-        ax.set_xlabel(f"difference in {metric} (right: the first is better)", **LITERAL)
-        legend_above(ax, 2)
+        ax.locator_params(axis="x", nbins=4)
+        metric = getattr(result, "metric", "score")
+        # A difference of negated losses is how much lower the first one's loss is.
+        change = "Reduction" if metric.startswith("neg_") else "Difference"
+        name = shorten(metric_words(metric.removeprefix("neg_")), 36)
+        side = "right" if getattr(result, "greater_is_better", True) else "left"
+        label_axes(ax, f"{change} in {name} ({side}: the first is better)")
+        legend_on_top(ax, 2)
+        return self
+
+
+class LeakageCurveDisplay:
+    """The error of a score against the data size, with and without the leak.
+
+    Parameters
+    ----------
+    curve : Bunch
+        The result of `leakage_curve`.
+
+    quantity : {"error", "bias"}, default="error"
+        Whether to show the absolute or the signed difference.
+
+    Attributes
+    ----------
+    ax_ : matplotlib Axes
+        The axes drawn on.
+
+    figure_ : matplotlib Figure
+        Their figure.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.linear_model import Ridge
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from sklearn.preprocessing import StandardScaler
+    >>> from sknested import LeakageCurveDisplay, leakage_curve
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> pipe = make_pipeline(StandardScaler(), Ridge())
+    >>> curve = leakage_curve(pipe, X, y, sizes=[50, 200], n_repeats=5, random_state=0)
+    >>> LeakageCurveDisplay.from_curve(curve).ax_.get_xlabel()
+    'Rows drawn'
+    """
+
+    def __init__(self, *, curve: Bunch, quantity: str = "error") -> None:
+        self.curve = curve
+        self.quantity = quantity
+
+    @classmethod
+    def from_curve(
+        cls, curve: Bunch, *, quantity: str = "error", ax: Axes | None = None
+    ) -> LeakageCurveDisplay:
+        """Plot the result of `leakage_curve`.
+
+        Parameters
+        ----------
+        curve : Bunch
+            The result of `leakage_curve`.
+
+        quantity : {"error", "bias"}, default="error"
+            Whether to show the absolute or the signed difference.
+
+        ax : matplotlib Axes, default=None
+            Where to draw; by default in a new figure.
+
+        Returns
+        -------
+        display : LeakageCurveDisplay
+            The drawn display.
+        """
+        return cls(curve=curve, quantity=quantity).plot(ax)
+
+    def _figure_size(self) -> tuple[float, float]:
+        return 7, 4
+
+    def plot(self, ax: Axes | None = None) -> LeakageCurveDisplay:
+        """Draw the display, with 95% bootstrap bands.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw; by default in a new figure.
+
+        Returns
+        -------
+        display : LeakageCurveDisplay
+            This display.
+        """
+        if self.quantity not in _QUANTITIES:
+            raise ValueError(
+                f"quantity must be 'error' or 'bias', but is {self.quantity!r}."
+            )
+        ax, order = attach_axes(self, ax), np.argsort(self.curve["sizes"])
+        sizes = self.curve["sizes"][order]
+        for mode, (label, colour, style) in _MODES.items():
+            mean, low, high = (
+                self.curve[mode][self.quantity + end][order]
+                for end in ("", "_low", "_high")
+            )
+            ax.plot(sizes, mean, style, color=colour, label=label)
+            ax.fill_between(sizes, low, high, color=colour, alpha=0.2, lw=0)
+        if self.quantity == "bias":
+            ax.axhline(0, color="0.4", lw=1)
+        else:
+            ax.set_ylim(bottom=0)
+        ax.set_xscale("log")
+        ax.minorticks_off()
+        label_ticks(ax, sizes, [str(size) for size in sizes])
+        label_axes(ax, "Rows drawn", _QUANTITIES[self.quantity])
+        legend_on_top(ax, 1)
         return self

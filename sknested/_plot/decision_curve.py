@@ -7,12 +7,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .axes import LITERAL, Report, attach_axes
+from .axes import Report, attach_axes, label_axes, legend, reference_line
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-_TREAT_ALL, _TREAT_NONE = "Treat all", "Treat none"
 
 
 class DecisionCurveDisplay:
@@ -34,6 +32,10 @@ class DecisionCurveDisplay:
 
     name : str, default="Model"
         The model's name in the legend.
+
+    pos_label : int, float, bool or str, default=None
+        The class that is treated, to name on the axis. It may be repeated for each
+        threshold, as in the result of `NestedReport.net_benefit`.
 
     Attributes
     ----------
@@ -65,11 +67,13 @@ class DecisionCurveDisplay:
         model: ArrayLike,
         treat_all: ArrayLike,
         name: str = "Model",
+        pos_label: object = None,
     ) -> None:
         self.threshold = threshold
         self.model = model
         self.treat_all = treat_all
         self.name = name
+        self.pos_label = pos_label
 
     @classmethod
     def from_report(
@@ -85,7 +89,7 @@ class DecisionCurveDisplay:
         Parameters
         ----------
         report : NestedReport
-            The report of a classifier with two classes.
+            The report of a classifier whose positive class is known.
 
         thresholds : array-like of shape (n_thresholds,), default=None
             The probabilities to show; by default 0.01 to 0.99.
@@ -124,31 +128,17 @@ class DecisionCurveDisplay:
             np.asarray(values)[order]
             for values in (self.threshold, self.model, self.treat_all)
         )
-        is_first = _TREAT_ALL not in [line.get_label() for line in ax.lines]
-        marker = "o" if len(threshold) < 10 else None
-        (self.line_,) = ax.plot(
-            threshold, model, marker=marker, label=str(self.name), zorder=3
-        )
         # Net benefit falls without bound, and is of interest only above 0.
         top = 1.08 * max(model.max(), treat_all.max(), 0.01)
-        if is_first:
-            ax.plot(
-                threshold,
-                treat_all,
-                color="0.45",
-                ls="--",
-                marker=marker,
-                label=_TREAT_ALL,
-            )
-            ax.axhline(0, color="k", lw=1, ls=":", label=_TREAT_NONE)
-        else:
-            top = max(top, ax.get_ylim()[1])
+        top = max(top, ax.get_ylim()[1]) if ax.lines else top
+        marker = "o" if len(threshold) < 10 else None
+        (self.line_,) = ax.plot(threshold, model, marker=marker, label=str(self.name))
+        prevalence = treat_all[0] * (1 - threshold[0]) + threshold[0]
+        reference_line(ax, "Treat all", prevalence, threshold, treat_all, marker=marker)
+        reference_line(ax, "Treat none", 0, threshold, 0 * threshold, color="k", ls=":")
         ax.set_ylim(-0.15 * top, top)
-        ax.set(xlabel="Threshold probability", ylabel="Net benefit")
-        named = [a for a in ax.lines if not str(a.get_label()).startswith("_child")]
-        lines = sorted(named, key=lambda a: a.get_label() in (_TREAT_ALL, _TREAT_NONE))
-        # The texts are set afterwards, since legends skip names that start with "_".
-        legend = ax.legend(lines, [""] * len(lines), loc="best")
-        for text, line in zip(legend.get_texts(), lines):
-            text.set(text=line.get_label(), **LITERAL)
+        label = np.ravel(np.array(self.pos_label, dtype=object))[0]
+        of_class = "" if label is None else f" of class {label}"
+        label_axes(ax, f"Threshold probability{of_class}", "Net benefit")
+        legend(ax)
         return self

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._utils.formatting import shorten
-from .axes import LITERAL, Report, attach_axes, label_columns, legend_above
+from .._utils.formatting import capitalise
+from .axes import Report, attach_axes, label_axes, label_columns, legend_on_top
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -53,12 +52,8 @@ class NestedScoreDisplay:
     >>> from sknested import NestedScoreDisplay, NestedSearchCV
     >>> search = NestedSearchCV(SVC(), {"C": [0.1, 1]}).fit(*load_iris(return_X_y=True))
     >>> NestedScoreDisplay.from_report(search.report()).ax_.get_ylabel()
-    'accuracy'
+    'Accuracy'
     """
-
-    # Pickles of earlier releases lack these arguments.
-    pooled: bool = False
-    fold_names: list[str] | None = None
 
     def __init__(
         self,
@@ -81,7 +76,7 @@ class NestedScoreDisplay:
     def from_report(
         cls, report: Report, *, ax: Axes | None = None
     ) -> NestedScoreDisplay:
-        """Plot the scores of a report.
+        """Plot the scores of a report. A loss is shown as a positive number.
 
         Parameters
         ----------
@@ -101,14 +96,10 @@ class NestedScoreDisplay:
     @classmethod
     def _of(cls, report: Report) -> NestedScoreDisplay:
         data = report._plot_data()
-        with warnings.catch_warnings():
-            # The legend says so if there is no interval.
-            warnings.simplefilter("ignore", UserWarning)
-            interval = report.interval()
         return cls(
             outer_scores=data.outer_scores,
             inner_scores=data.inner_scores,
-            interval=interval,
+            interval=data.interval,
             score_name=data.label,
             pooled=data.pooled,
             fold_names=data.fold_names,
@@ -142,25 +133,25 @@ class NestedScoreDisplay:
                 ms=size + 2,  # still visible behind an equal outer score
                 color="C1",
                 mfc="w",
-                label="inner (picked the winner)",
+                label="Inner score",
             )
-        label = "outer (held out)" if np.isfinite(self.outer_scores).any() else None
+        label = "Outer score" if np.isfinite(self.outer_scores).any() else None
         ax.plot(folds, self.outer_scores, "o", ms=size, color="C0", label=label)
         estimate, low, high = self.interval
         if np.isfinite(estimate):
-            label = "nested score, pooled" if self.pooled else "nested score"
+            label = "Nested score, pooled" if self.pooled else "Nested score"
             label += "" if np.isfinite(low) else " (no interval)"
             ax.axhline(estimate, color="C0", lw=1.5, label=label)
         if np.isfinite(low):
             ax.axhspan(low, high, color="C0", alpha=0.12, lw=0, label="95% interval")
         ax.use_sticky_edges = False
         ax.set_xlim(-0.7, len(folds) - 0.3)
+        x_label = "Outer fold"
         if self.fold_names is not None and len(folds) <= 20:
             label_columns(ax, self.fold_names, 20)
-            ax.set_xlabel("group left out")
+            x_label = "Group left out"
         else:
             ax.locator_params(axis="x", integer=True)
-            ax.set_xlabel("outer fold")
-        ax.set_ylabel(shorten(self.score_name, 40), **LITERAL)
-        legend_above(ax, 2)
+        label_axes(ax, x_label, capitalise(self.score_name))
+        legend_on_top(ax, 2)
         return self

@@ -1,16 +1,25 @@
-"""Inner scores along each parameter."""
+"""What the outer folds selected: the values of parameters, and features."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from math import ceil
-from numbers import Real
+from numbers import Integral, Real
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from .._utils.formatting import format_value, short_labels, shorten
-from .axes import LITERAL, Report, label_columns, new_figure
+from .._utils.formatting import format_value, short_labels
+from .axes import (
+    Report,
+    attach_axes,
+    label_axes,
+    label_columns,
+    label_rows,
+    label_ticks,
+    legend,
+    new_figure,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -19,6 +28,7 @@ Panels: TypeAlias = "Axes | Sequence[Axes] | np.ndarray | None"
 
 _MOST_COLUMNS = 3
 _MOST_TICKS = 7
+_LONGEST_NAME = 64
 
 
 class SelectionDisplay:
@@ -34,6 +44,9 @@ class SelectionDisplay:
 
     winners : list of dict
         Each outer fold's winning parameters.
+
+    score_name : str, default="score"
+        The metric of the inner scores.
 
     Attributes
     ----------
@@ -53,15 +66,22 @@ class SelectionDisplay:
     'C'
     """
 
-    def __init__(self, *, profiles: dict[str, list], winners: list[dict]) -> None:
+    def __init__(
+        self,
+        *,
+        profiles: dict[str, list],
+        winners: list[dict],
+        score_name: str = "score",
+    ) -> None:
         self.profiles = profiles
         self.winners = winners
+        self.score_name = score_name
 
     @classmethod
     def from_report(
         cls, report: Report, *, parameters: list[str] | None = None, ax: Panels = None
     ) -> SelectionDisplay:
-        """Plot the inner scores of a report.
+        """Plot the inner scores of a report. A loss is shown as a positive number.
 
         Parameters
         ----------
@@ -99,7 +119,11 @@ class SelectionDisplay:
                 f"Cannot plot {unknown}; the tuned parameters are "
                 f"{list(data.profiles)}."
             )
-        return cls(profiles={n: data.profiles[n] for n in names}, winners=data.winners)
+        return cls(
+            profiles={n: data.profiles[n] for n in names},
+            winners=data.winners,
+            score_name=data.inner_label,
+        )
 
     def _grid(self) -> tuple[int, int]:
         n_rows = ceil(len(self.profiles) / _MOST_COLUMNS)
@@ -143,11 +167,13 @@ class SelectionDisplay:
             This display.
         """
         panels = self._panels(ax)
-        for panel, name in zip(panels, self.profiles):
+        for idx, (panel, name) in enumerate(zip(panels, self.profiles)):
             self._draw(panel, name)
-        for panel in panels[:: self._grid()[1]]:
-            panel.set_ylabel("best inner score")
-        panels[0].legend(loc="best", fontsize="small")
+            is_first = idx % self._grid()[1] == 0
+            label_axes(panel, name, f"Best inner {self.score_name}" if is_first else "")
+            if not is_first and panel.get_shared_y_axes().joined(panel, panels[0]):
+                panel.tick_params(labelleft=False)
+        legend(panels[0])
         self.ax_ = panels[0] if len(panels) == 1 else np.array(panels)
         self.figure_ = panels[0].figure
         return self
@@ -171,7 +197,7 @@ class SelectionDisplay:
         ):
             points = {position(value): score for value, score in profile}
             xs = sorted(points)
-            label = None if fold else "one outer fold"
+            label = None if fold else "One outer fold"
             ax.plot(
                 xs,
                 [points[x] for x in xs],
@@ -189,14 +215,13 @@ class SelectionDisplay:
             color="C1",
             mec="w",
             ms=7,
-            label="winner",
+            label="Winner",
         )
         if is_numeric:
             _scale_axis(ax, np.unique(np.array(values, dtype=float)))
         else:
             label_columns(ax, list(names.values()), 32)
             ax.set_xlim(-0.3, len(labels) - 0.7)
-        ax.set_xlabel(shorten(name, 36), **LITERAL)
 
 
 def _scale_axis(ax: Axes, values: np.ndarray) -> None:
@@ -211,7 +236,7 @@ def _scale_axis(ax: Axes, values: np.ndarray) -> None:
         ax.set_xscale("symlog", linthresh=positive[0], linscale=0.7)
     if len(values) <= _MOST_TICKS or positive[-1] < 100 * positive[0]:
         ticks = values[:: ceil(len(values) / _MOST_TICKS)]
-        ax.set_xticks(ticks, [f"{tick:.4g}" for tick in ticks])
+        label_ticks(ax, ticks, [f"{tick:.4g}" for tick in ticks])
         ax.minorticks_off()
 
 
@@ -226,3 +251,108 @@ def _is_spaced_by_factors(values: np.ndarray) -> bool:
     return values[-1] >= 4 * values[0] and unevenness(np.log(values)) < unevenness(
         values
     )
+
+
+class FeatureStabilityDisplay:
+    """The share of outer folds that used each of the top features.
+
+    Features that were used equally often have no order among them.
+
+    Parameters
+    ----------
+    feature : ndarray of shape (n_shown,)
+        The features' names, from the top down.
+
+    frequency : ndarray of shape (n_shown,)
+        The share of folds that used each.
+
+    stability : float
+        Nogueira's index over all features.
+
+    Attributes
+    ----------
+    ax_ : matplotlib Axes
+        The axes drawn on.
+
+    figure_ : matplotlib Figure
+        Their figure.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.linear_model import Lasso
+    >>> from sknested import FeatureStabilityDisplay, NestedSearchCV
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> search = NestedSearchCV(Lasso(), {"alpha": [0.3, 1]}).fit(X, y)
+    >>> len(FeatureStabilityDisplay.from_report(search.report(), top=3).feature)
+    3
+    """
+
+    def __init__(
+        self, *, feature: np.ndarray, frequency: np.ndarray, stability: float
+    ) -> None:
+        self.feature = feature
+        self.frequency = frequency
+        self.stability = stability
+
+    @classmethod
+    def from_report(
+        cls, report: Report, *, top: int = 20, ax: Axes | None = None
+    ) -> FeatureStabilityDisplay:
+        """Plot the most often selected features of a report.
+
+        Parameters
+        ----------
+        report : NestedReport
+            The report.
+
+        top : int, default=20
+            How many bars to show at most. Features that tie are shown all or not at
+            all: if they do not fit, they share the last bar.
+
+        ax : matplotlib Axes, default=None
+            Where to draw; by default in a new figure.
+
+        Returns
+        -------
+        display : FeatureStabilityDisplay
+            The drawn display.
+        """
+        if not isinstance(top, Integral) or top < 1:
+            raise ValueError(f"top must be a positive integer, but is {top!r}.")
+        found = report.feature_stability()
+        order = np.argsort(-found.frequency, kind="stable")
+        order = order[: max(np.count_nonzero(found.frequency), 1)]
+        feature, frequency = found.feature[order], found.frequency[order]
+        if len(order) > top and frequency[top] == frequency[top - 1]:
+            tied = np.flatnonzero(frequency == frequency[top])
+            feature[tied[0]], top = f"each of {len(tied)} tied features", tied[0] + 1
+        return cls(
+            feature=feature[:top], frequency=frequency[:top], stability=found.stability
+        ).plot(ax)
+
+    def _figure_size(self) -> tuple[float, float]:
+        longest = max(len(str(name)) for name in self.feature)
+        return 5 + 0.075 * min(longest, _LONGEST_NAME), 1.3 + 0.25 * len(self.feature)
+
+    def plot(self, ax: Axes | None = None) -> FeatureStabilityDisplay:
+        """Draw the display.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw; by default in a new figure.
+
+        Returns
+        -------
+        display : FeatureStabilityDisplay
+            This display.
+        """
+        ax = attach_axes(self, ax)
+        ax.barh(range(len(self.feature)), self.frequency, color="C0", height=0.7)
+        label_rows(ax, self.feature, _LONGEST_NAME)
+        ax.set_xlim(0, 1)
+        index = f" (stability index {self.stability:.2f})"
+        index = index if np.isfinite(self.stability) else ""
+        label_axes(ax, f"Share of outer folds that used the feature{index}")
+        return self

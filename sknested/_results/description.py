@@ -32,7 +32,7 @@ from .._utils.formatting import format_code
 from .._utils.search_info import SearchInfo
 from .._utils.typing import CVLike, Params
 from .._version import __version__
-from .digest import digest_of
+from .data import digest_of
 
 # The arguments that decide which candidates a search tries.
 _SEARCH_SETTINGS = (
@@ -56,8 +56,6 @@ def describe_run(
     share_folds: bool,
 ) -> Params:
     """Return plain data on the fit of a search, or of an untuned estimator."""
-    if not isinstance(info, SearchInfo):
-        info = SearchInfo.of(info)
     versions = {
         "Python": platform.python_version(),
         "sknested": __version__,
@@ -114,10 +112,7 @@ def _describe_search(info: SearchInfo) -> Params:
         for name in _SEARCH_SETTINGS
         if name in vars(search)
     ]
-    refit, scoring = getattr(search, "refit", True), getattr(search, "scoring", None)
-    if scoring is None and isinstance(search, BaseSearchCV):
-        own_score = NamedScorer("score", check_scoring(search))
-        scoring = metric_info_of(own_score, search).label
+    refit = getattr(search, "refit", True)
     return description | {
         "search": type(search).__name__
         + (f"({', '.join(settings)})" if settings else ""),
@@ -125,7 +120,7 @@ def _describe_search(info: SearchInfo) -> Params:
             {name: format_code(values) for name, values in space.items()}
             for space in spaces
         ],
-        "inner_metric": _describe_metric(scoring, getattr(refit, "metric", refit)),
+        "inner_metric": _describe_metric(search, getattr(refit, "metric", refit)),
         "rule": _describe_rule(refit),
     }
 
@@ -182,15 +177,20 @@ def _describe_step(step: BaseEstimator, tuned: set[str], prefix: str) -> str:
     return format_code(step, own)
 
 
-def _describe_metric(scoring: object, chosen: object) -> str | None:
-    """Return the name of the metric that picks winners; None for the model's own."""
+def _describe_metric(search: BaseEstimator, chosen: object) -> str | None:
+    """Return the label of the metric that picks winners, if it is known.
+
+    `chosen` is that metric's name, if the search has several.
+    """
+    scoring = getattr(search, "scoring", None)
     if isinstance(scoring, list | tuple | set | dict):
         names = sorted(scoring) if isinstance(scoring, set) else list(scoring)
         name = chosen if chosen in names else names[0]
         scoring = scoring[name] if isinstance(scoring, dict) else name
-    if scoring is None or isinstance(scoring, str):
-        return scoring
-    return format_code(scoring)
+    if callable(scoring) or (scoring is None and isinstance(search, BaseSearchCV)):
+        scorer = NamedScorer("score", check_scoring(search, scoring))
+        return metric_info_of(scorer, search).label
+    return scoring if isinstance(scoring, str) else None
 
 
 def _describe_rule(refit: object) -> str | None:

@@ -48,7 +48,10 @@ _METRIC_WORDS = {
     "poisson": "Poisson",
     "tweedie": "Tweedie",
     "ndcg": "NDCG",
-    "ipcw": "(IPCW)",
+    "concordance_index_of_times": "concordance index",
+    "concordance_index_ipcw": "censoring-weighted concordance index",
+    "cumulative_dynamic_auc": "mean time-dependent AUC",
+    "exact_match": "share of exact matches",
     "ppv": "positive predictive value",
     "npv": "negative predictive value",
 }
@@ -67,7 +70,7 @@ def format_number(value: float, digits: int = 3) -> str:
     if not np.isfinite(value):
         return "n/a"
     if value == 0 or 0.01 <= abs(value) < 100:
-        return f"{value:.{digits}f}"
+        return f"{value + 0.0:.{digits}f}"  # the sum is never -0.0
     return (
         f"{value:.{digits - 3}f}" if 100 <= abs(value) < 1e7 else f"{value:.{digits}g}"
     )

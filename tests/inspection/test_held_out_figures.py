@@ -23,8 +23,9 @@ from sknested import DecisionCurveDisplay, NestedReport, NestedSearchCV
 from sknested._statistics.calibration import net_benefit
 
 X, CODES = classification(90)
-# The positive class is the last one. Its name is not valid mathtext.
-LABELS = np.array(["healthy", "sick $\\bad{$"])[CODES]
+# The positive class sorts first, and its name is not valid mathtext.
+SICK = "ill $\\bad{$"
+LABELS = np.array(["well", SICK])[CODES]
 GRID = {"var_smoothing": [1e-9, 1]}
 DESIGNS = {
     "plain": (shuffled(3), 1, {}),
@@ -48,11 +49,11 @@ def study(design):
     weights = params.get("sample_weight", np.ones(90))
     loop = zip(plain_loop(search, X, LABELS, outer_cv, **params), outer_cv.split(X))
     folds = [
-        np.c_[CODES[test], fitted.predict_proba(X[test])[:, 1], weights[test]]
+        np.c_[CODES[test], fitted.predict_proba(X[test])[:, 0], weights[test]]
         for (fitted, _), (_, test) in loop
     ]
     repeats = [part.T for part in np.split(np.concatenate(folds), n_repeats)]
-    return nested.fit(X, LABELS, **params).report(), repeats
+    return nested.fit(X, LABELS, **params).report(pos_label=SICK), repeats
 
 
 @pytest.fixture
@@ -128,23 +129,91 @@ def test_plots_of_two_classes(design, pyplot):
         report.plot(kind, ax=ax) for kind, ax in zip(kinds, axes)
     )
 
-    def mean(metric):
-        return np.mean([metric(y, p, sample_weight=w) for y, p, w in repeats])
-
     assert type(roc) is metrics.RocCurveDisplay and roc.ax_ is axes[0]
-    assert_allclose([roc.fpr, roc.tpr], metrics.roc_curve(y, p, sample_weight=w)[:2])
-    assert roc.roc_auc == pytest.approx(mean(metrics.roc_auc_score))
-    expected = metrics.precision_recall_curve(y, p, sample_weight=w)[:2]
-    assert_allclose([pr.precision, pr.recall], expected)
-    assert pr.average_precision == pytest.approx(mean(metrics.average_precision_score))
+    table = report.evaluate(["roc_auc", "average_precision"])
+    scores = np.c_[table["estimate"], table["low"], table["high"]]
+    assert [roc.roc_auc, pr.average_precision] == list(table["estimate"])
+    for ax, name, values in zip(axes, ["AUC", "AP"], scores):
+        text = "Held out: {} {:.3f} ({:.3f} to {:.3f})".format(name, *values)
+        assert legend_of(ax) == [text, "Chance"]
+    # With repeats, the curve of all of them has only about their mean area.
+    tolerance = 1e-9 if len(repeats) == 1 else 0.01
+    areas = metrics.auc(roc.fpr, roc.tpr), -np.diff(pr.recall) @ pr.precision[:-1]
+    assert_allclose(areas, table["estimate"], atol=tolerance)
     assert type(curve) is CalibrationDisplay
-    assert_allclose(curve.line_.get_ydata(), report.calibration().prob_true)
+    bins = report.calibration()
+    assert_allclose(curve.line_.get_ydata(), bins.prob_true)
+    bars = np.array(axes[2].collections[0].get_segments())
+    assert_allclose(bars[:, :, 1], np.c_[bins.low, bins.high])
     counts = metrics.confusion_matrix(y, p > 0.5, sample_weight=w) / len(repeats)
-    assert_allclose(matrix.confusion_matrix, counts)
+    assert_allclose(matrix.confusion_matrix, counts[::-1, ::-1])
     assert decision.line_.get_ydata()[19] == pytest.approx(benefit(y, p, w, 0.2))
-    assert "sick $\\bad{$" in axes[0].get_ylabel()
-    assert axes[3].get_xticklabels()[1].get_text() == "sick $\\bad{$"
+    for ax in axes[[0, 1, 2, 4]]:
+        assert SICK in " ".join(f"{ax.get_xlabel()} {ax.get_ylabel()}".split())
+    assert axes[3].get_xticklabels()[0].get_text() == SICK
     figure.draw_without_rendering()
+
+
+def legend_of(ax):
+    return [text.get_text() for text in ax.get_legend().get_texts()]
+
+
+def test_curves_share_one_chance_line(pyplot):
+    for kind in ("roc", "precision_recall", "calibration"):
+        ax = study("plain")[0].plot(kind, name="_first").ax_
+        study("plain")[0].plot(kind, name="$\\bad{$", ax=ax)
+        ax.figure.draw_without_rendering()
+        names = [text.partition(":")[0] for text in legend_of(ax)]
+        assert names[:2] == ["_first", "$\\bad{$"] and len(names) == len(ax.lines) == 3
+
+
+def test_unit_and_threshold_match_the_table(pyplot):
+    groups = np.argsort(np.argsort(CODES, kind="stable")) // 3
+    search = NestedSearchCV(GaussianNB(), cv=3).fit(X, CODES, groups=groups)
+    report, options = search.report(), {"unit": "group", "threshold": 0.3}
+    names = ["roc_auc", "sensitivity", "specificity"]
+    auc, sensitivity, specificity = report.evaluate(names, **options)["estimate"]
+    roc = report.plot("roc", **options)
+    assert metrics.auc(roc.fpr, roc.tpr) == pytest.approx(auc)
+    assert_allclose(roc.ax_.lines[1].get_xydata(), [[1 - specificity, sensitivity]])
+    counts = report.plot("confusion", **options).confusion_matrix
+    assert counts.sum() == 30
+    assert_allclose(counts.diagonal() / counts.sum(axis=1), [specificity, sensitivity])
+    with pytest.raises(ValueError, match="threshold has no effect"):
+        report.plot("calibration", threshold=0.3)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_each_class_gets_a_curve_without_pos_label(n_classes, pyplot, tmp_path):
+    rows, y = classification(classes=n_classes)
+    y = np.array(["c", "a", "b"])[y]
+    search = NestedSearchCV(GaussianNB(), cv=2).fit(rows, y)
+    report = search.report()
+    displays = report.plot("roc")
+    assert [display.pos_label for display in displays] == sorted(set(y))
+    table = report.evaluate("roc_auc", by="class")
+    assert_allclose([metrics.auc(d.fpr, d.tpr) for d in displays], table["estimate"])
+    assert legend_of(displays[0].ax_)[0].startswith("Class a: AUC")
+    assert len(report.plot("calibration")) == n_classes
+    counts = search.report(pos_label="a").plot("confusion").confusion_matrix
+    assert counts.shape == (2, 2) and (y == "a").sum() in counts.sum(axis=1)
+    report.to_html(tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text("utf-8")
+    said = ms.cross_val_predict(GaussianNB(), rows, y, cv=2)
+    for label in set(y):
+        recall = np.mean(said[y == label] == label)
+        assert f">{label}</td><td>{recall:.3f} (" in page
+
+
+def test_page_of_predictions_that_no_plot_suits(pyplot, tmp_path):
+    class TwoQuantiles(Ridge):
+        def predict(self, X):
+            return super().predict(X)[:, None] + [-1, 1]
+
+    scoring = metrics.make_scorer(lambda y, bounds: np.mean(y > bounds[:, 0]))
+    search = NestedSearchCV(TwoQuantiles(), cv=2, scoring=scoring).fit(*regression())
+    search.report().to_html(tmp_path / "page.html")
+    assert (tmp_path / "page.html").read_text("utf-8").count("<img") == 1
 
 
 def test_decision_curves_share_axes(pyplot):
@@ -152,8 +221,7 @@ def test_decision_curves_share_axes(pyplot):
     first = DecisionCurveDisplay.from_report(report, thresholds=[0.5, 0.1], name="_a")
     DecisionCurveDisplay.from_report(report, name="$\\bad{$", ax=first.ax_)
     first.figure_.draw_without_rendering()
-    names = [text.get_text() for text in first.ax_.get_legend().get_texts()]
-    assert names == ["_a", "$\\bad{$", "Treat all", "Treat none"]
+    assert legend_of(first.ax_) == ["_a", "$\\bad{$", "Treat all", "Treat none"]
     assert_array_equal(first.line_.get_xdata(), [0.1, 0.5])
 
 
@@ -173,8 +241,8 @@ def test_plots_of_other_tasks(pyplot):
 @pytest.mark.parametrize(
     "model, y, call, match",
     [
-        (GaussianNB(), np.arange(90) % 3, lambda r: r.calibration(), "has 3 classes"),
-        (Ridge(), X[:, 0], lambda r: r.net_benefit([0.1]), "with two classes"),
+        (GaussianNB(), np.arange(90) % 3, lambda r: r.calibration(), "pos_label"),
+        (Ridge(), X[:, 0], lambda r: r.net_benefit([0.1]), "to a classifier"),
         (Ridge(), X[:, 0], lambda r: r.plot("confusion"), "applies to a classifier"),
         (Ridge(), X[:, :2], lambda r: r.plot("prediction_error"), "one column"),
         (RidgeClassifier(), CODES, lambda r: r.plot("calibration"), "not available"),
@@ -196,7 +264,7 @@ def test_report_from_cross_validate_has_the_same_figures():
     results = ms.cross_validate(
         search, X, LABELS, cv=shuffled(3), return_estimator=True, return_indices=True
     )
-    report = NestedReport.from_cv_results(results, X, LABELS)
+    report = NestedReport.from_cv_results(results, X, LABELS, pos_label=SICK)
     assert report.calibration().slope == study("plain")[0].calibration().slope
 
 
@@ -209,7 +277,7 @@ def test_frame_has_groups_and_a_column_per_class(monkeypatch):
     search = NestedSearchCV(GaussianNB(), cv=ms.GroupKFold(2))
     report = search.fit(X, LABELS, groups=groups).report()
     frame = report.predictions("predict_proba", as_frame=True).sort_values("row")
-    assert list(frame)[:5] == ["row", "fold", "group", "y_true", "y_pred_healthy"]
+    assert list(frame)[:5] == ["row", "fold", "group", "y_true", f"y_pred_{SICK}"]
     expected = ms.cross_val_predict(
         GaussianNB(), X, LABELS, groups=groups, cv=search.cv, method="predict_proba"
     )

@@ -3,6 +3,8 @@
 import gzip
 import pickle
 import re
+from datetime import timedelta
+from html import unescape
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +20,13 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.feature_selection import SelectKBest, chi2
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import Ridge, RidgeClassifier
-from sklearn.metrics import make_scorer, mean_pinball_loss, roc_auc_score
+from sklearn.metrics import (
+    accuracy_score,
+    get_scorer_names,
+    make_scorer,
+    mean_pinball_loss,
+    roc_auc_score,
+)
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -27,11 +35,14 @@ from sknested import (
     FoldSafePipeline,
     NestedReport,
     NestedSearchCV,
+    WalkForwardSplit,
     make_fold_safe_pipeline,
     one_standard_error,
 )
 from sknested._diagnostics.tuned_in_fit import early_stopping_rounds
-from sknested._utils.formatting import format_code
+from sknested._inspection.methods import _PROCEDURES, _in_words
+from sknested._results.description import describe_cv
+from sknested._utils.formatting import format_code, metric_words
 
 X, y = classification()
 XR, YR = regression()
@@ -62,7 +73,9 @@ def test_pooled_score_is_the_one_shown():
     )
     score = f"{roc_auc_score(y[:20], found[:, 1]):.3f}"
     assert str(report).startswith(f"Nested roc_auc (pooled): {score}")
-    assert f"on the pooled held-out predictions, was {score}" in report.methods()
+    assert (
+        f"On the pooled held-out predictions, the AUC was {score}" in report.methods()
+    )
 
 
 def test_tuned_threshold_and_rounds_are_shown():
@@ -174,17 +187,18 @@ def test_methods_states_the_run():
     labels = np.array(["no", "yes"])[y]
     report = search.fit(X, labels, groups=np.arange(60) // 3).report()
     for fact in [
-        f"6 features and 60 rows in 20 groups, with {y.sum()} events",
-        "class 'yes'",
-        "StandardScaler(), SelectKBest(k=<tuned>) and RidgeClassifier(alpha=<tuned>, tol=0.01)",
-        "selectkbest__k in [2, 3] and ridgeclassifier__alpha in [0.1, 10.0]",
-        "4 candidates in all",
-        "2 outer splits by GroupShuffleSplit(n_splits=2, random_state=17,",
+        "60 rows in 20 groups, with 6 features",
+        f"class 'yes', occurred in {y.sum()} rows",
+        "StandardScaler(), SelectKBest(k=<tuned>) and RidgeClassifier(alpha=<tuned>, ",
+        "grid search over selectkbest__k in [2, 3] and ridgeclassifier__alpha in "
+        "[0.1, 10.0] (4 candidates)",
+        "2 random splits of the groups (test size 0.4, seed 17)",
         f"covered {len(set(report.predictions().row))} of the rows",
-        "inner splits by StratifiedGroupKFold(n_splits=2,",
-        "inner roc_auc by the rule one_standard_error({'selectkbest__k': 'low'})",
+        "compared by stratified, grouped 2-fold cross-validation",
+        "(low selectkbest__k) within one standard error of the highest mean AUC",
+        f"selectkbest__k={search.best_params_['selectkbest__k']}",
         "was {:.3f} (95% interval {:.3f} to {:.3f})".format(*report.interval()),
-        "Nadeau",
+        "jackknife",
         f"scikit-learn {sklearn.__version__}",
     ]:
         assert fact in report.methods()
@@ -198,9 +212,9 @@ def test_methods_of_a_randomized_search_and_of_none():
     pairs = list(ms.KFold(2).split(XR))
     search = NestedSearchCV(inner, scoring="neg_max_error", outer_cv=pairs)
     text = search.fit(XR, YR).report().methods()
-    assert "RandomizedSearchCV(n_iter=2, random_state=3)" in text
+    assert "random search with 2 draws (seed 3)" in text
     assert "loguniform(0.01, 10) and max_iter in range(1, 1000000000)" in text
-    assert "2 outer splits, given as row indices" in text and "best inner r2" in text
+    assert "predefined splits (2 splits)" in text and "highest mean R²" in text
     assert "weighted" not in text
     text = (
         NestedSearchCV(Ridge(), cv=2)
@@ -215,10 +229,12 @@ def test_methods_invents_nothing_for_old_pickles():
     path = Path(__file__).parents[1] / "data" / "reports_0.1.0.pickle.gz"
     reports = pickle.loads(gzip.decompress(path.read_bytes()))["reports"]
     for report in reports:
-        assert not re.search("KFold|scikit-learn|None|indices|best", report.methods())
+        assert not re.search(
+            "-fold|scikit-learn|None|predefined|highest|final", report.methods()
+        )
         assert f"{report.interval().low:.3f}" in report.methods()
     assert "60 rows in groups" in reports[2].methods()
-    assert "tuned over alpha, 2 candidates" in reports[1].methods()
+    assert "tuned over alpha (2 candidates)" in reports[1].methods()
     assert reports[2].calibration().count.sum() == pytest.approx(60)
 
 
@@ -239,10 +255,8 @@ def test_from_cv_results_takes_scoring_and_describes_the_search():
     assert report.evaluate()["estimate"] == pytest.approx(
         -mean_pinball_loss(YR, predicted, alpha=0.9)
     )
-    assert (
-        "alpha in [1, 9]" in report.methods() and "random_state=7" in report.methods()
-    )
-    assert "2 outer splits. " in report.methods()
+    assert "alpha in [1, 9]" in report.methods() and "(seed 7)" in report.methods()
+    assert "outer loop was 2 splits. " in report.methods()
     with pytest.raises(ValueError, match="same scoring"):
         NestedReport.from_cv_results(results, XR, YR, scoring=["r2"])
 
@@ -314,13 +328,13 @@ def methods_of(X, y, model=None, grid=None, **options):
 
 def test_methods_calls_no_other_class_the_event_than_the_metric_does():
     text = methods_of(X, y + 1, GaussianNB(), scoring="f1", cv=2)
-    assert "event" not in text and f"{(y == 0).sum()} rows of 1" in text
-    assert "with 1 as the positive class" in text
+    assert "event" not in text and f"1 in {(y == 0).sum()} rows" in text
+    assert "F1 score of class 1 was" in text
 
 
 def test_methods_names_the_default_metric_that_picked_winners():
     search = ms.GridSearchCV(Ridge(), {"alpha": [1, 2]}, cv=2)
-    assert "best inner r2" in methods_of(XR, YR, search, scoring="neg_max_error")
+    assert "highest mean R²" in methods_of(XR, YR, search, scoring="neg_max_error")
 
 
 def test_methods_counts_no_features_in_a_kernel():
@@ -333,7 +347,12 @@ def test_methods_counts_no_features_in_a_kernel():
     [
         (
             {"cv": ms.TimeSeriesSplit(5, test_size=11)},
-            ["4 outer splits", "gave 1 more, with too little", "allowed (at least 1)"],
+            [
+                "5 splits",
+                "first split had too little",
+                "left 4",
+                "allowed (at least 1)",
+            ],
         ),
         ({"cv": ms.TimeSeriesSplit(4), "share_folds": True}, ["the earlier folds"]),
         (
@@ -348,7 +367,10 @@ def test_methods_counts_no_features_in_a_kernel():
             {"cv": ms.ShuffleSplit(2, test_size=0.5, random_state=0), "pool": True},
             ["predictions of each split"],
         ),
-        ({"cv": ms.PredefinedSplit(np.arange(60) % 3)}, ["by PredefinedSplit. "]),
+        (
+            {"cv": ms.PredefinedSplit(np.arange(60) % 3)},
+            ["predefined splits (3 splits)"],
+        ),
     ],
 )
 def test_methods_states_the_splits_that_were_made(options, phrases):
@@ -366,3 +388,144 @@ def test_methods_claim_early_stopping_only_for_the_candidates_that_had_it():
     assert f"The fits of some candidates {held_out}" in search.report().methods()
     assert f"Each fit {held_out}" in boosted.methods()
     assert "early stopping" not in linear.methods()
+
+
+@pytest.mark.parametrize(
+    "splitter, words",
+    [
+        (ms.StratifiedKFold(), "stratified 5-fold cross-validation without shuffling"),
+        (shuffled(3, 0), "3-fold cross-validation with shuffling (seed 0)"),
+        (
+            ms.RepeatedKFold(n_repeats=1),
+            "1 repeat of 5-fold cross-validation (no recorded seed)",
+        ),
+        (ms.LeavePGroupsOut(2), "leave-2-groups-out cross-validation"),
+        (
+            WalkForwardSplit(11, test_size=timedelta(days=31), gap=timedelta(days=1)),
+            "walk-forward validation with 11 splits in the order of time "
+            "(gap 1 day, test size 31 days)",
+        ),
+        (type("Own", (ms.LeavePOut,), {})(2), "Own(p=2)"),
+        (4, "4-fold cross-validation"),
+    ],
+)
+def test_splitters_in_words(splitter, words):
+    assert _in_words(describe_cv(splitter)) == words
+
+
+def test_every_splitter_and_scorer_of_sklearn_has_words():
+    names = [n for n in ms.__all__ if re.search("(KFold|Split|Out)$", n)]
+    assert {*names} - {"BaseShuffleSplit"} <= _PROCEDURES.keys()
+    words = [metric_words(name.removeprefix("neg_")) for name in get_scorer_names()]
+    assert len(set(words)) == len(words) and not any("_" in word for word in words)
+
+
+def own_loss(y_true, y_pred):
+    return np.abs(y_true - y_pred).mean()
+
+
+@pytest.mark.parametrize(
+    "scoring, name",
+    [
+        ("neg_mean_absolute_error", "mean absolute error"),
+        ({"MAE": make_scorer(own_loss, greater_is_better=False)}, "MAE"),
+        (make_scorer(own_loss, greater_is_better=False), "own loss"),
+    ],
+)
+def test_losses_are_positive_in_methods_and_on_the_page(scoring, name, tmp_path):
+    search = NestedSearchCV(Ridge(), {"alpha": [1, 9]}, scoring=scoring, cv=3)
+    report = search.fit(XR, YR).report()
+    score, low, high = (-value for value in report.interval())
+    text = f"{score:.3f} (95% interval {high:.3f} to {low:.3f})"
+    assert f"the {name} was {text}" in report.methods()
+    assert f"lowest mean {name}" in report.methods()
+    report.to_html(tmp_path / "page.html")
+    assert f"{name}: <strong>{text}" in (tmp_path / "page.html").read_text("utf-8")
+    assert f"{search.nested_score_:.3f} (95%" in str(report)
+
+
+def all_texts(report, folder):
+    report.to_html(folder / "page.html")
+    page = unescape((folder / "page.html").read_text("utf-8"))
+    return [" ".join(text.split()) for text in (str(report), report.methods(), page)]
+
+
+def test_every_text_has_the_final_model_and_the_families(tmp_path):
+    grid = {"alpha": [0.123, 4567], "fit_intercept": [True, False]}
+    search = NestedSearchCV(Ridge(), grid, cv=2, families="fit_intercept").fit(XR, YR)
+    for text in all_texts(search.report(), tmp_path):
+        assert re.search(r"[Ff]inal model[^.]*alpha=0.123", text)
+        for family in search.family_reports().values():
+            assert "{:.3f} (95% interval {:.3f} to".format(*family.interval()) in text
+
+
+def test_every_text_opens_with_a_leak(tmp_path):
+    search = NestedSearchCV(Ridge(), cv=shuffled(), on_leak="warn")
+    with quiet():
+        report = search.fit(XR, YR, groups=np.arange(60) // 3).report()
+    fact, remedy = report._record.leaks[0].split(". ", 1)
+    printed, methods, page = all_texts(report, tmp_path)
+    for text in (printed, methods, page):
+        assert text.index("not valid") < text.index(fact) < text.index("95% interval")
+    assert remedy in printed and remedy not in methods
+
+
+def test_methods_gives_no_advice():
+    cohorts = ms.PredefinedSplit(np.where(np.arange(60) < 40, -1, 0))
+    text = methods_of(XR, YR, cv=2, outer_cv=cohorts)
+    assert "On the outer test set, the R² was" in text
+    assert not re.search(r"\b(use|pass|report)\b", text, re.I)
+
+
+@pytest.mark.parametrize(
+    "labels, phrase",
+    [
+        (np.arange(60) < 18, "class True, occurred in 6 groups (30.0%; 18 rows)"),
+        (np.arange(60) % 6 < 2, "occurred in 20 rows (33.3%) from 10 groups"),
+        (
+            np.where(np.arange(60) < 18, "case", "control"),
+            "2 classes: 'case' in 6 groups (30.0%; 18 rows) and 'control' in 14 groups",
+        ),
+    ],
+)
+def test_events_are_counted_by_patient(labels, phrase):
+    search = NestedSearchCV(GaussianNB(), cv=2)
+    text = search.fit(X, labels, groups=np.arange(60) // 3).report().methods()
+    assert phrase in text and ("event" in text) == (labels.dtype == bool)
+
+
+def test_methods_of_a_survival_model():
+    models = pytest.importorskip("sksurv.linear_model")
+    target = np.rec.fromarrays([y == 1, np.exp(X[:, 0])], names=["died", "days"])
+    text = methods_of(X, np.asarray(target), models.CoxPHSurvivalAnalysis(1), cv=2)
+    assert f"event occurred in {y.sum()} rows" in text
+    assert "the concordance index was 0." in text and "scikit-survival" in text
+
+
+def test_every_text_of_an_external_report(tmp_path):
+    search = NestedSearchCV(GaussianNB(), {"var_smoothing": [0.5]}, cv=2)
+    report = search.fit(X[:40], y[:40]).report(X[40:], y[40:])
+    score = f"{search.score(X[40:], y[40:]):.3f} (95% interval"
+    printed, methods, page = all_texts(report, tmp_path)
+    assert printed.startswith(f"External accuracy: {score}")
+    assert "var_smoothing=0.5" in printed and "fold" not in printed
+    development, external = methods.split("external data")
+    assert "40 rows" in development and f"{search.nested_score_:.3f}" in development
+    assert f"occurred in {y[40:].sum()} rows" in external and score in external
+    assert "ROC curve" in page and "Outer folds" not in page
+
+
+def test_codes_of_groups_are_not_shown_as_names():
+    sites = np.array([30, 10, 20])[np.arange(60) % 3]
+    search = NestedSearchCV(GaussianNB(), cv=ms.LeaveOneGroupOut())
+    opened = pickle.loads(pickle.dumps(search.fit(X, y, groups=sites)))
+    assert column(search.report(), "group") == ["10", "20", "30"]
+    assert "group" not in str(opened.report()).split("\n\n")[1]
+    assert opened.report().methods() == search.report().methods()
+
+
+def test_a_total_has_no_optimism():
+    total = make_scorer(accuracy_score, normalize=False)
+    search = NestedSearchCV(RidgeClassifier(), {"alpha": [1, 2]}, scoring=total, cv=2)
+    assert "Optimis" not in str(search.fit(X, y).report())
+    assert "Optimism" in str(search.set_params(scoring=None).fit(X, y).report())
