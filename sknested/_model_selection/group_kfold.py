@@ -10,7 +10,7 @@ from sklearn.utils import check_consistent_length, check_random_state
 from .._exceptions import warn
 from .._utils.data import flat_groups
 from .._utils.typing import MatrixLike, RandomStateLike, VectorLike
-from .labels import encode, has_class_labels, is_missing
+from .labels import check_group_labels, encode, has_class_labels
 
 # How often a repeat is drawn again if its folds equal those of an earlier one.
 _TRIES = 20
@@ -97,11 +97,7 @@ class RepeatedStratifiedGroupKFold(BaseCrossValidator):
             )
         check_consistent_length(X, y, groups)
         groups = flat_groups(groups)
-        if is_missing(np.asarray(groups)).any():
-            raise ValueError(
-                "groups has missing values, so it is not known which rows belong "
-                "together. Fill them in, or drop those rows."
-            )
+        check_group_labels(groups)
         (names, codes), (classes, labels) = encode(groups), encode(y)
         if len(names) < self.n_splits:
             raise ValueError(

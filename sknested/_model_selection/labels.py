@@ -42,3 +42,13 @@ def is_missing(values: np.ndarray) -> np.ndarray:
         ],
         dtype=bool,
     )
+
+
+def check_group_labels(groups: VectorLike) -> None:
+    """Raise if a row has no group."""
+    if (missing := is_missing(np.asarray(groups))).any():
+        raise ValueError(
+            f"groups is missing in {missing.sum()} row(s), first at position "
+            f"{missing.argmax()}, so it is not known which rows belong together. Fill "
+            "in those values, or drop the rows."
+        )

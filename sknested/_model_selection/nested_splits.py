@@ -15,19 +15,20 @@ from .._utils.metadata_routing import takes_keyword
 from .._utils.search_info import SearchInfo
 from .._utils.typing import CVLike
 from .._utils.warning_log import WarningLog
-from .drawing import RememberSplits, SplitDrawer
+from .drawing import RememberSplits, SplitDrawer, check_size
 from .indices import Split, as_index_pairs
-from .labels import encode, has_class_labels
-from .limits import check_size
-from .own_cv import find_own_cvs, is_splitter, warn_of_split_groups
+from .labels import check_group_labels, encode, has_class_labels
 from .split import CVLevel, needs_groups
 from .split_checks import (
-    check_group_labels,
+    OwnCV,
     check_groups,
     check_inner_overlap,
     check_outer_overlap,
     check_target_order,
+    find_own_cvs,
+    is_splitter,
     warn_of_missing_classes,
+    warn_of_split_groups,
 )
 from .time_order import (
     TimeOrder,
@@ -130,35 +131,32 @@ def draw_nested_splits(
     remember : callable or None
         How a checkpoint repeats unseeded splits.
     """
-    search, groups = info.search, data.params.get("groups")
+    groups = data.params.get("groups")
     stratify = has_class_labels(data.y) and (
         all(map(_is_classifier, info.kinds)) or _is_classifier(info.model)
     )
-    if share_folds is True:
-        share_folds = "share_folds"
     if share_folds and not _can_share_folds(info, outer_cv, share_folds):
         share_folds = None
-    level = CVLevel("inner", "cv", data, any(map(is_pairwise, info.kinds)))
-    inner = level.resolve(search.cv, stratify) if _has_readable_cv(info) else None
+    blank = CVLevel("inner", "cv", data, any(map(is_pairwise, info.kinds)))
+    inner = blank.resolve(info.search.cv, stratify) if _has_readable_cv(info) else None
     outer = None
     if is_nested and outer_cv is None and inner is not None:
         outer = replace(inner, name="outer")
     elif is_nested:
-        cv = _cv_of_final_search(search) if outer_cv is None else outer_cv
-        outer = replace(level, name="outer", argument="outer_cv").resolve(cv, stratify)
-
-    levels = [found for found in (outer, inner) if found is not None]
+        cv = _cv_of_final_search(info.search) if outer_cv is None else outer_cv
+        outer = replace(blank, name="outer", argument="outer_cv").resolve(cv, stratify)
+    levels = [level for level in (outer, inner) if level is not None]
     if groups is not None:
-        check_group_labels(groups, levels)
+        check_group_labels(groups)
     if is_nested and _may_be_regressor(info.model):
         check_target_order(levels, data.y)
-    _check_size(search, outer, inner, bool(share_folds))
+    check_size(info.search, outer, inner, bool(share_folds))
 
     unlabelled = _unlabelled_rows(info, data)
     drawer = SplitDrawer(unlabelled, remember)
     if outer is not None:
         drawer.draw_outer(outer)
-    has_overlap = check_outer_overlap(drawer.outer, data.n_rows, log)
+        check_outer_overlap(drawer.outer, data.n_rows, log)
     if outer is not None and share_folds:
         drawer.share_outer(outer, share_folds)
     elif inner is not None:
@@ -167,71 +165,66 @@ def draw_nested_splits(
         log.messages.append(note)
 
     own_cvs = list(find_own_cvs(info))
-    own_order = TimeOrder.of_first(
-        replace(level, splitter=own.cv, argument=own.name)
-        for own in own_cvs
-        if is_splitter(own.cv)
-    )
-    ranks, validation_times = _check_time(drawer, levels, own_order, data, log)
-    splits = NestedSplits(
-        drawer.outer,
-        drawer.inner,
-        outer and outer.splitter,
-        inner and inner.splitter,
-        time_order=ranks,
-        validation_times=validation_times,
-        n_unlabelled=0 if unlabelled is None else int(unlabelled.sum()),
-    )
-    distinct = list(dict.fromkeys(split for own in splits.inner for split in own))
-    by_level = {"outer": splits.outer, "inner": distinct}
+    ranks, validation_times = _check_time(drawer, levels, own_cvs, blank, log)
+    distinct = list(dict.fromkeys(split for own in drawer.inner for split in own))
+    by_level = {"outer": drawer.outer, "inner": distinct}
     # scikit-learn's splitters keep the sides apart, unless a training set repeats rows.
-    if not (has_overlap or all(is_from_sklearn(type(v.splitter)) for v in levels)):
+    if not all(is_from_sklearn(type(level.splitter)) for level in levels):
         check_inner_overlap(distinct, data.n_rows)
     if groups is not None and not check_groups(by_level, groups, ranks, log):
         warn_of_split_groups(own_cvs, groups, ranks, log)
     if stratify and data.y is not None:
         warn_of_missing_classes(by_level, data.y, unlabelled, log)
-    if inner is None:
-        return splits
 
-    as_pairs = drawer.not_redrawable()
-    if splits.n_unlabelled or (
-        needs_groups(inner.splitter) and not takes_keyword(search.fit, "groups")
-    ):
-        as_pairs = frozenset(range(len(splits.inner)))
-    would_differ = groups is not None or (
+    splits = NestedSplits(
+        drawer.outer,
+        drawer.inner,
+        outer and outer.splitter,
+        inner and inner.splitter,
+        as_pairs=drawer.not_redrawable(),
+        time_order=ranks,
+        validation_times=validation_times,
+        n_unlabelled=0 if unlabelled is None else int(unlabelled.sum()),
+    )
+    return splits if inner is None else _with_search_cv(splits, info, inner, stratify)
+
+
+def _with_search_cv(
+    splits: NestedSplits, info: SearchInfo, inner: CVLevel, stratify: bool
+) -> NestedSplits:
+    """Add what a search that runs its own ``fit`` needs to draw the inner splits."""
+    lacks_groups = not takes_keyword(info.search.fit, "groups")
+    if splits.n_unlabelled or (lacks_groups and needs_groups(inner.splitter)):
+        splits = replace(splits, as_pairs=frozenset(range(len(splits.inner))))
+    # The search would make other folds of a number than we did.
+    would_differ = inner.data.params.get("groups") is not None or (
         stratify and not _is_classifier(info.estimator)
     )
-    search_cv = inner.splitter if would_differ else search.cv
-    return replace(splits, search_cv=search_cv, as_pairs=as_pairs)
-
-
-def _check_size(
-    search: BaseEstimator, outer: CVLevel | None, inner: CVLevel | None, shared: bool
-) -> None:
-    """Check the size, taking each training set to have as many splits as all rows."""
-    n_outer, n_inner = (level.n_splits if level else 0 for level in (outer, inner))
-    n_repeats = getattr(inner.splitter, "n_repeats", 1) if inner and shared else 1
-    check_size(search, n_outer, n_inner + n_outer * n_inner // n_repeats)
+    return replace(splits, search_cv=inner.splitter if would_differ else info.search.cv)
 
 
 def _check_time(
     drawer: SplitDrawer,
     levels: list[CVLevel],
-    own_order: TimeOrder | None,
-    data: Dataset,
+    own_cvs: list[OwnCV],
+    blank: CVLevel,
     log: WarningLog,
 ) -> tuple[np.ndarray | None, np.ndarray | None]:
     """Report where the design breaks its time order.
 
-    `own_order` is that of a splitter inside the model. Return the `time_order` and the
-    `validation_times` of `NestedSplits`.
+    `blank` is an inner level without a splitter, in which those of `own_cvs` are tried.
+    Return the `time_order` and the `validation_times` of `NestedSplits`.
     """
+    own_order = TimeOrder.of_first(
+        replace(blank, splitter=own.cv, argument=own.name)
+        for own in own_cvs
+        if is_splitter(own.cv)
+    )
     by_name = {"outer": drawer.outer_order, "inner": drawer.inner_order}
     orders = [(level, by_name[level.name]) for level in levels]
     if own_order is not None:
         orders.append((own_order.level, own_order))
-    groups, tuning = data.params.get("groups"), drawer.inner_order or own_order
+    groups, tuning = blank.data.params.get("groups"), drawer.inner_order or own_order
     is_reported = groups is not None and check_times_in_groups(orders, groups, log)
     if tuning is not None and not is_reported:
         inner = drawer.inner if drawer.inner_order else None

@@ -206,7 +206,7 @@ class CVLevel:
         def pairs() -> Iterator[tuple[ArrayLike, ArrayLike]]:
             try:
                 yield from splitter.split(subset.X, subset.y, **keywords)
-            except ValueError as error:
+            except (ValueError, TypeError) as error:
                 part = "all rows" if within is None else "an outer training set"
                 raise ValueError(
                     f"Cannot make the {self.name} splits of {part} (n_samples="

@@ -1,18 +1,35 @@
 """Checks of the drawn splits, which need no fit and so run before the first."""
 
+import inspect
+from collections.abc import Iterator
+from numbers import Integral
+from typing import NamedTuple
+
 import numpy as np
 from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import KFold
+from sklearn.multioutput import ClassifierChain, RegressorChain
 
 from .._exceptions import warn_of_leak
+from .._utils.estimators import (
+    is_nested_search,
+    is_search,
+    last_step,
+    listed_values,
+    parameter_spaces,
+)
 from .._utils.indexing import columns_of
-from .._utils.typing import VectorLike
+from .._utils.introspection import is_from_sklearn
+from .._utils.search_info import SearchInfo
+from .._utils.steps import is_fold_safe
+from .._utils.typing import CVLike, VectorLike
 from .._utils.warning_log import WarningLog
 from .indices import Split
-from .labels import encode, is_missing
+from .labels import encode
 from .split import CVLevel, needs_groups
 from .times import holds_dates
-from .walk_forward import WalkForwardSplit
 
 # With fewer rows or values, a sorted target may be chance, or be made of classes.
 _MIN_SORTED_ROWS, _MIN_SORTED_VALUES = 30, 10
@@ -26,8 +43,8 @@ def _count_shared(split: Split, codes: np.ndarray) -> int:
     return len(set(tested[in_train[tested]].tolist()))
 
 
-def check_outer_overlap(outer: list[Split], n_rows: int, log: WarningLog) -> bool:
-    """Report, and return True, if an outer split tests on its own training rows."""
+def check_outer_overlap(outer: list[Split], n_rows: int, log: WarningLog) -> None:
+    """Report the first outer split that tests on its own training rows."""
     rows = np.arange(n_rows)
     for fold_idx, split in enumerate(outer):
         if n_shared := _count_shared(split, rows):
@@ -36,8 +53,7 @@ def check_outer_overlap(outer: list[Split], n_rows: int, log: WarningLog) -> boo
                 "and its test set, so the model is scored on rows that it learnt "
                 "from. Pass an outer_cv whose two sides are disjoint."
             )
-            return True
-    return False
+            return
 
 
 def check_inner_overlap(inner: list[Split], n_rows: int) -> None:
@@ -55,6 +71,8 @@ def check_target_order(levels: list[CVLevel], y: VectorLike | None) -> None:
     """Raise if a number of folds would cut a sorted regression target into ranges."""
     blocked = [v for v in levels if v.is_from_number and type(v.splitter) is KFold]
     if y is None or sparse.issparse(y) or not blocked:
+        return
+    if blocked[0].data.n_rows < _MIN_SORTED_ROWS:
         return
     # A survival target has its times in one field.
     fields = getattr(getattr(y, "dtype", None), "names", None)
@@ -75,31 +93,8 @@ def _is_sorted(column: np.ndarray) -> bool:
         steps = np.diff(column.astype(float))
     except (TypeError, ValueError):
         return False
-    n_values = np.count_nonzero(steps) + 1
-    is_large = len(column) >= _MIN_SORTED_ROWS and n_values >= _MIN_SORTED_VALUES
-    return bool(is_large and ((steps >= 0).all() or (steps <= 0).all()))
-
-
-def check_group_labels(groups: VectorLike, levels: list[CVLevel]) -> None:
-    """Raise if a label is missing, or if a group splitter cannot sort them."""
-    labels = np.asarray(groups)
-    if (missing := is_missing(labels)).any():
-        raise ValueError(
-            f"groups is missing in {missing.sum()} row(s), first at position "
-            f"{missing.argmax()}, so it is not known which rows belong together. Fill "
-            "in those values, or drop the rows."
-        )
-    if labels.dtype == object and any(
-        needs_groups(level.splitter) and type(level.splitter) is not WalkForwardSplit
-        for level in levels
-    ):
-        try:
-            sorted(set(labels))
-        except TypeError as error:
-            raise ValueError(
-                f"A group splitter has to sort the values of groups, but cannot: "
-                f"{error}. Convert them to one type, such as text."
-            ) from error
+    is_monotonic = (steps >= 0).all() or (steps <= 0).all()
+    return bool(is_monotonic and np.count_nonzero(steps) + 1 >= _MIN_SORTED_VALUES)
 
 
 def are_times(groups: VectorLike, time_order: np.ndarray | None) -> bool:
@@ -179,4 +174,99 @@ def warn_of_missing_classes(
         "Models fitted there cannot predict it, and scores of probabilities may be "
         "undefined. Stratify the folds where the design allows it, and merge or drop "
         "very rare classes."
+    )
+
+
+class OwnCV(NamedTuple):
+    """A parameter, at any depth in a candidate, that says how to split rows.
+
+    Attributes
+    ----------
+    name : str
+        The parameter's full name in the candidate.
+
+    cv : int, splitter, iterable or None
+        One of the values that it may have.
+
+    owners : list of estimator
+        The candidate first, and last the estimator whose parameter it is.
+    """
+
+    name: str
+    cv: CVLike
+    owners: list[BaseEstimator]
+
+
+def find_own_cvs(info: SearchInfo) -> Iterator[OwnCV]:
+    """Yield the candidates' parameters that are named ``cv`` or hold a splitter."""
+    spaces = parameter_spaces(info.search)
+    for kind in info.kinds:
+        params = kind.get_params() if hasattr(kind, "get_params") else {}
+        for name, value in params.items():
+            *path, last = name.split("__")
+            is_search_cv = name == "cv" and kind is info.search and info.is_search
+            if is_search_cv or not (last == "cv" or is_splitter(value)):
+                continue
+            prefixes = ("__".join(path[: idx + 1]) for idx in range(len(path)))
+            owners = [kind, *(params[p] for p in prefixes if p in params)]
+            searched = [cv for s in spaces for cv in listed_values(s.get(name))[:100]]
+            yield from (OwnCV(name, cv, owners) for cv in searched or [value])
+
+
+def is_splitter(value: object) -> bool:
+    """Tell whether a parameter's value is a cross-validation splitter."""
+    return hasattr(type(value), "split") and not isinstance(value, str | bytes)
+
+
+def warn_of_split_groups(
+    own_cvs: list[OwnCV],
+    groups: VectorLike,
+    time_order: np.ndarray | None,
+    log: WarningLog,
+) -> None:
+    """Warn of the estimators inside the model whose own ``cv`` ignores groups."""
+    ignoring = [o for o in own_cvs if _splits_rows(o) and not _may_keep_groups(o)]
+    names = sorted({type(own.owners[-1]).__name__ for own in ignoring})
+    has_repeats = bool(names) and np.bincount(encode(groups)[1]).max() > 1
+    if has_repeats and not are_times(groups, time_order):
+        log.warn(
+            f"The own cv of {' and '.join(names)} puts rows of one group on both "
+            "sides. The nested score is still valid, but the model is fitted for known "
+            "groups and may do worse on new ones. If it supports metadata routing, "
+            "give it cv=GroupKFold() and call "
+            "sklearn.set_config(enable_metadata_routing=True)."
+        )
+
+
+def _splits_rows(own: OwnCV) -> bool:
+    """Tell whether a parameter makes its owner cross-validate while it is fitted."""
+    owner = own.owners[-1]
+    parts = [*own.owners, getattr(owner, "estimator", None)]
+    if own.name.rpartition("__")[2] != "cv" or any(
+        isinstance(part, FrozenEstimator) for part in parts
+    ):
+        return False
+    if own.cv is None:
+        # Elsewhere, None often turns cross-validation off.
+        is_chain = isinstance(owner, ClassifierChain | RegressorChain)
+        has_default = is_from_sklearn(type(owner)) and not is_chain
+        return has_default or (is_search(owner) and not is_nested_search(owner))
+    if isinstance(own.cv, float):  # the fraction of rows that tunes a threshold
+        return is_from_sklearn(type(owner))
+    return int(own.cv) > 1 if isinstance(own.cv, Integral) else is_splitter(own.cv)
+
+
+def _may_keep_groups(own: OwnCV) -> bool:
+    """Tell whether a ``cv`` keeps groups whole, or is checked elsewhere, or unknown."""
+    *outer, owner = own.owners
+    is_final_search = is_search(owner) and any(
+        is_fold_safe(pipeline) and last_step(pipeline) is owner for pipeline in outer
+    )
+    if is_final_search or is_nested_search(owner):
+        return True
+    if is_splitter(own.cv):
+        return needs_groups(own.cv) or not is_from_sklearn(type(own.cv))
+    # Code that asks for the groups may well make group folds of a number.
+    return not is_from_sklearn(type(owner)) and (
+        "groups" in inspect.signature(owner.fit).parameters
     )

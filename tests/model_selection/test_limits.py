@@ -12,7 +12,7 @@ from sklearn.linear_model import Ridge
 from split_helpers import draw, ridge_search
 
 from sknested import NestedSearchCV
-from sknested._model_selection import limits, split
+from sknested._model_selection import drawing, split
 
 X = np.random.default_rng(0).normal(size=(4000, 1))
 y = X[:, 0]
@@ -72,7 +72,7 @@ def test_only_what_will_run_is_counted():
 
 
 def test_shared_repeats_are_counted_by_repeat(monkeypatch):
-    monkeypatch.setattr(limits, "MAX_SPLITS", 200)
+    monkeypatch.setattr(drawing, "MAX_SPLITS", 200)
     search = ridge_search(ms.RepeatedKFold(n_splits=3, n_repeats=10))
     assert sum(map(len, draw(search, X, y, share_folds="share_folds").inner)) == 90
     with pytest.raises(ValueError, match="960 splits"):

@@ -320,7 +320,12 @@ def test_splits_that_cannot_be_made(search, data, params, match):
         (3, YR, {"groups": pd.Series(GROUPS, dtype="Int64").shift()}, "missing in 1"),
         (3, YR, {"groups": [None, *"abc" * 19, "a", "b"]}, "missing in 1"),
         (ms.KFold(3), YR, {"groups": np.where(GROUPS, GROUPS, np.nan)}, "missing in 5"),
-        (3, YR, {"groups": pd.Series([1, "a", 2] * 20)}, "one type"),
+        (
+            3,
+            YR,
+            {"groups": pd.Series([1, "a", 2] * 20)},
+            "outer splits.*not supported between",
+        ),
     ],
 )
 def test_errors_name_the_cause(cv, target, params, cause):
