@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.exceptions import UndefinedMetricWarning
 
 from .._exceptions import warn
+from .._model_selection.labels import is_missing
 from .._results.result import NestedCVResult
 from .._results.same_data import check_index_order
 from .._statistics.intervals import Interval, UndefinedError
@@ -158,7 +159,8 @@ def _find_subgroups(
             f"by has {count_rows(by)} entries, but X had {result.n_rows} rows. Pass "
             "one entry for each row of X, held out or not."
         )
-    values = [None if _is_missing(value) else value for value in _as_list(by)]
+    column = np.fromiter(_as_list(by), object)
+    values = np.where(is_missing(column), None, column).tolist()
     labels = [value for value in dict.fromkeys(values) if value is not None]
     categories = getattr(getattr(by, "dtype", None), "categories", None)
     if categories is not None and hasattr(categories, "to_list"):
@@ -185,13 +187,6 @@ def _as_list(column: VectorLike) -> list:
             "columns, join their values into one label per row."
         )
     return list(array.ravel()) if array.dtype.kind in "mM" else array.ravel().tolist()
-
-
-def _is_missing(value: Hashable) -> bool:
-    try:
-        return value is None or bool(value != value)
-    except TypeError:  # pandas.NA
-        return True
 
 
 def _rows(

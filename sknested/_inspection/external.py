@@ -7,13 +7,13 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from .._model_selection.indices import PackedIndices, Split
-from .._model_selection.split import takes_keyword
 from .._results.data import describe_data
 from .._results.description import changed_steps
 from .._results.fold import describe_winner, predictor_for
 from .._results.result import NestedCVResult
 from .._utils.data import Dataset
 from .._utils.estimators import last_step
+from .._utils.metadata_routing import takes_keyword
 from .._utils.typing import MatrixLike, Params
 from .._utils.warning_log import WarningLog
 from .pooling import pooled_estimate

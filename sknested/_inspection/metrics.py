@@ -8,7 +8,6 @@ import numpy as np
 from sklearn import metrics
 
 from .._exceptions import warn
-from .._model_selection.split import takes_keyword
 from .._results.result import NestedCVResult
 from .._scoring.metric_info import MetricInfo
 from .._scoring.pooling import Metric
@@ -16,7 +15,7 @@ from .._scoring.scorers import NamedScorer, built_in_names, built_in_scorer
 from .._scoring.small_folds import Trial
 from .._utils.fixes.scoring import scorer_parts
 from .._utils.introspection import is_from_sklearn
-from .._utils.metadata_routing import ParamMapping
+from .._utils.metadata_routing import ParamMapping, takes_keyword
 from .._utils.typing import Params, Scorer, ScoringLike
 from .labels import (
     against_rest,

@@ -131,6 +131,3 @@ def net_benefit(
         "treat_all": treat_all,
         "pos_label": np.full(len(values), positive_class(result), dtype=object),
     }
-
-
-row_weights = None  # about to go

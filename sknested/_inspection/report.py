@@ -31,15 +31,14 @@ from .displays import Display, plot_predictions
 from .evaluation import evaluate
 from .external import external_result
 from .from_cv import result_from_cv_results
-from .html import as_fragment
 from .labels import with_positive_class
 from .methods import methods_paragraph
 from .metrics import find_measure
-from .page import build_page
+from .page import as_fragment, build_page
 from .predictions import held_out_predictions, predictions_frame
 from .probabilities import calibration, net_benefit
-from .stability import count_wins, parameter_profiles, selection_matrix
-from .summary import left_out_groups, summarise
+from .stability import count_wins, selection_matrix
+from .summary import plot_data, summarise
 from .text import as_text
 from .uncertainty import (
     check_confidence,
@@ -374,19 +373,20 @@ class NestedReport:
             Where to draw; by default in a new figure.
 
         name : str, default=None
-            The model's name in the legend.
+            The curve's name in the legend, or the title of a plot without curves.
 
         unit : {"row", "group"}, default="row"
             As in `evaluate`.
 
         threshold : float, default=None
-            As in `evaluate`. It is an error for a kind on which it has no effect.
+            As in `evaluate`. It marks a point on ``"roc"`` and ``"precision_recall"``,
+            and decides the labels of ``"confusion"``. Other kinds refuse it.
 
         Returns
         -------
         display : Display or list of Display
-            scikit-learn's Display of that kind, or a `DecisionCurveDisplay`. Several
-            classes without a positive one get a list, with a curve for each.
+            scikit-learn's Display of that kind, or a `DecisionCurveDisplay`. Without a
+            positive class, the first three kinds give a list, with one for each class.
         """
         return plot_predictions(
             self._record, kind, ax, name=name, unit=unit, threshold=threshold
@@ -515,16 +515,7 @@ class NestedReport:
 
     def _plot_data(self) -> Bunch:
         """Return what the displays draw, beyond the public methods."""
-        result = self._folds_for("This plot")
-        return Bunch(
-            label=result.label(result.metric),
-            pooled=result.metric in result.pooled,
-            fold_names=left_out_groups(result),
-            outer_scores=result.scores[result.metric],
-            inner_scores=result.inner_scores if result.picks_winners else None,
-            winners=[fold.params for fold in result.folds],
-            profiles=parameter_profiles(result),
-        )
+        return plot_data(self._folds_for("This plot"))
 
     def __getstate__(self) -> Params:
         # Unlike a search, a report is kept to be read, so it keeps the names of groups.

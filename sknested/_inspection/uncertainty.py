@@ -391,6 +391,3 @@ def optimism_of(result: NestedCVResult) -> float:
     if not np.isfinite(optimism):
         raise UndefinedError("some scores are missing")
     return float(optimism)
-
-
-nested_score = NestedCVResult.nested_score  # about to go
