@@ -11,7 +11,12 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from sknested import LeakageWarning, NestedSearchCV, make_fold_safe_pipeline
+from sknested import (
+    LeakageError,
+    LeakageWarning,
+    NestedSearchCV,
+    make_fold_safe_pipeline,
+)
 
 pd = pytest.importorskip("pandas")
 pl = pytest.importorskip("polars")
@@ -55,7 +60,7 @@ def test_boosting_libraries(module, name, options, frame, tmp_path):
     with counting(type(model)) as counts:
         assert len(pipe.fit(data, y).predict(data)) == 90
     assert counts[type(model)] == 3
-    with pytest.raises(LeakageWarning, match="eval_set holds rows of X"):
+    with pytest.raises(LeakageError, match="eval_set holds rows of X"):
         NestedSearchCV(model, grid).fit(data, y, eval_set=[(data[:20], y[:20])])
 
 

@@ -3,11 +3,12 @@
 from types import FunctionType
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 from sklearn.preprocessing import FunctionTransformer
 
 from .._utils.estimators import SCALARS, tags_of
 from .._utils.fixes.callbacks import has_callbacks
+from .._utils.fixes.estimators import clone_configured
 from .._utils.introspection import is_from_sklearn, qualified_name
 from .registry import adapter_for, inherited_adapter
 
@@ -75,7 +76,7 @@ def may_overwrite_input(step: BaseEstimator | str | None) -> bool:
         return True
     if any(name.startswith("copy") and not on for name, on in settings.items()):
         return True
-    return not (is_bare or is_self_contained(clone(step)))
+    return not (is_bare or is_self_contained(clone_configured(step)))
 
 
 def is_pairwise(estimator: BaseEstimator) -> bool:

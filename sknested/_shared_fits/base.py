@@ -1,21 +1,25 @@
 """The protocol between the engine and a shared fit."""
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn import get_config
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
 from .._scoring.predictions import MethodChoices, Predictions, response_methods_for
 from .._utils.data import is_validation_data
 from .._utils.estimators import shallow_copy_with
-from .._utils.indexing import copy_data, count_rows
+from .._utils.fixes.estimators import clone_configured
+from .._utils.indexing import copy_data, copy_fit_params, count_rows
 from .._utils.typing import MatrixLike, Params, VectorLike
+
+# A larger value overflows in compiled solvers, and has to fail there.
+LARGEST_C_INT = 2**31 - 1
 
 
 class CannotShare(Exception):
@@ -52,10 +56,6 @@ class FoldData:
     scorer_gets_model : bool
         Whether a scorer will see the fitted steps. Each must then have its own
         candidate's parameters, even if another would give the same output.
-
-    cache : dict
-        For work on exactly this data that several shared fits can use, such as
-        binning. ``dataclasses.replace`` starts with an empty one.
     """
 
     X: MatrixLike
@@ -65,7 +65,6 @@ class FoldData:
     methods: MethodChoices = ()
     transforms: bool = False
     scorer_gets_model: bool = False
-    cache: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def fit_params(self) -> Params:
@@ -73,10 +72,12 @@ class FoldData:
         return self.params.get("fit_transform" if self.transforms else "fit", {})
 
     def writable(self, may_overwrite: bool) -> "FoldData":
-        """Return this data, with the training rows copied if a fit could alter them."""
+        """Return this data for one fit, with copies of all that the fit could alter."""
+        # A fit may switch off a callback, or rewrite a list of metrics.
+        params = {method: copy_fit_params(own) for method, own in self.params.items()}
         # Some estimators sort a sparse matrix's indices, which changes rounding.
         if not (may_overwrite or sparse.issparse(self.X)):
-            return self
+            return replace(self, params=params)
         n_rows = count_rows(self.X)
         params = {
             method: {
@@ -85,7 +86,7 @@ class FoldData:
                 else value
                 for name, value in keywords.items()
             }
-            for method, keywords in self.params.items()
+            for method, keywords in params.items()
         }
         return replace(self, X=copy_data(self.X), y=copy_data(self.y), params=params)
 
@@ -170,38 +171,77 @@ class CandidateGroup:
             self.reasons.append(reason)
         return indices
 
+    @contextmanager
+    def may_decline(self) -> Iterator[None]:
+        """Keep the reason of a `CannotShare`, and go on with the other candidates."""
+        try:
+            yield
+        except CannotShare as reason:
+            self.reasons.append(str(reason))
+
     def fit(self, candidate_idx: int, **changes: Any) -> BaseEstimator:
         """Return a clone of one estimator, with some parameters changed, fitted."""
         data = self.data.writable(self.may_overwrite)
-        model = clone(self.estimators[candidate_idx]).set_params(**changes)
+        model = clone_configured(self.estimators[candidate_idx]).set_params(**changes)
         with estimator_errors():
             return model.fit(data.X, data.y, **data.fit_params)
+
+    def fit_with_hook(
+        self,
+        candidate_idx: int,
+        hook: Callable[[BaseEstimator], AbstractContextManager[None]],
+    ) -> BaseEstimator:
+        """Return a clone of one estimator, fitted while our code runs inside it.
+
+        `hook` takes the unfitted clone, and returns the context for its ``fit``.
+        """
+        data = self.data.writable(self.may_overwrite)
+        model = clone_configured(self.estimators[candidate_idx])
+        try:
+            with hook(model):
+                return model.fit(data.X, data.y, **data.fit_params)
+        except Exception:
+            # The error is ours unless the estimator also fails without the hook.
+            self.fit(candidate_idx)
+            raise
 
     def response_methods(self, *supported: str) -> tuple[str, ...]:
         """Return the methods to compute, for a shared fit that yields `Predictions`."""
         if not self.data.methods:
             raise CannotShare("a fitted model is needed")
+        # A parameter can decide which methods exist, as the loss of SGD does.
         with estimator_errors():
-            methods = response_methods_for(self.estimators[0], self.data.methods)
+            found = {
+                response_methods_for(e, self.data.methods) for e in self.estimators
+            }
+        methods = found.pop()
+        if found:
+            raise CannotShare("the scorer reads different methods of the candidates")
         if set(methods) - set(supported):
             raise CannotShare("the scorer needs a method that the shared fit lacks")
         return methods
 
-    def dense_arrays(
-        self, **checks: Any
-    ) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
-        """Return `X`, `y` and the evaluation inputs, validated with these `checks`."""
+    def validated(
+        self, *, uses_y: bool = True, **checks: Any
+    ) -> tuple[Any, np.ndarray, list[Any]]:
+        """Return `X`, `y` and the evaluation inputs as arrays or sparse matrices.
+
+        `checks` are arguments of ``check_array``. They must give the dtype that the
+        estimator's own validation does. Never convert data and then pass it to the
+        estimator, which treats a frame of float32 otherwise than such an array.
+        """
         data, model = self.data, shallow_copy_with(self.estimators[0])
-        if sparse.issparse(data.X):
-            raise CannotShare("the input is sparse")
         with estimator_errors():
-            X, y = validate_data(model, data.X, data.y, multi_output=True, **checks)
+            if uses_y:
+                X, y = validate_data(model, data.X, data.y, multi_output=True, **checks)
+            else:
+                X, y = validate_data(model, data.X, **checks), np.empty(0)
             evaluate = [
                 validate_data(model, part, reset=False, **checks)
                 for part in data.evaluate
             ]
-        if y.ndim == 2 and y.shape[1] == 1:
-            raise CannotShare("y is a column vector")
+        if sparse.issparse(y) or y.shape[1:] == (1,):
+            raise CannotShare("y is sparse or a column vector")
         return X, y, evaluate
 
     @property
@@ -273,8 +313,8 @@ class SharedFit:
 def estimator_errors() -> Iterator[None]:
     """Turn an error in the estimator's own code into `CannotShare`.
 
-    An independent fit then fails as it would in scikit-learn. Keep our own code out
-    of the block, so that its errors are reported.
+    An independent fit then fails as it would in scikit-learn. Only public calls belong
+    in the block: the engine must see our own errors, and private names that moved.
     """
     try:
         yield

@@ -71,10 +71,9 @@ class Targets(NamedTuple):
             "sample_weight": self.sample_weight,
             "max_iter": max_iter,
         }
-        with estimator_errors():
-            solution = DualSolution(
-                *solve_libsvm(gram, self.y, self.classes is not None, settings)
-            )
+        solution = DualSolution(
+            *solve_libsvm(gram, self.y, self.classes is not None, settings)
+        )
         if not all(np.isfinite(part).all() for part in solution[2:]):
             raise CannotShare("the solution is not finite")
         return solution

@@ -2,19 +2,18 @@
 
 import warnings
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 from sklearn import get_config
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 
 from .._utils.estimators import shallow_copy_with
 from .._utils.fixes.iterations import epoch_hook
-from .._utils.fixes.trees import IS_TESTED_RELEASE
 from .._utils.typing import Params
 from .base import (
     CandidateGroup,
-    CannotShare,
     FittedCandidate,
     SharedFit,
     estimator_errors,
@@ -78,14 +77,12 @@ def _fit_and_copy(
     copies: dict[int, BaseEstimator],
 ) -> BaseEstimator:
     """Return a fitted candidate, and add its state after some epochs to `copies`."""
-    if not IS_TESTED_RELEASE:
-        raise CannotShare("this release of scikit-learn is not tested")
-    model = clone(group.estimators[idx])
-    data = group.data.writable(group.may_overwrite)
     states: dict[int, Params] = {}
     room = get_config()["working_memory"] * 2**20
 
-    def keep(coefs: list[np.ndarray], intercepts: list[np.ndarray]) -> None:
+    def keep(
+        model: BaseEstimator, coefs: list[np.ndarray], intercepts: list[np.ndarray]
+    ) -> None:
         weights = [*coefs, *intercepts]
         has_room = (len(states) + 1) * sum(w.nbytes for w in weights) <= room
         is_wanted = model.n_iter_ in lengths and has_room
@@ -100,8 +97,7 @@ def _fit_and_copy(
                 "intercepts_": [layer.copy() for layer in intercepts],
             }
 
-    with epoch_hook(model, keep), estimator_errors():
-        model.fit(data.X, data.y, **data.fit_params)
+    model = group.fit_with_hook(idx, partial(epoch_hook, hook=keep))
     for length, state in states.items():
         copies[length] = shallow_copy_with(model, max_iter=length, **state)
     return model

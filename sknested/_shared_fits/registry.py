@@ -5,33 +5,28 @@ from sklearn.base import BaseEstimator
 from .._utils.introspection import qualified_name
 from .base import SharedFit
 from .boosting import (
-    GradientBoostingStages,
-    HistGradientBoostingStages,
     TruncatedAdaBoost,
     TruncatedGradientBoosting,
     TruncatedHistGradientBoosting,
 )
-from .elastic_net import ElasticNetFits
-from .feature_selection import UnivariateScores
+from .dimension_reduction import PCADecomposition, UnivariateScores
 from .forest import SharedTrees, TruncatedForests
-from .lightgbm import LightGBMRounds, TruncatedLightGBM
-from .linear import LinearFits, SGDFits
-from .logistic import LogisticFits
+from .lightgbm import TruncatedLightGBM
+from .linear import LinearFits, LogisticFits, SGDFits
 from .mlp import MLPEpochs
-from .naive_bayes import NaiveBayesCounts, NaiveBayesVariances
 from .neighbors import NeighborQuery
-from .pca import PCADecomposition
 from .ridge import KernelRidgeDecomposition, RidgeDecomposition
 from .svm import SVMKernel, SVMSettings
 from .text import VectorizerCounts
 from .xgboost import TruncatedXGBoost, XGBoostRounds
 
-_TREE = (SharedTrees(min_candidates=2),)
+# The preparation costs as much as two trees spend on validating their input.
+_TREE = (SharedTrees(min_candidates=3),)
 # Even one forest is quicker without an estimator for each tree.
 _FOREST = SharedTrees(min_candidates=1), TruncatedForests()
-_BOOSTING = GradientBoostingStages(), TruncatedGradientBoosting()
-_HIST_BOOSTING = HistGradientBoostingStages(), TruncatedHistGradientBoosting()
-_LIGHTGBM = LightGBMRounds(), TruncatedLightGBM()
+_BOOSTING = (TruncatedGradientBoosting(),)
+_HIST_BOOSTING = (TruncatedHistGradientBoosting(),)
+_LIGHTGBM = (TruncatedLightGBM(),)
 _XGBOOST = XGBoostRounds(), TruncatedXGBoost()
 
 # Keyed by package and class name, so that no library has to be imported. A subclass
@@ -41,18 +36,15 @@ SHARED_FITS: dict[str, tuple[SharedFit, ...]] = {
     "lightgbm.LGBMRegressor": _LIGHTGBM,
     "sklearn.AdaBoostClassifier": (TruncatedAdaBoost(),),
     "sklearn.AdaBoostRegressor": (TruncatedAdaBoost(),),
-    "sklearn.BernoulliNB": (NaiveBayesCounts(),),
-    "sklearn.ComplementNB": (NaiveBayesCounts(),),
     "sklearn.CountVectorizer": (VectorizerCounts(),),
     "sklearn.DecisionTreeClassifier": _TREE,
     "sklearn.DecisionTreeRegressor": _TREE,
-    "sklearn.ElasticNet": (ElasticNetFits(),),
+    "sklearn.ElasticNet": (LinearFits(),),
     "sklearn.ExtraTreeClassifier": _TREE,
     "sklearn.ExtraTreeRegressor": _TREE,
     "sklearn.ExtraTreesClassifier": _FOREST,
     "sklearn.ExtraTreesRegressor": _FOREST,
     "sklearn.GammaRegressor": (LinearFits(needs_seed=False),),
-    "sklearn.GaussianNB": (NaiveBayesVariances(),),
     "sklearn.GradientBoostingClassifier": _BOOSTING,
     "sklearn.GradientBoostingRegressor": _BOOSTING,
     "sklearn.HistGradientBoostingClassifier": _HIST_BOOSTING,
@@ -61,7 +53,7 @@ SHARED_FITS: dict[str, tuple[SharedFit, ...]] = {
     "sklearn.KNeighborsClassifier": (NeighborQuery(),),
     "sklearn.KNeighborsRegressor": (NeighborQuery(),),
     "sklearn.KernelRidge": (KernelRidgeDecomposition(),),
-    "sklearn.Lasso": (ElasticNetFits(),),
+    "sklearn.Lasso": (LinearFits(),),
     "sklearn.LinearSVC": (LinearFits(),),
     "sklearn.LinearSVR": (LinearFits(),),
     "sklearn.LogisticRegression": (LogisticFits(),),
@@ -69,7 +61,6 @@ SHARED_FITS: dict[str, tuple[SharedFit, ...]] = {
     "sklearn.MLPRegressor": (MLPEpochs(),),
     "sklearn.MultiTaskElasticNet": (LinearFits(),),
     "sklearn.MultiTaskLasso": (LinearFits(),),
-    "sklearn.MultinomialNB": (NaiveBayesCounts(),),
     "sklearn.NuSVC": (SVMSettings(),),
     "sklearn.NuSVR": (SVMSettings(),),
     "sklearn.PCA": (PCADecomposition(),),

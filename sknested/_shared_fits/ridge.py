@@ -6,7 +6,7 @@ from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.metrics.pairwise import KERNEL_PARAMS, pairwise_kernels
 from sklearn.utils import compute_sample_weight
@@ -22,10 +22,11 @@ from .base import (
     estimator_errors,
     require_memory,
 )
-from .shifted_systems import ShiftedSystems, largest_row_norm
 
 # Responses are produced in blocks of about this many numbers.
 _BLOCK_SIZE = 2**16
+# Beyond this condition number, scikit-learn may warn or change its solver.
+_WORST_CONDITION = 1e11
 
 
 class _Output(NamedTuple):
@@ -59,7 +60,7 @@ class RidgeDecomposition(SharedFit):
             2 * X.size + size * (4 * size + 2 * n_evaluated), "the decomposition"
         )
         weights = group.positive_weights()
-        output = _Output(max(map(largest_row_norm, evaluate)))
+        output = _Output(max(map(_largest_row_norm, evaluate)))
         if is_classifier(first):
             if first.class_weight:
                 with estimator_errors():
@@ -77,7 +78,7 @@ class RidgeDecomposition(SharedFit):
             )
             targets = targets - intercept
             # After a scaler the mean is mere rounding, and not worth a copy of X.
-            if np.linalg.norm(mean) > 2 * EPS * largest_row_norm(X[:8]):
+            if np.linalg.norm(mean) > 2 * EPS * _largest_row_norm(X[:8]):
                 X, evaluate = X - mean, [rows - mean for rows in evaluate]
             input_norm = output.input_norm + float(np.linalg.norm(mean))
             output = _Output(input_norm, output.classes, intercept, mean_size.max())
@@ -86,18 +87,18 @@ class RidgeDecomposition(SharedFit):
             X, targets = X * roots, targets * roots
         is_wide = X.shape[1] > X.shape[0]
         if is_wide:
-            systems = ShiftedSystems(
+            systems = _ShiftedSystems(
                 X @ X.T, targets, [rows @ X.T for rows in evaluate]
             )
         else:
-            systems = ShiftedSystems(X.T @ X, X.T @ targets, evaluate)
+            systems = _ShiftedSystems(X.T @ X, X.T @ targets, evaluate)
         del X, evaluate
         X_norm = math.sqrt(max(systems.highest, 0))
         if is_wide:
             output = output._replace(input_norm=output.input_norm * X_norm)
         else:
             # If X and y are uncorrelated, their product is all rounding error.
-            systems.target_size = X_norm * largest_row_norm(targets.T)
+            systems.target_size = X_norm * _largest_row_norm(targets.T)
         # This solver drops singular values below a fixed size, whatever the units.
         if first.solver == "svd" and systems.highest < 1e-6:
             raise CannotShare("the features are tiny")
@@ -140,10 +141,65 @@ class KernelRidgeDecomposition(SharedFit):
             raise CannotShare("the weights are not in double precision")
         roots = np.ones(len(X)) if weights is None else np.sqrt(weights)
         designs = [design * roots for design in designs]
-        output = _Output(max(map(largest_row_norm, designs)))
+        output = _Output(max(map(_largest_row_norm, designs)))
         targets = y.reshape(len(y), -1) * roots[:, None]
-        systems = ShiftedSystems(gram * np.outer(roots, roots), targets, designs)
+        systems = _ShiftedSystems(gram * np.outer(roots, roots), targets, designs)
         yield from _predictions(group, indices, systems, output)
+
+
+class _ShiftedSystems:
+    """Computes ``design @ solve(gram + alpha * I, targets)`` for many `alpha`.
+
+    It makes one eigendecomposition of `gram`, whose largest eigenvalue is `highest`.
+    Any stable solver, scikit-learn's included, is exact for a matrix and targets that
+    are off by a few units of rounding. Each response comes with a bound on how far
+    such a change can move it.
+
+    The rounding error of `targets` is relative to the attribute `target_size`. It is
+    their norm, and has to be raised if they are sums whose terms may cancel.
+    """
+
+    def __init__(
+        self, gram: np.ndarray, targets: np.ndarray, designs: list[np.ndarray]
+    ) -> None:
+        if not (np.isfinite(gram).all() and np.isfinite(targets).all()):
+            raise CannotShare("the products overflow")
+        self.values, vectors = linalg.eigh(gram, driver="evd")
+        self.lowest, self.highest = self.values[[0, -1]]
+        self.targets = vectors.T @ targets
+        self.target_size = _largest_row_norm(targets.T)
+        self.designs = [design @ vectors for design in designs]
+
+    def is_stable(self, alphas: np.ndarray) -> np.ndarray:
+        """Tell for each `alpha` whether the system is safely positive definite."""
+        return (self.lowest + alphas) * _WORST_CONDITION > self.highest + alphas
+
+    def solve(
+        self, alphas: np.ndarray
+    ) -> tuple[list[np.ndarray], list[np.ndarray], np.ndarray]:
+        """Return the responses and their bounds by design, and the solutions' norms.
+
+        Responses have the shape (alphas, rows, targets).
+        """
+        shifted = self.values + alphas[:, None]
+        solutions = self.targets.T / shifted[:, None]
+        norms = np.linalg.norm(solutions, axis=-1).max(axis=-1)
+        perturbation = EPS * (
+            8 * (self.highest + alphas) * norms + 2 * self.target_size
+        )
+        responses, bounds = [], []
+        for design in self.designs:
+            flat = solutions.reshape(-1, design.shape[1]) @ design.T
+            responses.append(flat.reshape(len(alphas), -1, len(design)).swapaxes(1, 2))
+            # This bounds the norm of any row of design @ inv(gram + alpha * I).
+            gains = np.linalg.norm(np.abs(design).max(axis=0) / shifted, axis=1)
+            bounds.append(perturbation * gains)
+        return responses, bounds, norms
+
+
+def _largest_row_norm(table: np.ndarray) -> float:
+    """Return the length of the longest row."""
+    return float(np.sqrt(np.einsum("ij,ij->i", table, table, dtype=float).max()))
 
 
 def _validate(
@@ -154,20 +210,23 @@ def _validate(
         "alpha is not one finite number",
         lambda model: isinstance(model.alpha, Real) and math.isfinite(model.alpha),
     )
-    X, y, evaluate = group.dense_arrays()
+    if sparse.issparse(group.data.X):
+        raise CannotShare("the input is sparse")
+    X, y, evaluate = group.validated()
     if any(a.dtype.kind not in "iu" and a.dtype != np.float64 for a in (X, *evaluate)):
         raise CannotShare("the input is not in double precision")
-    if sparse.issparse(y) or not (
-        is_classifier(group.estimators[0]) or y.dtype.kind in "biuf"
-    ):
-        raise CannotShare("y is not a dense numeric array")
+    if not (is_classifier(group.estimators[0]) or y.dtype.kind in "biuf"):
+        raise CannotShare("y is not numeric")
     return X.astype(float, copy=False), y, evaluate, indices
 
 
 def _require_gain(size: int, n_products: float, n_alphas: int) -> None:
-    """Decline where a few Cholesky solves cost less than one decomposition."""
+    """Decline unless one decomposition takes a quarter less than the Cholesky solves.
+
+    `size` is the order of the system, and `n_products` the cost of setting it up.
+    """
     plain = n_alphas * (n_products + size**3 / 3)
-    if size > 300 and plain < n_products + 5 * size**3:
+    if size > 300 and 0.75 * plain < n_products + 6 * size**3:
         raise CannotShare("the decomposition would cost more than it saves")
 
 
@@ -185,7 +244,7 @@ def _signed_classes(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _predictions(
-    group: CandidateGroup, indices: list[int], systems: ShiftedSystems, output: _Output
+    group: CandidateGroup, indices: list[int], systems: _ShiftedSystems, output: _Output
 ) -> Iterator[Predictions]:
     """Yield the responses of the candidates whose systems can be solved accurately."""
     alphas = np.array([group.estimators[idx].alpha for idx in indices], dtype=float)

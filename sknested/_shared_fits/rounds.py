@@ -1,129 +1,149 @@
-"""Boosting: a short run is the first rounds of a longer one."""
+"""Ensembles and boosting: a short run is the first rounds of a longer one."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from math import inf
+from typing import NamedTuple, TypeVar
 
 import numpy as np
-from sklearn import get_config
 from sklearn.base import BaseEstimator
 
-from .._scoring.predictions import Predictions
-from .._utils.grouping import group_by
+from .._utils.estimators import shallow_copy_with
 from .._utils.typing import Params
-from .base import CandidateGroup, CannotShare, SharedFit
+from .base import CandidateGroup, FittedCandidate, SharedFit
 
-# For each evaluation set, one candidate's response by method.
-ResponsesBySet = list[dict[str, np.ndarray]]
+Run = TypeVar("Run")
 
 
-@dataclass(frozen=True)
-class BoostingRun:
-    """One trained sequence of rounds.
+class Extent(NamedTuple):
+    """A candidate's number of rounds, and its limits on the size of a tree."""
 
-    Attributes
+    length: int
+    limits: tuple[float, ...]
+
+    @classmethod
+    def of(cls, length: int, limits: Sequence[int | None]) -> "Extent":
+        """Read a limit that is None, or below 1, as no limit."""
+        return cls(length, tuple(inf if n is None or n < 1 else n for n in limits))
+
+
+def longest_runs(
+    extents: Mapping[int, Extent],
+    train: Callable[[int], Run],
+    tree_sizes: Callable[[Run, int], Sequence[float]],
+) -> Iterator[tuple[Run, list[int]]]:
+    """Yield as few runs as possible, each with the candidates that it serves.
+
+    If no tree of a run reached a limit, the run also serves every other value of
+    that limit that no tree reached.
+
+    Parameters
     ----------
-    classes : ndarray or None
-        The fitted model's ``classes_``.
+    extents : dict
+        By index, candidates that differ in nothing else.
 
-    responses : callable
-        Takes increasing numbers of rounds, and yields the responses after each.
+    train : callable
+        Takes a candidate's index, and returns its run.
 
     tree_sizes : callable
-        Takes a number of rounds. Returns, for each of the shared fit's `limits`, the
-        most that a tree of these rounds reached, or infinity if that is unknown.
+        Takes a run and a number of rounds. Returns, for each limit, the most that a
+        tree of these rounds reached, or infinity if that is unknown.
+
+    Yields
+    ------
+    run : object
+        What `train` returned.
+
+    served : list of int
+        The indices of candidates, the shortest first.
+    """
+    pending = sorted(extents, key=extents.__getitem__)
+    while pending:
+        run, (length, used), served = train(pending[-1]), extents[pending[-1]], pending
+        # The first round is quick to measure, and usually reaches the limits.
+        for n_rounds in (1, length):
+            if any(extents[idx].limits != used for idx in served):
+                sizes = tree_sizes(run, n_rounds)
+                served = [i for i in served if _alike(used, extents[i].limits, sizes)]
+        yield run, served
+        pending = [idx for idx in pending if idx not in served]
+
+
+def _alike(
+    first: Sequence[float], second: Sequence[float], sizes: Sequence[float]
+) -> bool:
+    """Tell whether two sets of limits differ only where trees of `sizes` stay below."""
+    return all(a == b or size < min(a, b) for a, b, size in zip(first, second, sizes))
+
+
+class TruncatedModels(SharedFit):
+    """Fits the longest candidate, and serves the others with its first trees.
+
+    The first of `parameters` sets the length. Any others are limits on the size of a
+    tree, and need `tree_sizes`. A subclass overrides `truncated`.
     """
 
-    classes: np.ndarray | None
-    responses: Callable[[Sequence[int]], Iterator[ResponsesBySet]]
-    tree_sizes: Callable[[int], tuple[float, ...]]
+    parameters: tuple[str, ...] = ("n_estimators",)
+    needs_seed = True
 
+    def supports(self, estimator: BaseEstimator) -> bool:
+        """Tell whether the first trees are independent of the later ones."""
+        return True
 
-class SharedRounds(SharedFit):
-    """Trains the longest candidate, and predicts from its first rounds.
+    def fit(self, group: CandidateGroup, idx: int) -> BaseEstimator:
+        """Return a fitted clone of one of a group's estimators."""
+        return group.fit(idx)
 
-    If no tree reached a limit, the run also serves every other value of that limit
-    that no tree reached. A subclass overrides `trainer`.
-
-    Attributes
-    ----------
-    length : str
-        The parameter for the number of rounds.
-
-    limits : tuple of str
-        The parameters that only limit the size of a tree. None, or a number below 1,
-        means no limit.
-    """
-
-    length = "n_estimators"
-    limits: tuple[str, ...] = ("max_depth",)
-
-    def settings(self, estimator: BaseEstimator) -> Params | None:
-        """Return the values of `parameters`, or None if a plain fit is needed."""
-        return {name: getattr(estimator, name) for name in self.parameters}
-
-    def trainer(self, group: CandidateGroup) -> Callable[[int, Params], BoostingRun]:
-        """Return a function that trains the candidate with an index and `settings`."""
+    def truncated(self, model: BaseEstimator, length: int) -> BaseEstimator:
+        """Return a fitted model with the fitted attributes of a shorter one."""
         raise NotImplementedError
 
-    def run(self, group: CandidateGroup) -> Iterator[Predictions]:
+    def prediction_keywords(self, model: BaseEstimator, length: int) -> Params:
+        """Return the keywords with which a model predicts as a shorter one, if any.
+
+        Where only predictions are wanted, these are used in place of `truncated`.
+        """
+        return {}
+
+    def tree_sizes(self, model: BaseEstimator, length: int) -> tuple[float, ...]:
+        """Return the most that the trees of the first rounds reached of each limit."""
+        return ()
+
+    def run(self, group: CandidateGroup) -> Iterator[FittedCandidate]:
+        reason = "a setting needs a plain fit"
+        indices = group.eligible(reason, self.supports, self.min_candidates)
         settings = {
-            idx: own
-            for idx, estimator in enumerate(group.estimators)
-            if (own := self.settings(estimator)) is not None
-        }
-        if len(settings) < len(group.estimators):
-            group.reasons.append("a setting needs a plain fit")
-        if len(settings) < self.min_candidates:
-            return
-        train = self.trainer(group)
-
-        def other_settings(idx: int) -> str:
-            shared = self.length, *self.limits
-            return repr(sorted(i for i in settings[idx].items() if i[0] not in shared))
-
-        # Many candidates are scored in about the time of one.
-        batch: dict[int, ResponsesBySet] = {}
-        classes, room = None, get_config()["working_memory"] * 2**20 / 8
-        for related in group_by(settings, other_settings):
-            try:
-                for idx, classes, responses in self._serve(related, settings, train):
-                    batch[idx] = responses
-                    n_bytes = sum(r.nbytes for t in responses for r in t.values())
-                    if len(batch) * n_bytes >= room:
-                        yield _stacked(batch, classes)
-                        batch = {}
-            except CannotShare as reason:
-                group.reasons.append(str(reason))
-        if batch:
-            yield _stacked(batch, classes)
-
-    def _serve(
-        self,
-        indices: list[int],
-        settings: dict[int, Params],
-        train: Callable[[int, Params], BoostingRun],
-    ) -> Iterator[tuple[int, np.ndarray | None, ResponsesBySet]]:
-        """Yield responses of candidates that differ only in length and limits."""
-        lengths = {idx: settings[idx][self.length] for idx in indices}
-        limits = {
-            idx: tuple(_limit(settings[idx][name]) for name in self.limits)
+            idx: [getattr(group.estimators[idx], name) for name in self.parameters]
             for idx in indices
         }
-        pending = sorted(indices, key=lambda idx: (lengths[idx], limits[idx]))
-        while pending:
-            run, used = train(pending[-1], settings[pending[-1]]), limits[pending[-1]]
-            served = pending
-            # The first round is quick to measure, and usually reaches the limits.
-            for n_rounds in (1, lengths[pending[-1]]):
-                if any(limits[idx] != used for idx in served):
-                    sizes = run.tree_sizes(n_rounds)
-                    served = [i for i in served if _grow_alike(used, limits[i], sizes)]
-            by_length = group_by(served, lengths.__getitem__)
-            all_responses = run.responses([lengths[same[0]] for same in by_length])
-            for same, responses in zip(by_length, all_responses):
-                yield from ((idx, run.classes, responses) for idx in same)
-            pending = [idx for idx in pending if idx not in served]
+        extents = {idx: Extent.of(own[0], own[1:]) for idx, own in settings.items()}
+
+        def tree_sizes(model: BaseEstimator, length: int) -> tuple[float, ...]:
+            # A tree keeps its limits, so a fitted model has to be grown with its own.
+            sizes = self.tree_sizes(model, length)
+            return sizes if group.data.methods else (inf,) * len(sizes)
+
+        for model, served in longest_runs(
+            extents, partial(self.fit, group), tree_sizes
+        ):
+            for idx in served:
+                with group.may_decline():
+                    shorter = self._shortened(group, model, extents[idx].length)
+                    yield FittedCandidate([idx], shorter)
+
+    def _shortened(
+        self, group: CandidateGroup, model: BaseEstimator, length: int
+    ) -> BaseEstimator:
+        name = self.parameters[0]
+        if length == getattr(model, name):
+            return model
+        if group.data.methods and (keywords := self.prediction_keywords(model, length)):
+            methods = group.response_methods(
+                "predict", "predict_proba", "decision_function"
+            )
+            limited = {m: partial(getattr(model, m), **keywords) for m in methods}
+            return shallow_copy_with(model, **limited)
+        return shallow_copy_with(self.truncated(model, length), **{name: length})
 
 
 def is_integer(value: object, low: int, high: int = 2**31 - 1) -> bool:
@@ -131,24 +151,3 @@ def is_integer(value: object, low: int, high: int = 2**31 - 1) -> bool:
     if isinstance(value, bool) or not isinstance(value, int | np.integer):
         return False
     return low <= int(value) <= high
-
-
-def _limit(value: int | None) -> float:
-    return inf if value is None or value < 1 else value
-
-
-def _grow_alike(
-    first: Sequence[float], second: Sequence[float], sizes: Sequence[float]
-) -> bool:
-    """Tell whether two sets of limits differ only where trees of `sizes` stay below."""
-    return all(a == b or size < min(a, b) for a, b, size in zip(first, second, sizes))
-
-
-def _stacked(
-    batch: dict[int, ResponsesBySet], classes: np.ndarray | None
-) -> Predictions:
-    values = [
-        {method: np.array([table[method] for table in tables]) for method in tables[0]}
-        for tables in zip(*batch.values())
-    ]
-    return Predictions(list(batch), classes, values)

@@ -1,31 +1,27 @@
 """Support vector machines: one matrix of products, then one kernel per ``gamma``."""
 
 from collections.abc import Iterator
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, is_classifier
-from sklearn.svm import SVC, SVR
-from sklearn.utils import check_array, check_X_y
+from sklearn.svm import SVC
 from sklearn.utils.extmath import safe_sparse_dot
 
 from .._scoring.predictions import Predictions
 from .._utils.grouping import group_by
 from .._utils.typing import Params
 from .base import (
+    LARGEST_C_INT,
     CandidateGroup,
     CannotShare,
     FittedCandidate,
-    FoldData,
     SharedFit,
-    estimator_errors,
     require_memory,
 )
-from .batches import may_decline, predictions_of, with_arrays
 from .kernels import Kernel, Products, Rows
 from .libsvm import Targets
-from .linear import LARGEST_C_INT
 
 _KERNEL_PARAMETERS = {
     "linear": (),
@@ -68,17 +64,15 @@ class SVMKernel(SharedFit):
         kernels = {idx: fold.kernel_of(group.estimators[idx]) for idx in indices}
         for alike in group_by(indices, kernels.__getitem__):
             kernel, svms = kernels[alike[0]], [group.estimators[idx] for idx in alike]
-            with may_decline(group):
+            with group.may_decline():
                 if not fold.matrix_pays(kernel, svms):
                     raise CannotShare("a kernel matrix would cost more than it saves")
-                if not _reproduces_libsvm(kernel.name, sparse.issparse(fold.X)):
-                    raise CannotShare("this build of libsvm rounds differently")
                 gram = fold.products.gram(kernel)
                 solutions = [fold.targets.solve(svm, gram) for svm in svms]
                 rows = np.unique(np.concatenate([s.support for s in solutions]))
                 matrices = fold.products.evaluate(kernel, rows)
                 for idx, solution in zip(alike, solutions):
-                    with may_decline(group):
+                    with group.may_decline():
                         predictions = fold.targets.predict(solution, rows, matrices)
                         yield predictions.renumbered([[idx]])
 
@@ -97,37 +91,26 @@ class SVMSettings(SharedFit):
         fixed = {"gamma": "auto", "coef0": 0.0, "degree": 3}
         return {name: value for name, value in fixed.items() if name not in used}
 
-    def run(self, group: CandidateGroup) -> Iterator[Predictions]:
+    def run(self, group: CandidateGroup) -> Iterator[FittedCandidate]:
         if not hasattr(group.estimators[0], "predict_proba"):
             return
         # Probabilities take five more fits, which change nothing else in the model.
         group.response_methods("predict", "decision_function")
-        if not callable(group.estimators[0].kernel):
-            group = with_arrays(group)
-        model = group.fit(0, probability=SVC().probability)
-        yield predictions_of(group, FittedCandidate([0], model))
+        yield FittedCandidate([0], group.fit(0, probability=SVC().probability))
 
 
 class _Fold:
     """One training set and its evaluation sets, as libsvm would receive them."""
 
     def __init__(self, group: CandidateGroup) -> None:
-        data = group.data
-        self.X: Rows
-        self.evaluate: list[Rows]
-        checks: Params = {
-            "dtype": np.float64,
-            "order": "C",
-            "accept_large_sparse": False,
-        }
-        checks["copy"] = is_sparse = sparse.issparse(data.X)
-        checks["accept_sparse"] = is_sparse and "csr"
-        if not is_sparse:
-            self.X, y, self.evaluate = group.dense_arrays(**checks)
-        else:
-            with estimator_errors():
-                self.X, y = check_X_y(data.X, data.y, **checks)
-                self.evaluate = [check_array(X, **checks) for X in data.evaluate]
+        is_sparse = sparse.issparse(group.data.X)
+        self.X, y, self.evaluate = group.validated(
+            dtype=np.float64,
+            order="C",
+            accept_sparse=is_sparse and "csr",
+            accept_large_sparse=False,
+            copy=is_sparse,
+        )
         self.targets = Targets.of(group.estimators[0], y, group.positive_weights())
         self.n_rows, self.n_features = self.X.shape
         self.n_evaluated = sum(X.shape[0] for X in self.evaluate)
@@ -140,7 +123,7 @@ class _Fold:
         self.variance = self.X.multiply(self.X).mean() - self.X.mean() ** 2
         self.product_cost = 5 * self.X.nnz / self.n_rows
         for X in (self.X, *self.evaluate):
-            if isinstance(X, np.ndarray) or X.shape[1] != self.n_features:
+            if isinstance(X, np.ndarray):
                 raise CannotShare("the evaluation rows are unlike the training rows")
             X.sort_indices()
             if not X.has_canonical_format:
@@ -223,23 +206,3 @@ class _Sample:
         # all rows are on it.
         exponent = 0.5 + 0.5 * n_free / len(gram)
         return n_bounded * self.growth + n_free * self.growth**exponent
-
-
-@cache
-def _reproduces_libsvm(kernel: str, is_sparse: bool) -> bool:
-    """Check, once per process, that this build of libsvm rounds as assumed."""
-    # Only the diagonal shows the last bits of the products, and that of "rbf" is 1.
-    if kernel == "rbf" and not _reproduces_libsvm("linear", is_sparse):
-        return False
-    rng = np.random.default_rng(0)
-    X, y = rng.normal(size=(24, 37)), rng.integers(2, size=24)
-    rows = sparse.csr_matrix(X * (X > -0.5)) if is_sparse else X
-    for kind in (SVC, SVR):
-        svm = kind(kernel=kernel, coef0=0.3, C=0.5).fit(rows, y)
-        fold = _Fold(CandidateGroup([svm], FoldData(rows, y, {}, [])))
-        solution = fold.targets.solve(svm, fold.products.gram(fold.kernel_of(svm)))
-        ours = fold.targets.coefficients(solution, np.arange(len(y)))[0][svm.support_]
-        theirs = svm.dual_coef_.toarray() if is_sparse else svm.dual_coef_
-        if not np.array_equal(ours.T, theirs):
-            return False
-    return True

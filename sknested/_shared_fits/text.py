@@ -4,14 +4,15 @@ Each document is split into terms once for all folds. The vocabulary and the wei
 come from the training documents alone.
 """
 
-from collections.abc import Hashable, Iterator, Sequence
-from functools import cache
-from itertools import product
+import sys
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from itertools import count
 
 import numpy as np
 from scipy import sparse
 from sklearn import get_config
-from sklearn.base import clone
 from sklearn.feature_extraction.text import (
     CountVectorizer,
     TfidfTransformer,
@@ -19,23 +20,25 @@ from sklearn.feature_extraction.text import (
 )
 
 from .._utils.estimators import shallow_copy_with
+from .._utils.fixes.estimators import clone_configured
 from .._utils.fixes.models import check_vectorizer, store_tfidf
 from .._utils.typing import MatrixLike
 from .base import (
     CandidateGroup,
     CannotShare,
     FittedCandidate,
-    FoldData,
     SharedFit,
     estimator_errors,
 )
-from .batches import may_decline
-from .tokens import Analyzer, TermCounts
 
 _FILTERS = ("max_df", "min_df", "max_features")
 _WEIGHTING = ("norm", "use_idf", "smooth_idf", "sublinear_tf")
 # A user's function has to give the same terms twice for this many documents.
 _N_REPEATED = 10
+# The memory that Python needs for an entry of a dict, with the headers of its objects.
+_BYTES_PER_ENTRY = 200
+
+Analyzer = Callable[[str], Iterable[Hashable]]
 
 
 class VectorizerCounts(SharedFit):
@@ -56,21 +59,19 @@ class VectorizerCounts(SharedFit):
             np.float32,
         ):
             raise CannotShare("dtype is neither float64 nor float32")
-        if not _reproduces_vectorizer(type(first) is TfidfVectorizer, _wants_arrays()):
-            raise CannotShare("this version of scikit-learn counts differently")
         return _vectorize(group)
 
 
 def _vectorize(group: CandidateGroup) -> Iterator[FittedCandidate]:
     """Yield a fitted vectorizer with its outputs for each distinct result."""
     # A user's function may be an object that changes when it is called.
-    template = clone(group.estimators[0])
+    template = clone_configured(group.estimators[0])
     counts = _FoldCounts(group, template)
     alike: dict[Hashable, list[int]] = {}
     kept_terms: dict[Hashable, np.ndarray] = {}
     key: Hashable
     for idx, estimator in enumerate(group.estimators):
-        with may_decline(group):
+        with group.may_decline():
             kept = counts.select(estimator)
             weighting = [getattr(estimator, n, None) for n in ("binary", *_WEIGHTING)]
             # Only a scorer that gets the model could tell equal results apart.
@@ -89,10 +90,11 @@ def _vectorize(group: CandidateGroup) -> Iterator[FittedCandidate]:
             for matrix in outputs:
                 matrix.data.fill(1)
         if type(model) is TfidfVectorizer:
+            tfidf = TfidfTransformer(**{name: own[name] for name in _WEIGHTING})
             with estimator_errors():
-                tfidf = TfidfTransformer(**{name: own[name] for name in _WEIGHTING})
-                store_tfidf(model, tfidf.fit(outputs[0]))
+                tfidf.fit(outputs[0])
                 outputs = [tfidf.transform(matrix, copy=False) for matrix in outputs]
+            store_tfidf(model, tfidf)
         yield FittedCandidate(indices, model, outputs[0], outputs[1:])
 
 
@@ -112,7 +114,8 @@ class _FoldCounts:
             raise CannotShare("the vocabulary is empty")
         self.terms = [all_terms[rank] for rank in known.tolist()]
         self.first_seen = first_seen[known]
-        csr_type = sparse.csr_array if _wants_arrays() else sparse.csr_matrix
+        wants_arrays = get_config().get("sparse_interface") == "sparray"
+        csr_type = sparse.csr_array if wants_arrays else sparse.csr_matrix
 
         def matrix(*arrays: np.ndarray, n_columns: int) -> sparse.csr_matrix:
             shape = len(arrays[2]) - 1, n_columns
@@ -161,30 +164,91 @@ class _FoldCounts:
         return dict(zip(terms, order.tolist()))
 
 
+class _TermCounts:
+    """The terms of each document that one analyzer has seen, with their counts.
+
+    Terms are numbered in the order in which they were first seen. `sorted_terms`
+    has them all in alphabetical order.
+    """
+
+    def __init__(self) -> None:
+        self._numbers: dict[Hashable, int] = defaultdict(count().__next__)
+        self._by_document: dict[str, tuple[bytes, bytes]] = {}
+        self.sorted_terms: list = []
+        self._ranks = np.empty(0, dtype=np.intc)
+        self._document_bytes = 0
+
+    @property
+    def n_bytes(self) -> int:
+        """An estimate of the memory that is held."""
+        n_entries = len(self._numbers) + len(self._by_document)
+        return self._document_bytes + _BYTES_PER_ENTRY * n_entries
+
+    def add(self, documents: Iterable[str], analyze: Analyzer) -> None:
+        """Count the terms of those documents that are new."""
+        number_of = self._numbers.__getitem__
+        for document in documents:
+            if document not in self._by_document:
+                with estimator_errors():
+                    counts = Counter(iter(analyze(document)))
+                terms = array("i", map(number_of, counts)).tobytes()
+                self._by_document[document] = (
+                    terms,
+                    array("i", counts.values()).tobytes(),
+                )
+                self._document_bytes += 2 * len(terms) + sys.getsizeof(document)
+        if len(self._numbers) > len(self.sorted_terms):
+            with estimator_errors():
+                self.sorted_terms = sorted(self._numbers)  # type: ignore[type-var]
+            numbers = np.fromiter(map(number_of, self.sorted_terms), dtype=np.intc)
+            self._ranks = np.empty_like(numbers)
+            self._ranks[numbers] = np.arange(len(numbers))
+
+    def rows(self, documents: Sequence[str]) -> tuple[np.ndarray, ...]:
+        """Return the arrays of a CSR matrix whose columns are `sorted_terms`.
+
+        Within a row, terms are in the order of their first occurrence.
+        """
+        if not documents:
+            raise CannotShare("there are no documents")
+        terms, counts = zip(*map(self._by_document.__getitem__, documents))
+        ends = np.cumsum([0, *map(len, terms)]) // np.dtype(np.intc).itemsize
+        if ends[-1] > np.iinfo(np.int32).max:
+            raise CannotShare("the counts need 64-bit indices")
+        numbers, values = (np.frombuffer(b"".join(b), np.intc) for b in (terms, counts))
+        return values, self._ranks[numbers], ends.astype(np.int32)
+
+
 def _count_terms(
     group: CandidateGroup, vectorizer: CountVectorizer
 ) -> tuple[list[str], list[tuple[np.ndarray, ...]]]:
-    """Return the sorted terms, and `TermCounts.rows` of each set, training first."""
+    """Return the sorted terms, and `_TermCounts.rows` of each set, training first."""
     sets = [_documents(X) for X in (group.data.X, *group.data.evaluate)]
     with estimator_errors():
-        check_vectorizer(vectorizer)
         analyze = vectorizer.build_analyzer()
-        settings = [
-            (name, tuple(value) if isinstance(value, list) else value)
-            for name, value in group.estimators[0].get_params(deep=False).items()
-            if name not in (*VectorizerCounts.parameters, "dtype")
-        ]
-        key = TermCounts, *settings
+    try:
+        check_vectorizer(vectorizer)
+    except (ValueError, UserWarning) as error:
+        raise CannotShare("the vectorizer refuses its settings") from error
+    settings = [
+        (name, tuple(value) if isinstance(value, list) else value)
+        for name, value in group.estimators[0].get_params(deep=False).items()
+        if name not in (*VectorizerCounts.parameters, "dtype")
+    ]
+    key = _TermCounts, *settings
+    try:
         # Taken out, the counts cannot be changed by another thread.
         counts = group.cache_across_folds.pop(key, None)
+    except TypeError as error:
+        raise CannotShare("a setting is not hashable") from error
     if counts is None:
         if any(callable(value) for _, value in settings):
             _require_repeatable(analyze, sets[0][:_N_REPEATED])
-        counts = TermCounts()
+        counts = _TermCounts()
     counts.add((document for part in sets for document in part), analyze)
     result = counts.sorted_terms, [counts.rows(part) for part in sets]
     cached = list(group.cache_across_folds.values())
-    n_bytes = sum(c.n_bytes for c in [counts, *cached] if isinstance(c, TermCounts))
+    n_bytes = sum(c.n_bytes for c in [counts, *cached] if isinstance(c, _TermCounts))
     if n_bytes <= get_config()["working_memory"] * 2**20 / 2:
         group.cache_across_folds[key] = counts
     else:
@@ -205,36 +269,3 @@ def _require_repeatable(analyze: Analyzer, documents: Sequence[str]) -> None:
         first, second = ([list(analyze(d)) for d in documents] for _ in range(2))
     if first != second:
         raise CannotShare("the analyzer gives different terms for the same document")
-
-
-def _wants_arrays() -> bool:
-    """Tell whether scikit-learn is set to return sparse arrays, and not matrices."""
-    return get_config().get("sparse_interface") == "sparray"
-
-
-@cache
-def _reproduces_vectorizer(is_tfidf: bool, wants_arrays: bool) -> bool:
-    """Check, once per process, that the outputs have the installed version's bits."""
-    kind = TfidfVectorizer if is_tfidf else CountVectorizer
-    rng = np.random.default_rng(0)
-    documents = [
-        " ".join(f"w{n}" for n in row) for row in rng.integers(40, size=(12, 9))
-    ]
-    train, test = documents[:8], documents[8:]
-    data = FoldData(train, None, {}, [test], transforms=True)
-    for min_df, max_features in [(2, None), (1, 20)]:
-        model = kind(min_df=min_df, max_features=max_features)
-        try:
-            (fitted,) = _vectorize(CandidateGroup([model], data))
-            ours = fitted.output, fitted.model.transform(test), *(fitted.evaluate or ())
-        except (CannotShare, AttributeError):
-            # A private attribute has another name.
-            return False
-        theirs = model.fit_transform(train), *[model.transform(test)] * 2
-        for (own, other), name in product(
-            zip(ours, theirs), ("data", "indices", "indptr")
-        ):
-            is_same = getattr(own, name).tobytes() == getattr(other, name).tobytes()
-            if not (is_same and type(other) is type(own)):
-                return False
-    return True

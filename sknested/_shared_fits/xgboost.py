@@ -1,22 +1,29 @@
 """XGBoost: the training set is binned once, and short runs are first rounds."""
 
-import re
+import json
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import partial
 from math import inf, prod
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, is_classifier
 
-from .._scoring.predictions import predict_once
+from .._scoring.predictions import Predictions
 from .._utils.estimators import SCALARS, shallow_copy_with
-from .._utils.typing import MatrixLike, Params, VectorLike
-from .base import CandidateGroup, CannotShare, estimator_errors, require_memory
-from .rounds import BoostingRun, ResponsesBySet, SharedRounds, is_integer
-from .truncation import TruncatedModels
+from .._utils.fixes.iterations import replaced_method
+from .._utils.grouping import group_by
+from .._utils.typing import MatrixLike, Params
+from .base import (
+    CandidateGroup,
+    CannotShare,
+    SharedFit,
+    estimator_errors,
+    require_memory,
+)
+from .rounds import Extent, TruncatedModels, is_integer, longest_runs
 
 if TYPE_CHECKING:
     from xgboost import Booster, DMatrix
@@ -35,76 +42,118 @@ _KNOWN_KEYWORDS = {
     *("huber_slope", "quantile_alpha", "tweedie_variance_power"),
 }
 _DEFAULT_DEPTH = 6
-# Whether `_Trainer` reproduces the estimator's own `fit`, by kind of model and data.
-_IS_REPRODUCED: dict[str, bool] = {}
 
 
-class XGBoostRounds(SharedRounds):
+class XGBoostRounds(SharedFit):
     """Serves ``XGBClassifier`` and ``XGBRegressor`` through XGBoost's native API."""
 
     parameters = _TREE_PARAMETERS
     fits_each = True
 
-    def settings(self, estimator: BaseEstimator) -> Params | None:
-        given = vars(estimator) | getattr(estimator, "kwargs", {})
-        settings = {name: given[name] for name in self.parameters if name in given}
-        settings["n_estimators"] = estimator.get_num_boosting_rounds()
-        if settings["max_depth"] is None:
-            settings["max_depth"] = _DEFAULT_DEPTH
-        is_served = (
-            _has_independent_rounds(estimator)
-            and is_integer(settings["n_estimators"], 1)
-            and is_integer(settings["max_depth"], 0)
-            and all(isinstance(value, SCALARS) for value in settings.values())
-        )
-        return settings if is_served else None
+    def run(self, group: CandidateGroup) -> Iterator[Predictions]:
+        group.response_methods("predict", "predict_proba")
+        indices = group.eligible("a setting needs a plain fit", _has_plain_settings)
+        settings = {idx: _tree_settings(group.estimators[idx]) for idx in indices}
+        trainer = _Trainer(group, indices[0])
 
-    def trainer(self, group: CandidateGroup) -> Callable[[int, Params], BoostingRun]:
-        return _Trainer(group).train
+        def other_settings(idx: int) -> str:
+            others = settings[idx] | {"n_estimators": None, "max_depth": None}
+            return repr(sorted(others.items()))
+
+        for related in group_by(indices, other_settings):
+            extents = {
+                i: Extent.of(settings[i]["n_estimators"], [settings[i]["max_depth"]])
+                for i in related
+            }
+            with group.may_decline():
+                for booster, served in longest_runs(
+                    extents, lambda idx: trainer.boost(settings[idx]), trainer.depth
+                ):
+                    for idx in served:
+                        predictions = trainer.predict(booster, extents[idx].length)
+                        yield predictions.renumbered([[idx]])
 
 
 class TruncatedXGBoost(TruncatedModels):
-    """Serves every number of rounds with a fitted XGBoost estimator."""
+    """Serves every number of rounds with the estimator's own methods.
+
+    Even one model is fitted sooner than on its own.
+    """
 
     needs_seed = False
+    min_candidates = 1
 
-    def check(self, estimator: BaseEstimator) -> None:
+    def supports(self, estimator: BaseEstimator) -> bool:
         is_counted = is_integer(estimator.n_estimators, 1)
-        if not (is_counted and _has_independent_rounds(estimator)):
-            raise CannotShare("a setting needs a plain fit")
+        return is_counted and _has_independent_rounds(estimator)
+
+    def fit(self, group: CandidateGroup, idx: int) -> BaseEstimator:
+        return group.fit_with_hook(idx, _quick_rounds)
+
+    def prediction_keywords(self, model: BaseEstimator, length: int) -> Params:
+        return {"iteration_range": (0, length)}
 
     def truncated(self, model: BaseEstimator, length: int) -> BaseEstimator:
-        with estimator_errors():
-            whole = model.get_booster()
-            booster = whole[:length]
-            booster.feature_names = whole.feature_names
-            booster.feature_types = whole.feature_types
-        truncated = shallow_copy_with(model, _Booster=booster)
-        if truncated.get_booster() is not booster:
-            raise CannotShare("this release of XGBoost is not tested")
-        return truncated
+        whole = model.get_booster()
+        if _has_categories(whole):
+            raise CannotShare("a shorter booster would not know the categories")
+        booster = whole[:length]
+        booster.feature_names = whole.feature_names
+        booster.feature_types = whole.feature_types
+        return shallow_copy_with(model, _Booster=booster)
+
+
+def _without_name_checks(booster: "Booster") -> AbstractContextManager[None]:
+    """Return a context in which a booster does not compare column names in each round.
+
+    With many columns and few rows, that takes longer than the round itself.
+    """
+    return replaced_method(booster, "_assign_dmatrix_features", lambda data: None)
+
+
+@contextmanager
+def _quick_rounds(model: BaseEstimator) -> Iterator[None]:
+    """Let an estimator's ``fit`` compare column names in its first round only."""
+    from xgboost.callback import TrainingCallback
+
+    class StopNameChecks(TrainingCallback):
+        def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
+            if epoch == 0:
+                stack.enter_context(_without_name_checks(model))
+            return False
+
+    with ExitStack() as stack:
+        model.callbacks = [StopNameChecks()]
+        yield
+    model.callbacks = None
 
 
 class _Trainer:
-    """Trains a group's candidates as their own ``fit`` would, on shared matrices."""
+    """Trains a group's candidates as their own ``fit`` would, on shared matrices.
 
-    def __init__(self, group: CandidateGroup) -> None:
+    One round of the candidate at `idx` lets the estimator validate settings and data.
+    """
+
+    def __init__(self, group: CandidateGroup, idx: int) -> None:
         import xgboost
 
         self.library, self.group = xgboost, group
-        group.response_methods("predict", "predict_proba")
-        self.first = first = group.estimators[0]
+        self.first = first = group.fit(idx, n_estimators=1)
+        if _has_categories(first.get_booster()):
+            # Only the estimator's own methods recode categories, and refuse new ones.
+            raise CannotShare("there are categorical columns")
+        n_axes = np.asarray(group.data.y).ndim
+        if is_classifier(first) and (n_axes > 1 or first.n_classes_ < 2):
+            raise CannotShare("y is not one column with several classes")
         self.data = group.data.writable(may_overwrite=False)
         self.params = {
             name: value
             for name, value in first.get_xgb_params().items()
             if name not in _TREE_PARAMETERS and value is not None
         }
-        self.classes = _classes(self.data.y) if is_classifier(first) else None
+        self.classes = first.classes_ if is_classifier(first) else None
         if self.classes is not None and len(self.classes) > 2:
             self.params["num_class"] = len(self.classes)
-            if first.objective != "multi:softmax":
-                self.params["objective"] = "multi:softprob"
         elif self.classes is not None and str(first.objective).startswith("multi:"):
             raise CannotShare("a multiclass objective is used for two classes")
         self.options = {
@@ -123,36 +172,6 @@ class _Trainer:
         if len({repr(_columns(m)) for m in (self.matrix, *self.inputs)}) > 1:
             raise CannotShare("the columns differ from those of the training set")
 
-    def train(self, idx: int, settings: Params) -> BoostingRun:
-        """Return the run of the candidate with this index and these settings."""
-        inputs = self.data.X, self.data.y, self.group.sample_weight
-        types = [type(value) for value in (self.first, *inputs)]
-        kind = repr((types, self.params, self.options))
-        if kind not in _IS_REPRODUCED:
-            _IS_REPRODUCED[kind] = self._reproduces_fit(idx, settings)
-        if not _IS_REPRODUCED[kind]:
-            raise CannotShare("a trial run differed from the estimator's own fit")
-        booster = self._boost(settings)
-        return BoostingRun(
-            self.classes,
-            partial(self._responses, booster),
-            partial(self._depth, booster),
-        )
-
-    def _reproduces_fit(self, idx: int, settings: Params) -> bool:
-        """Tell whether two rounds out of three predict as a plain fit of two does."""
-        model = self.group.fit(idx, n_estimators=2)
-        methods = ["predict"] + ["predict_proba"] * (self.classes is not None)
-        with estimator_errors():
-            plain = predict_once(model, methods, self.data.evaluate, copy=True)
-        booster = self._boost(settings | {"n_estimators": 3})
-        return all(
-            ours[method].dtype == theirs[method][0].dtype
-            and np.array_equal(ours[method], theirs[method][0], equal_nan=True)
-            for ours, theirs in zip(next(self._responses(booster, [2])), plain.values)
-            for method in methods
-        )
-
     def _verbosity(self) -> AbstractContextManager[None]:
         if self.first.verbosity is None:
             return nullcontext()
@@ -165,7 +184,8 @@ class _Trainer:
         weights = self.group.sample_weight
         return make(self.data.X, self.data.y, weight=weights, **self.options)
 
-    def _boost(self, settings: Params) -> "Booster":
+    def boost(self, settings: Params) -> "Booster":
+        """Return the booster of the candidate with these `_tree_settings`."""
         params = self.params | settings
         n_rounds = params.pop("n_estimators")
         with estimator_errors(), self._verbosity():
@@ -173,22 +193,20 @@ class _Trainer:
             is_reusable = self.first.tree_method != "approx"
             matrix = self.matrix if is_reusable else self._training_matrix()
             booster = self.library.Booster(params, [matrix])
-            # Comparing the column names again in every round takes longer than the
-            # round itself on small data.
-            booster._assign_dmatrix_features = lambda data: None  # type: ignore[method-assign]
-            # XGBoost has one random generator per thread, which a booster seeds at
-            # its first round. No other booster may be made before the last round.
+        # XGBoost has one random generator per thread, which a booster seeds at its
+        # first round. No other booster may be made before the last round.
+        with _without_name_checks(booster), estimator_errors(), self._verbosity():
             for round_idx in range(n_rounds):
                 booster.update(matrix, round_idx)
         return booster
 
-    def _responses(
-        self, booster: "Booster", lengths: Sequence[int]
-    ) -> Iterator[ResponsesBySet]:
-        for length in lengths:
-            yield [self._predict(booster, matrix, length) for matrix in self.inputs]
+    def predict(self, booster: "Booster", length: int) -> Predictions:
+        """Return the responses of a booster's first rounds, as candidate 0."""
+        tables = [self._responses(booster, matrix, length) for matrix in self.inputs]
+        values = [{method: r[None] for method, r in t.items()} for t in tables]
+        return Predictions([0], self.classes, values)
 
-    def _predict(
+    def _responses(
         self, booster: "Booster", matrix: "DMatrix", length: int
     ) -> dict[str, np.ndarray]:
         predict = partial(
@@ -211,15 +229,42 @@ class _Trainer:
             probabilities = np.column_stack([1.0 - output, output])
         return {"predict": labels, "predict_proba": probabilities}
 
-    def _depth(self, booster: "Booster", length: int) -> tuple[float]:
+    def depth(self, booster: "Booster", length: int) -> tuple[float]:
+        """Return the depth of the deepest tree in a booster's first rounds."""
         # "exact" prunes its trees, which hides the depth that they were grown to.
         if self.first.tree_method == "exact":
             return (inf,)
-        if length < booster.num_boosted_rounds():
-            booster = booster[:length]
-        # A node is indented by one tab for each level.
-        indents = re.findall("\t+", "".join(booster.get_dump()))
-        return (max(map(len, indents), default=0),)
+        saved = json.loads(booster[:length].save_raw("json"))
+        trees = saved["learner"]["gradient_booster"]["model"]["trees"]
+        return (max(_depth(t["left_children"], t["right_children"]) for t in trees),)
+
+
+def _depth(left: Sequence[int], right: Sequence[int]) -> int:
+    """Return a tree's depth, given each node's children. Those of a leaf are -1."""
+    depth, level = 0, [0]
+    while level := [c for n in level if left[n] >= 0 for c in (left[n], right[n])]:
+        depth += 1
+    return depth
+
+
+def _tree_settings(estimator: BaseEstimator) -> Params:
+    """Return the values of those `_TREE_PARAMETERS` that an estimator has."""
+    given = vars(estimator) | getattr(estimator, "kwargs", {})
+    settings = {name: given[name] for name in _TREE_PARAMETERS if name in given}
+    settings["n_estimators"] = estimator.get_num_boosting_rounds()
+    if settings["max_depth"] is None:
+        settings["max_depth"] = _DEFAULT_DEPTH
+    return settings
+
+
+def _has_plain_settings(estimator: BaseEstimator) -> bool:
+    settings = _tree_settings(estimator)
+    return (
+        _has_independent_rounds(estimator)
+        and is_integer(settings["n_estimators"], 1)
+        and is_integer(settings["max_depth"], 0)
+        and all(isinstance(value, SCALARS) for value in settings.values())
+    )
 
 
 def _has_independent_rounds(estimator: BaseEstimator) -> bool:
@@ -240,20 +285,14 @@ def _has_independent_rounds(estimator: BaseEstimator) -> bool:
     )
 
 
-def _classes(y: VectorLike | None) -> np.ndarray:
-    """Return ``classes_`` for the targets that ``XGBClassifier`` accepts."""
-    with estimator_errors():
-        targets = np.asarray(y)
-        labels = np.unique(targets)
-    classes = np.arange(len(labels))
-    if targets.ndim != 1 or len(labels) < 2 or labels.tolist() != classes.tolist():
-        raise CannotShare("y is not one column of the labels 0, 1 and so on")
-    return classes
+def _has_categories(booster: "Booster") -> bool:
+    return "c" in (booster.feature_types or ())
 
 
 def _count_values(X: MatrixLike) -> int:
     return getattr(X, "nnz", prod(getattr(X, "shape", (0,))))
 
 
-def _columns(matrix: "DMatrix") -> tuple[int, Sequence[str] | None]:
-    return matrix.num_col(), matrix.feature_names
+def _columns(matrix: "DMatrix") -> tuple:
+    types = matrix.feature_types or ()
+    return matrix.num_col(), matrix.feature_names, "c" in types

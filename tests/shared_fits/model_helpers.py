@@ -5,7 +5,14 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from helpers import assert_same_search, classification, own_score, quiet, regression
+from helpers import (
+    assert_same_search,
+    classification,
+    own_score,
+    quiet,
+    regression,
+    without_side_fits,
+)
 from hypothesis import settings as profile
 from scipy import sparse, stats
 from sklearn.base import clone, is_classifier
@@ -24,6 +31,31 @@ def as_frame(X):
     return pytest.importorskip("pandas").DataFrame(X).add_prefix("c")
 
 
+def as_polars(X):
+    return pytest.importorskip("polars").DataFrame(X)
+
+
+def as_sparse_frame(X):
+    dtype = pytest.importorskip("pandas").SparseDtype(X.dtype, 0)
+    return as_frame(X * (np.abs(X) > 0.5)).astype(dtype)
+
+
+def single(X):
+    return X.astype(np.float32)
+
+
+# Estimators give these another dtype than `numpy.asarray` does, and not all the same.
+CONTAINERS = {
+    "polars": as_polars,
+    "polars float32": lambda X: as_polars(single(X)),
+    "frame float32": lambda X: as_frame(single(X)),
+    "frame float32 and int8": lambda X: as_frame(single(X)).astype({"c0": np.int8}),
+    "nullable float32": lambda X: as_frame(X).astype("Float32"),
+    "categorical float32": lambda X: as_frame(single(X)).astype({"c0": "category"}),
+    "sparse frame float32": lambda X: as_sparse_frame(single(X)),
+    "sparse float32": lambda X: sparse.csc_matrix(single(X * (np.abs(X) > 0.5))),
+    "lists": lambda X: X.tolist(),
+}
 REGRESSION_SCORINGS = [
     *(None, "neg_mean_squared_error", "explained_variance", make_scorer(spearman)),
     *(["r2", "neg_median_absolute_error"], own_score),
@@ -42,7 +74,7 @@ DISTORTIONS = {
     "frame": as_frame,
     "fortran": np.asfortranarray,
     "missing": lambda X: np.where(X.max() == X, np.nan, X),
-}
+} | CONTAINERS
 
 
 def scorings_for(model, n_classes):
@@ -68,7 +100,12 @@ def small_search(model, grid, n_rows, **settings):
     """Return a search with four training sets, and one winner to fit."""
     outer_cv = [(np.arange(n_rows - 8), np.arange(n_rows - 8, n_rows))]
     cv = KFold(2, shuffle=True, random_state=0)
-    settings = {"cv": cv, "outer_cv": outer_cv, "refit": False} | settings
+    settings = {
+        "cv": cv,
+        "outer_cv": outer_cv,
+        "refit": False,
+        "pool": False,
+    } | settings
     return NestedSearchCV(model, grid, **settings)
 
 
@@ -87,6 +124,15 @@ def served_candidates():
         yield served
 
 
+@contextmanager
+def no_crash_of_a_shared_fit():
+    """Fail if a shared fit raises, though the engine recovers from that."""
+    error = fit_and_predict.SharedFitError
+    with mock.patch.object(error, "__init__", return_value=None) as created:
+        yield
+    assert not created.called, created.call_args
+
+
 def compare(model, grid, X, y, params=None, **settings):
     """Check a search against independent fits, and return why work was not shared.
 
@@ -97,7 +143,8 @@ def compare(model, grid, X, y, params=None, **settings):
     with quiet():
         plain = clone(search).set_params(share_work=False)
     for fitted in (plain, search):
-        with quiet():
+        # The engine's own check would hide a difference, by fitting plainly.
+        with quiet(), without_side_fits(), no_crash_of_a_shared_fit():
             try:
                 fitted.fit(X, y, **params or {})
                 errors.append(None)
@@ -107,9 +154,7 @@ def compare(model, grid, X, y, params=None, **settings):
     if errors[0] is not None:
         return None
     assert_same_search(search, plain)
-    reasons = " ".join(search.report()._record.not_shared)
-    assert "the shared fit failed" not in reasons, reasons
-    return reasons
+    return " ".join(search.report()._record.not_shared)
 
 
 def compare_random_searches(

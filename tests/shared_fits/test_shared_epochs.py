@@ -50,7 +50,7 @@ def test_epochs_predict_as_plain_fits(seed):
     )
     model.set_params(**draw(rng, SETTINGS, 0.5))
     # Some releases cannot stop early with text labels.
-    forms = "array", "sparse", "frame"
+    forms = "array", "sparse", "frame", "float32", "polars"
     X, y, _ = draw_data(rng, model, forms, text_labels=not model.early_stopping)
     params = pick(rng, {}, {"sample_weight": rng.random(len(y))})
     check_shared(

@@ -1,7 +1,6 @@
-"""Iterative linear models skip limits that are not reached, and repeated validation."""
+"""Iterative linear models skip limits that are not reached."""
 
 from functools import partial
-from unittest import mock
 
 import numpy as np
 import pytest
@@ -14,7 +13,6 @@ from helpers import (
     regression,
 )
 from model_helpers import (
-    DISTORTIONS,
     compare,
     compare_random_searches,
     data_for,
@@ -23,14 +21,11 @@ from model_helpers import (
 from sklearn import linear_model as lm
 from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import make_scorer
 from sklearn.svm import LinearSVC, LinearSVR
 
-from sknested._shared_fits import linear, logistic
-from sknested._shared_fits.base import CandidateGroup, FoldData
-from sknested._shared_fits.elastic_net import CoordinateDescentSolver
-from sknested._shared_fits.logistic import LBFGSSolver
+from sknested._shared_fits import linear
 from sknested._shared_fits.registry import SHARED_FITS
-from sknested._utils.fixes.models import CAN_CALL_LBFGSB
 
 HAS_PENALTY = "penalty" in lm.LogisticRegression().get_params()
 STRENGTH = "C" if SKLEARN_VERSION < (1, 10) else "alpha"
@@ -58,18 +53,6 @@ SGD = {
     "average": [True],
 }
 UNUSED = {"max_iter": [4, 300], "l1_ratio": [0.2], "eta0": [0.02], "epsilon": [0.3]}
-DIRECT = [
-    (LBFGSSolver, lm.LogisticRegression),
-    (CoordinateDescentSolver, lm.Lasso),
-    (CoordinateDescentSolver, lm.ElasticNet),
-]
-needs_lbfgsb = pytest.mark.skipif(not CAN_CALL_LBFGSB, reason="untested SciPy")
-
-
-@pytest.fixture(autouse=True, scope="module")
-def checked_solvers():
-    # The checks fit models once per process, which would disturb the counts.
-    assert all(linear.reproduces_fit(*pair) for pair in DIRECT[not CAN_CALL_LBFGSB :])
 
 
 @pytest.mark.parametrize(
@@ -77,7 +60,7 @@ def checked_solvers():
     [
         (lm.LogisticRegression, {"max_iter": [12, 200], STRENGTH: [0.3]}, LOGISTIC, 10),
         (lm.Lasso, LIMITS | {"alpha": [0.05]}, DESCENT, 4),
-        (lm.ElasticNet, {"alpha": [0.01, 0.3]}, DESCENT | {"l1_ratio": [0, 1]}, 4),
+        (lm.ElasticNet, LIMITS | {"alpha": [0.3]}, DESCENT | {"l1_ratio": [0, 1]}, 4),
         (lm.SGDClassifier, UNUSED, SGD, 3),
         (lm.SGDRegressor, UNUSED, SGD, 3),
         (LinearSVC, LIMITS, {"penalty": ["l1"], "dual": [True], "loss": ["hinge"]}, 3),
@@ -126,51 +109,24 @@ def test_limit_that_stops_the_fallback_of_newtons_method_counts_as_reached():
     assert compare(model, {"max_iter": [3, 30]}, X, y, scoring="neg_log_loss") == ""
 
 
-@pytest.mark.parametrize(
-    "solver, kind", [pytest.param(*DIRECT[0], marks=needs_lbfgsb), DIRECT[2]]
-)
-@pytest.mark.parametrize(
-    "form", ["none", "integers", "sparse", "fortran", "uneven scales"]
-)
-@pytest.mark.parametrize("n_classes", [2, 4])
-def test_direct_solver_has_the_same_bits(solver, kind, form, n_classes):
-    model = kind(**{"alpha" if kind is lm.ElasticNet else STRENGTH: 0.02})
-    X, y = data_for(model, 150, 21, n_classes)
-    X, methods = DISTORTIONS[form](X), ["predict"]
-    methods += ["predict_proba", "decision_function"] * is_classifier(model)
-    for weights in ({}, {"sample_weight": np.linspace(1, 3, len(y))}):
-        model.set_params(fit_intercept=bool(weights) or n_classes > 2)
-        data = FoldData(X, y, {"fit": weights}, [X[:77]], tuple((m,) for m in methods))
-        with quiet():
-            found = solver(CandidateGroup([model], data)).solve(model)
-            model.fit(X, y, **weights)
-        assert found.n_iter == np.max(model.n_iter_)
-        for method, responses in found.predictions.values[0].items():
-            assert responses[0].tolist() == getattr(model, method)(X[:77]).tolist()
-
-
-@pytest.mark.parametrize(
-    "kind", [pytest.param(lm.LogisticRegression, marks=needs_lbfgsb), lm.Lasso]
-)
-def test_direct_solver_replaces_fit_and_keeps_its_warning(kind):
+@pytest.mark.parametrize("kind", [lm.LogisticRegression, lm.Lasso])
+def test_a_limit_that_is_reached_still_warns(kind):
     X, y = data_for(kind())
-    grid = {"max_iter": [1, 500], "tol": [1e-6]}
+    grid = {"max_iter": [1, 500, 600], "tol": [1e-6]}
     model = lm.Lasso(0.01) if kind is lm.Lasso else kind()
-    search = small_search(model, grid, len(y), scoring=None)
-    with counting(kind) as fits, pytest.warns(ConvergenceWarning):
-        search.fit(DISTORTIONS["frame"](X), y)
-    assert fits[kind] == 1
+    with pytest.warns(ConvergenceWarning):
+        small_search(model, grid, len(y)).fit(X, y)
 
 
-@needs_lbfgsb
-def test_solver_that_rounds_differently_is_not_used():
-    class Rounded(LBFGSSolver):
-        def _strength(self, estimator):
-            return super()._strength(estimator) * (1 + 1e-13)
-
-    with mock.patch.object(logistic.LogisticFits, "direct_solver", Rounded):
-        reasons = compare(lm.LogisticRegression(), {STRENGTH: [2]}, *classification())
-    assert "solves it differently" in reasons
+@pytest.mark.parametrize("losses", [("hinge", "log_loss"), ("modified_huber", "hinge")])
+def test_each_loss_answers_with_its_own_method(losses):
+    methods = ["predict_proba", "decision_function"]
+    scoring = make_scorer(lambda y, r: np.abs(r).mean(), response_method=methods)
+    model, grid = (
+        lm.SGDClassifier(random_state=0),
+        {"loss": losses, "max_iter": [5, 90]},
+    )
+    assert compare(model, grid, *classification(), scoring=scoring) == ""
 
 
 @pytest.mark.skipif(not HAS_PENALTY, reason="l1_ratio always counts")
@@ -195,12 +151,11 @@ def test_sgd_ignores_other_settings():
     model, (X, y) = lm.SGDRegressor(alpha=0.1, random_state=0), regression()
     with counting(lm.SGDRegressor) as fits:
         assert compare(model, grid, X, y) is not None
-    # The candidate without a ratio for its elastic net is tried twice.
-    assert fits[lm.SGDRegressor] == (4 * 14 + 1) + (4 * (5 + 2 + 3) + 1)
+    assert fits[lm.SGDRegressor] == (4 * 14 + 1) + (4 * (4 + 2 + 3) + 1)
 
 
 def test_several_outputs():
     X, y = regression(n_targets=2)
     grid = {"alpha": [0.1, 1], "max_iter": [2, 100, 200]}
-    assert "several columns" in compare(lm.Lasso(), grid, X, y)
+    assert compare(lm.Lasso(), grid, X, y) == ""
     assert compare(lm.Lasso(), grid, X, y, scoring=own_score) == ""

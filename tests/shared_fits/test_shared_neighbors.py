@@ -15,6 +15,8 @@ from model_helpers import (
 from sklearn import config_context
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
+from sknested._shared_fits.neighbors import _find_ambiguous
+
 KINDS = [KNeighborsClassifier, KNeighborsRegressor]
 GRID = {"n_neighbors": [1, 4, 9], "weights": ["uniform", "distance"]}
 TRAPS = {"n_neighbors": [0, 10, 18, 500, None], "weights": [None, np.ones_like]}
@@ -53,6 +55,30 @@ def test_ties_fall_as_in_plain_fits(kind, algorithm):
     }
     cv = [(np.arange(50), np.arange(50, 80))]
     assert "tied" in compare(kind(algorithm=algorithm), grid, np.round(X / 2), y, cv=cv)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("algorithm", ["kd_tree", "brute"])
+@pytest.mark.parametrize("ties, reason", [("few", "votes are"), ("many", "many")])
+def test_rare_ties_are_corrected_and_common_ones_end_the_sharing(
+    kind, algorithm, ties, reason
+):
+    X, y = data_for(kind(), 400)
+    if ties == "few":
+        # The sample of the test rows, which are the first 150, misses row 1.
+        X[200:202] = X[1] = 50
+        y[200:202] = 0, 1
+    else:
+        X = np.sign(X[:, :3])
+    model, grid = kind(algorithm=algorithm), {"n_neighbors": [1, 3, 5]}
+    cv = [(np.arange(150, 390), np.arange(150))]
+    assert reason in compare(model, grid, as_frame(X), y, cv=cv)
+
+
+def test_tie_that_may_go_on_beyond_the_fetched_neighbors_is_ambiguous():
+    tied, targets = np.array([[False, True, True]]), np.array([[0, 1, 1, 1]])
+    assert _find_ambiguous(tied, targets, False).tolist() == [[0, 1, 1, 0]]
+    assert not _find_ambiguous(tied, targets, True).any()
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32, int])

@@ -57,6 +57,17 @@ def test_weights_and_several_outputs(model, shape, n_targets):
     assert compare(model, {"alpha": [20, 50, 1000]}, X + 1, y, weights) == ""
 
 
+@pytest.mark.parametrize("n_alphas, is_shared", [(3, False), (12, True)])
+def test_few_alphas_on_many_columns_are_solved_one_by_one(n_alphas, is_shared):
+    X, y = regression(420, 310)
+    grid, cv = (
+        {"alpha": np.geomspace(100, 1000, n_alphas)},
+        [(range(400), range(400, 410))],
+    )
+    reasons = compare(Ridge(), grid, X, y, cv=cv)
+    assert ("more than it saves" not in reasons) == is_shared
+
+
 def test_callable_scorer_gets_fitted_models():
     reasons = compare(Ridge(), GRID, *regression(), scoring=own_score)
     assert "a fitted model is needed" in reasons

@@ -4,10 +4,10 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from helpers import classification, counting, regression
+from helpers import classification, counting, own_score, regression
 from numpy.testing import assert_array_equal
 from sklearn import config_context
-from sklearn.base import is_classifier
+from sklearn.base import clone, is_classifier
 from sklearn.ensemble import (
     AdaBoostClassifier,
     AdaBoostRegressor,
@@ -16,6 +16,8 @@ from sklearn.ensemble import (
     HistGradientBoostingClassifier,
     HistGradientBoostingRegressor,
 )
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 from tree_helpers import (
     check_shared,
     draw,
@@ -26,9 +28,11 @@ from tree_helpers import (
     pick,
 )
 
-from sknested._shared_fits import xgboost as shared_xgboost
+from sknested._shared_fits.base import CandidateGroup, FoldData
+from sknested._shared_fits.xgboost import TruncatedXGBoost
+from sknested._utils.fixes.iterations import _set_newton_steps
 
-ALL_FORMS = "array", "nan", "sparse", "frame", "categories"
+ALL_FORMS = "array", "nan", "sparse", "frame", "float32", "polars", "categories"
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +67,11 @@ def test_gradient_boosting_predicts_as_plain_fits(seed):
     options["max_leaf_nodes"] = [4]
     model.set_params(min_samples_leaf=8, random_state=seed, **draw(rng, options))
     grid = {"n_estimators": [4, 1], "max_depth": depths(rng)}
-    check_shared(model, grid, *draw_data(rng, model, ("array", "sparse", "frame")))
+    check_shared(
+        model,
+        grid,
+        *draw_data(rng, model, ("array", "sparse", "frame", "float32", "polars")),
+    )
 
 
 @given_seeds
@@ -85,6 +93,23 @@ def test_adaboost_predicts_as_plain_fits(seed):
     model.set_params(learning_rate=pick(rng, 0.5, 5.0))
     data = draw_data(rng, model, ("array", "sparse"))
     check_shared(model, {"n_estimators": [2, 4]}, *data)
+
+
+@given_seeds
+def test_newton_steps_are_added_up_as_numpy_does_leaf_by_leaf(seed):
+    rng = np.random.default_rng(seed)
+    leaves = rng.choice([1, 2, 5, 6], 20_000, p=[0.0002, 0.003, 0.05, 0.9468])
+    target, weights = rng.integers(2, size=len(leaves)), rng.random(len(leaves))
+    gradient, values = target - rng.random(len(leaves)), np.zeros(7)
+    _set_newton_steps(values, 2, leaves, target, gradient, weights)
+    for leaf in np.unique(leaves):
+        rows = leaves == leaf
+        probability = target[rows] - gradient[rows]
+        slope, curvature = (
+            np.average(terms, weights=weights[rows])
+            for terms in (gradient[rows], probability * (1 - probability))
+        )
+        assert values[leaf] == slope / curvature
 
 
 def test_pruned_trees_do_not_pass_for_trees_below_the_limit():
@@ -123,8 +148,7 @@ def test_a_callable_scorer_gets_whole_models(model, length, attributes):
         return model.score(X, y) + sum(own)
 
     model.set_params(random_state=0)
-    reason = None if isinstance(model, AdaBoostRegressor) else "fitted model"
-    check_shared(model, {length: [1, 3]}, *regression(), scoring=scorer, reason=reason)
+    check_shared(model, {length: [1, 3]}, *regression(), scoring=scorer)
     with counting(type(model)) as fits:
         fit_one_split(model, {length: [1, 2, 3]}, *regression(), scoring=scorer)
     assert fits[type(model)] == 3  # With the winner and the final model.
@@ -183,22 +207,23 @@ def test_xgboost_predicts_as_plain_fits(xgboost, seed):
     )
     axes = {name: options[name] for name in XGBOOST_SETTINGS if name in options}
     grid = {"n_estimators": [5, 2], "max_depth": depths(rng), **draw_grid(rng, axes)}
+    reason = "categorical" if is_frame and X["a"].dtype == "category" else None
     with config_context(working_memory=pick(rng, 1024, 0.001)):
-        check_shared(model, grid, X, y, params)
+        check_shared(model, grid, X, y, params, reason=reason)
 
 
 def test_xgboost_bins_once_and_trains_the_longest(xgboost):
     grid = {"n_estimators": [4, 7], "max_depth": [1, 30, 0], "eta": [0.1, 0.3]}
     model, data = xgboost.XGBClassifier(n_jobs=1), classification()
-    fit_one_split(model, grid, *data)  # The trial run is made once per process.
     with (
         counting(xgboost.Booster, method="update") as rounds,
         counting(xgboost.QuantileDMatrix, method="__init__") as matrices,
     ):
         search = fit_one_split(model, grid, *data)
-    assert matrices[xgboost.QuantileDMatrix] == 1 + 2
+    # One round of the estimator's own fit validates the input.
+    assert matrices[xgboost.QuantileDMatrix] == 2 + 2
     refitted = 2 * search.best_params_["n_estimators"]
-    assert rounds[xgboost.Booster] == 2 * 2 * 7 + refitted
+    assert rounds[xgboost.Booster] == 1 + 2 * 2 * 7 + refitted
 
 
 def squared_error(y_true, y_pred):
@@ -266,14 +291,47 @@ def test_xgboost_with_a_callable_scorer(xgboost):
     check_shared(model, grid, *regression(), scoring=scorer, reason="fitted model")
 
 
-def test_xgboost_that_predicts_otherwise_is_not_imitated(xgboost):
-    model, grid = xgboost.XGBRegressor(n_jobs=1), {"n_estimators": [1], "eta": [0.1, 1]}
-    predict = xgboost.XGBRegressor.predict
-    with (
-        mock.patch.dict(shared_xgboost._IS_REPRODUCED, clear=True),
-        mock.patch.object(xgboost.XGBRegressor, "predict", lambda *a: predict(*a) + 1),
-    ):
-        check_shared(model, grid, *regression(), reason="trial run")
+@pytest.mark.parametrize("scoring", ["r2", own_score])
+@pytest.mark.parametrize("rare", ["only in training", "only in the test set"])
+def test_xgboost_treats_categories_as_its_own_methods_do(xgboost, rare, scoring):
+    pd, rng = pytest.importorskip("pandas"), np.random.default_rng(0)
+    codes = rng.integers(1, 5, size=70)
+    codes[slice(20, 40) if rare == "only in training" else slice(3)] = 0
+    X = pd.DataFrame({"x": rng.normal(size=70), "site": np.array([*"abcde"])[codes]})
+    model = make_pipeline(
+        FunctionTransformer(lambda frame: frame.astype({"site": "category"})),
+        xgboost.XGBRegressor(enable_categorical=True, n_jobs=1),
+    )
+    grid = {"xgbregressor__n_estimators": [1, 5]}
+    y, rows = X["x"] + np.array([0, 5, -5, 3, -3])[codes], np.arange(70)
+    cv = [(rows[15:], rows[:15]), (rows[:50], rows[50:])]
+    ours, plain = (
+        fit_one_split(model, grid, X, y, scoring=scoring, cv=cv, share_work=share)
+        for share in (True, False)
+    )
+    scores = ours.cv_results_["split0_test_score"]
+    assert_array_equal(scores, plain.cv_results_["split0_test_score"])
+    assert np.isfinite(scores).all() or rare != "only in training"
+
+
+def test_xgboost_depth_does_not_depend_on_its_text_dump(xgboost):
+    model, grid = (
+        xgboost.XGBRegressor(n_estimators=3, n_jobs=1),
+        {"max_depth": [1, 2, 3]},
+    )
+    with mock.patch.object(xgboost.Booster, "get_dump", return_value=["0:leaf=0"]):
+        search = check_shared(model, grid, *regression())
+    assert len(set(search.cv_results_["mean_test_predict"])) == 3
+
+
+def test_fitted_xgboost_model_equals_a_plain_one(xgboost):
+    X, y = classification(classes=3)
+    X = pytest.importorskip("pandas").DataFrame(X).add_prefix("c")
+    model = xgboost.XGBClassifier(n_estimators=4, subsample=0.7, n_jobs=1)
+    group = CandidateGroup([model], FoldData(X, y, {}, []))
+    ours, plain = next(TruncatedXGBoost().run(group)).model, clone(model).fit(X, y)
+    assert repr(ours) == repr(plain)
+    assert ours.get_booster().__getstate__() == plain.get_booster().__getstate__()
 
 
 LIGHTGBM_SETTINGS = {
@@ -305,29 +363,23 @@ def test_lightgbm_predicts_as_plain_fits(lightgbm, seed):
     if is_classifier(model):
         options = {**LIGHTGBM_SETTINGS, "class_weight": ["balanced"]}
     model.set_params(**draw(rng, options))
-    limit = pick(rng, "max_depth", "num_leaves")
-    grid = {"n_estimators": [6, 3], limit: depths(rng)}
+    grid = {"n_estimators": [6, 3], "max_depth": [2], "num_leaves": [3, 4, 9]}
     grid |= draw_grid(rng, LIGHTGBM_SETTINGS)
-    check_shared(model, grid, *draw_data(rng, model, ALL_FORMS))
+    check_shared(model, grid, *draw_data(rng, model, ALL_FORMS), reason="no tree|^$")
 
 
-def test_lightgbm_bins_once_and_trains_the_longest(lightgbm):
+def test_lightgbm_trains_the_longest_of_the_settings_that_differ(lightgbm):
     grid = {
         "n_estimators": [4, 7],
-        "num_leaves": [2, 30, 60],
-        "max_depth": [20, -1],
+        "num_leaves": [2, 4, 60],
+        "max_depth": [2],
         "subsample": [0.5, 1.0],
-        "learning_rate": [0.1, 0.3],
     }
     model = small_lightgbm(lightgbm.LGBMClassifier)
-    with (
-        counting(lightgbm.Booster, method="update") as rounds,
-        counting(lightgbm.Dataset, method="__init__") as datasets,
-    ):
+    with counting(lightgbm.Booster, method="update") as rounds:
         search = fit_one_split(model, grid, *classification())
-    assert datasets[lightgbm.Dataset] == 1 + 2
     refitted = 2 * search.best_params_["n_estimators"]
-    assert rounds[lightgbm.Booster] == 2 * 2 * 7 + refitted
+    assert rounds[lightgbm.Booster] == 2 * 7 + refitted
 
 
 @pytest.mark.parametrize(
@@ -337,7 +389,7 @@ def test_lightgbm_bins_once_and_trains_the_longest(lightgbm):
         ({"boosting_type": ["goss"], "learning_rate": [0.4, 0.9]}, None),
         ({"objective": [squared_error]}, "plain fit"),
         ({"num_iterations": [3]}, "plain fit"),
-        ({"num_leaves": [40, 10**6, 1]}, "plain fit"),
+        ({"num_leaves": [40, 10**6, 1], "max_depth": [2]}, "raised LightGBMError"),
         ({"subsample": [2.0, 0.5]}, "raised LightGBMError"),
         ({"subsample": [0.5, 0.8], "bagging_freq": [1]}, None),
         # Most rounds draw a column that allows no split, and add no tree.
@@ -347,7 +399,7 @@ def test_lightgbm_bins_once_and_trains_the_longest(lightgbm):
                 "min_split_gain": [8e4],
                 "n_estimators": [4, 12],
             },
-            None,
+            "added no tree",
         ),
     ],
 )
@@ -365,7 +417,7 @@ def test_lightgbm_with_a_callable_scorer(lightgbm):
         return model.score(X, y) + sum(own) + model.feature_importances_[0]
 
     model, grid = small_lightgbm(lightgbm.LGBMRegressor), {"n_estimators": [1, 3]}
-    check_shared(model, grid, *regression(), scoring=scorer, reason="fitted model")
+    check_shared(model, grid, *regression(), scoring=scorer)
     with counting(lightgbm.LGBMRegressor) as fits:
         fit_one_split(model, grid, *regression(), scoring=scorer)
     assert fits[lightgbm.LGBMRegressor] == 3  # With the winner and the final model.

@@ -1,4 +1,4 @@
-"""Selectors, PCA and naive Bayes, and what holds for shared fits of any kind."""
+"""Selectors and PCA, and what holds for shared fits of any kind."""
 
 from unittest import mock
 
@@ -29,20 +29,7 @@ from sknested import FoldSafePipeline, NestedSearchCV
 from sknested._shared_fits.ridge import RidgeDecomposition
 
 # For each type: a grid along its shared fit, values that trap it, and other settings.
-COUNTS = (
-    {"alpha": [1e-3, 1, 30]},
-    {"alpha": [0, -1]},
-    {"fit_prior": [False], "force_alpha": [False]},
-)
 CASES = {
-    naive_bayes.MultinomialNB: COUNTS,
-    naive_bayes.ComplementNB: COUNTS,
-    naive_bayes.BernoulliNB: COUNTS,
-    naive_bayes.GaussianNB: (
-        {"var_smoothing": [1e-9, 0.1, np.float64(0.3)]},
-        {"var_smoothing": [0, -1, 100]},
-        {"priors": [[0.3, 0.7]]},
-    ),
     SelectKBest: (
         {"step__k": [1, 2, 4]},
         {"step__k": ["all", 0, 900, -1]},
@@ -66,8 +53,6 @@ CASES = {
 
 
 def model_with(kind):
-    if hasattr(kind, "predict"):
-        return kind()
     step = PCA(random_state=0) if kind is PCA else kind()
     return Pipeline([("step", step), ("model", naive_bayes.GaussianNB())])
 
@@ -92,8 +77,7 @@ def test_one_fit_per_training_set(kind, scoring):
             )
             == ""
         )
-    n_shared = 2 if kind is naive_bayes.GaussianNB else 1
-    assert fits[kind] == (4 * 3 + 1) + (4 * n_shared + 1)
+    assert fits[kind] == (4 * 3 + 1) + (4 + 1)
 
 
 def test_pca_before_several_outputs():
@@ -105,7 +89,7 @@ def test_auto_pca_shares_only_exact_solvers():
     X, y = classification(1040, 60)
     model = Pipeline([("step", PCA(random_state=0)), ("model", RidgeClassifier())])
     with counting_fits(PCA) as fits:
-        assert "approximate" in compare(
+        assert "solver is not" in compare(
             model, {"step__n_components": [3, 50, 55]}, X, y
         )
     assert fits[PCA] == (4 * 3 + 1) + (4 * 2 + 1)
@@ -122,7 +106,7 @@ def test_subclass_is_fitted_plainly():
 
 def test_comparison_notices_a_shared_fit_that_crashes():
     crash = mock.patch.object(RidgeDecomposition, "run", side_effect=AttributeError)
-    with crash, pytest.raises(AssertionError, match="the shared fit failed"):
+    with crash, pytest.raises(AssertionError, match="RidgeDecomposition failed"):
         compare(Ridge(), {"alpha": [1, 2]}, *regression())
 
 

@@ -4,7 +4,14 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from helpers import classification, counting, own_score, quiet, regression
+from helpers import (
+    classification,
+    counting,
+    own_score,
+    quiet,
+    regression,
+    without_side_fits,
+)
 from model_helpers import (
     compare,
     compare_random_searches,
@@ -17,7 +24,6 @@ from sklearn import config_context
 from sklearn.metrics import make_scorer
 from sklearn.svm import SVC, SVR, NuSVC, NuSVR
 
-from sknested._shared_fits import svm
 from sknested._shared_fits.kernels import Products
 
 KERNELS = ["rbf", "linear", "poly", "sigmoid"]
@@ -30,12 +36,6 @@ CLASSIFIER_SETTINGS = {
     "break_ties": [True],
     "decision_function_shape": ["ovo"],
 }
-
-
-@pytest.fixture(autouse=True, scope="module")
-def checked_build():
-    # The checks fit models once per process, which would disturb the counts.
-    assert all(svm._reproduces_libsvm(k, s) for k in KERNELS for s in (False, True))
 
 
 @pytest.mark.parametrize(
@@ -97,10 +97,8 @@ def test_probabilities_are_fitted_only_if_they_can_be_read(
     kind, grid, scoring, n_calibrated
 ):
     model, (X, y) = kind(probability=True, random_state=0), classification()
-    with (
-        quiet(),
-        mock.patch.object(kind, "fit", autospec=True, side_effect=kind.fit) as fit,
-    ):
+    counted = mock.patch.object(kind, "fit", autospec=True, side_effect=kind.fit)
+    with quiet(), without_side_fits(), counted as fit:
         small_search(model, grid, len(y), scoring=scoring).fit(X, y)
     assert (
         sum(c.args[0].probability is True for c in fit.call_args_list) == n_calibrated

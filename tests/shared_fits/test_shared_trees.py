@@ -1,19 +1,19 @@
 """Decision trees and forests."""
 
 import tracemalloc
-from unittest import mock
 
 import numpy as np
 import pytest
-from helpers import check_grid, classification, counting, regression
+from helpers import check_grid, classification, counting, own_score, quiet, regression
 from sklearn import config_context
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.ensemble import (
     ExtraTreesClassifier,
     ExtraTreesRegressor,
     RandomForestClassifier,
     RandomForestRegressor,
 )
+from sklearn.model_selection import ParameterGrid
 from sklearn.tree import (
     DecisionTreeClassifier,
     DecisionTreeRegressor,
@@ -30,6 +30,8 @@ from tree_helpers import (
     pick,
 )
 
+from sknested._shared_fits.base import CandidateGroup, FoldData
+from sknested._shared_fits.forest import SharedTrees
 from sknested._utils.fixes.trees import TreeGrower
 
 TREES = (
@@ -58,7 +60,9 @@ def draw_case(rng, kinds):
     model = pick(rng, *kinds)()
     seed = int(rng.integers(99))
     model.set_params(random_state=pick(rng, seed, seed, np.random.RandomState(seed)))
-    X, y, params = draw_data(rng, model, ("array", "nan", "sparse", "frame"))
+    X, y, params = draw_data(
+        rng, model, ("array", "nan", "sparse", "frame", "float32", "polars")
+    )
     options = {**SETTINGS, "criterion": ["poisson"]}
     if is_classifier(model):
         options["criterion"] = ["entropy", "log_loss"]
@@ -98,7 +102,59 @@ def test_forests_predict_as_plain_fits(seed):
         check_shared(model, grid, *data, return_train_score=rng.random() < 0.3)
 
 
-def test_each_distinct_tree_is_grown_once():
+def state_of(value):
+    """Return a fitted tree or forest, with all its attributes, as comparable data."""
+    if isinstance(value, BaseEstimator):
+        return type(value), state_of(vars(value))
+    if isinstance(value, dict):
+        return {name: state_of(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [state_of(item) for item in value]
+    if isinstance(value, np.ndarray):
+        return value.dtype, repr(value.tolist())
+    if isinstance(value, np.random.RandomState):
+        return type(value)
+    return state_of(value.__getstate__()) if hasattr(value, "node_count") else value
+
+
+@given_seeds
+def test_fitted_models_equal_plain_ones_in_every_attribute(seed):
+    rng = np.random.default_rng(seed)
+    kinds = pick(rng, TREES, FORESTS, FORESTS)
+    model, X, y, params = draw_case(rng, kinds)
+    grid = draw_limits(rng, 1) | draw_grid(rng, SETTINGS)
+    if kinds is FORESTS:
+        grid |= {"n_estimators": [3, 2], "n_jobs": [pick(rng, None, 2)]}
+    estimators = [clone(model).set_params(**own) for own in ParameterGrid(grid)]
+    group = CandidateGroup(estimators, FoldData(X, y, {"fit": params}, []))
+    results = list(SharedTrees(1).run(group))
+    assert sorted(r.candidates[0] for r in results) == list(range(len(estimators)))
+    for result in results[:: 1 + len(results) // 8]:
+        plain = clone(estimators[result.candidates[0]]).fit(X, y, **params)
+        assert state_of(result.model) == state_of(plain)
+
+
+def test_fitted_forests_stay_within_working_memory():
+    model, grid = RandomForestRegressor(20, random_state=0), {"max_depth": [3, None]}
+    with config_context(working_memory=0.05):
+        check_shared(
+            model, grid, *regression(), scoring=own_score, reason="working_memory"
+        )
+
+
+@pytest.mark.parametrize("scoring", [None, own_score])
+@pytest.mark.parametrize("kind", [RandomForestRegressor, DecisionTreeRegressor])
+def test_value_that_the_constructor_replaces(kind, scoring):
+    model = kind(random_state=0)
+    grid = {"criterion": ["squared_error", "friedman_mse"], "max_depth": [2, 3, 4]}
+    if kind is RandomForestRegressor:
+        model.set_params(n_estimators=2)
+    with quiet():
+        check_grid(model, grid, *regression(), scoring=scoring)
+
+
+@pytest.mark.parametrize("scoring", [None, own_score])
+def test_each_distinct_tree_is_grown_once(scoring):
     grid = {
         "n_estimators": [2, 5],
         "max_depth": [1, 40, None],
@@ -108,8 +164,9 @@ def test_each_distinct_tree_is_grown_once():
     }
     model = RandomForestClassifier(min_samples_leaf=3, random_state=0)
     with counting(TreeGrower, method="grow") as grown:
-        fit_one_split(model, grid, *classification())
-    assert grown[TreeGrower] == 2 * 5
+        fit_one_split(model, grid, *classification(), scoring=scoring)
+    # A scorer that gets the model could tell the two names of the criterion apart.
+    assert grown[TreeGrower] == 2 * 5 * (2 if scoring else 1)
 
 
 def test_forests_without_a_seed_share_one():
@@ -140,7 +197,7 @@ def test_a_callable_scorer_gets_whole_forests():
         return model.score(X, y) + model.feature_importances_[0]
 
     model, grid = RandomForestRegressor(random_state=0), {"n_estimators": [1, 2, 3]}
-    check_shared(model, grid, *regression(), scoring=scorer, reason="fitted model")
+    check_shared(model, grid, *regression(), scoring=scorer)
     with counting(RandomForestRegressor) as fits:
         fit_one_split(model, grid, *regression(), scoring=scorer)
     assert fits[RandomForestRegressor] == 3  # With the winner and the final model.
@@ -159,12 +216,6 @@ def test_a_callable_scorer_gets_whole_forests():
 def test_what_fails_or_is_not_shared(grid, reason):
     model = RandomForestRegressor(random_state=0)
     check_shared(model, {"n_estimators": [2, 3], **grid}, *regression(), reason=reason)
-
-
-def test_an_untested_release_uses_public_methods_only():
-    model, grid = RandomForestRegressor(random_state=0), {"n_estimators": [2, 3]}
-    with mock.patch("sknested._shared_fits.forest.IS_TESTED_RELEASE", False):
-        check_shared(model, grid, *regression(), reason="not tested")
 
 
 def test_a_forest_search_matches_the_loop():

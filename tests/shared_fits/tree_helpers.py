@@ -1,11 +1,13 @@
 """Comparing the shared fits of trees, boosting and networks with plain fits."""
 
-import warnings
+import re
 
 import numpy as np
 import pytest
+from helpers import quiet, without_side_fits
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from model_helpers import no_crash_of_a_shared_fit
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn.base import is_classifier
@@ -57,6 +59,10 @@ def draw_data(rng, model, forms=("array",), n_rows=70, text_labels=True):
         X[rng.random(X.shape) < 0.1] = np.nan
     elif form == "sparse":
         X = pick(rng, sparse.csr_matrix, sparse.csc_matrix)(X * (X > 0))
+    elif form == "float32":
+        X = X.astype(np.float32)
+    elif form == "polars":
+        X = pytest.importorskip("polars").DataFrame(X.astype(pick(rng, "f4", "f8")))
     elif form in ("frame", "categories"):
         pd = pytest.importorskip("pandas")
         X = pd.DataFrame(X, columns=list("abcde")).astype({"d": int, "e": "float32"})
@@ -80,11 +86,11 @@ def fit_one_split(model, grid, X, y, params=None, **options):
         "cv": [(rows[15:-5], rows[:15])],
         "outer_cv": [(rows[:-5], rows[-5:])],
         "refit": "predict" if "scoring" not in options else True,
+        "pool": False,
         **options,
     }
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        warnings.filterwarnings("error", message="The shared fit")
+    # The engine's own check would hide a difference, by fitting plainly.
+    with quiet(), without_side_fits(), no_crash_of_a_shared_fit():
         return NestedSearchCV(model, grid, **options).fit(X, y, **(params or {}))
 
 
@@ -101,5 +107,5 @@ def check_shared(model, grid, X, y, params=None, *, reason=None, **options):
     if reason is None:
         assert reasons == []
     else:
-        assert any(reason in text for text in reasons), reasons
+        assert re.search(reason, " ".join(reasons)), reasons
     return shared

@@ -33,7 +33,6 @@ safe_indexing = _imported_on_call("utils", "_safe_indexing")
 safe_set_output = _imported_on_call("utils._set_output", "_safe_set_output")
 _fit_context = _imported_on_call("base", "_fit_context")
 
-PIPELINE_CONSTRAINTS: dict[str, list] = Pipeline._parameter_constraints
 # None before 1.10, and ("X_val",) since, which needs no metadata routing.
 DEFAULT_TRANSFORM_INPUT = Pipeline([]).transform_input
 # Attributes that differ between processes and decide no result.

@@ -9,7 +9,8 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 
 from ..estimators import shallow_copy_with
-from .trees import IS_TESTED_RELEASE, RELEASE, TreeGrower
+from .models import SKLEARN_RELEASE
+from .trees import TreeGrower
 
 
 def histogram_tree_sizes(model: BaseEstimator, n_stages: int) -> tuple[int, int]:
@@ -27,33 +28,37 @@ def first_histogram_stages(model: BaseEstimator, n_stages: int) -> dict[str, lis
 
 
 @contextmanager
-def _replaced(model: BaseEstimator, name: str, method: Callable) -> Iterator[None]:
-    """Replace a method of one instance."""
-    setattr(model, name, method)
+def replaced_method(owner: object, name: str, method: Callable) -> Iterator[None]:
+    """Replace a method of one instance. Raise if there is no such method."""
+    getattr(owner, name)
+    setattr(owner, name, method)
     try:
         yield
     finally:
-        delattr(model, name)
+        delattr(owner, name)
 
 
 def epoch_hook(
-    network: BaseEstimator, hook: Callable[[list[np.ndarray], list[np.ndarray]], None]
+    network: BaseEstimator,
+    hook: Callable[[BaseEstimator, list[np.ndarray], list[np.ndarray]], None],
 ) -> AbstractContextManager[None]:
     """Return a context in which an ``MLP*`` calls `hook` after each epoch.
 
-    The hook gets the coefficients and intercepts that the network would keep if this
-    epoch were its last. Later epochs overwrite them.
+    The hook gets the network, and the coefficients and intercepts that it would keep
+    if this epoch were its last. Later epochs overwrite them.
     """
     end_epoch = network._update_no_improvement_count
 
     def end_epoch_and_call_hook(*arguments: Any) -> None:
         end_epoch(*arguments)
         if network.early_stopping:
-            hook(network._best_coefs, network._best_intercepts)
+            hook(network, network._best_coefs, network._best_intercepts)
         else:
-            hook(network.coefs_, network.intercepts_)
+            hook(network, network.coefs_, network.intercepts_)
 
-    return _replaced(network, "_update_no_improvement_count", end_epoch_and_call_hook)
+    return replaced_method(
+        network, "_update_no_improvement_count", end_epoch_and_call_hook
+    )
 
 
 def quick_stages(model: BaseEstimator) -> AbstractContextManager[None]:
@@ -61,9 +66,9 @@ def quick_stages(model: BaseEstimator) -> AbstractContextManager[None]:
 
     The trees are the same. On small data, validation takes longer than growing them.
     """
-    if not IS_TESTED_RELEASE or model.loss not in ("squared_error", "log_loss"):
+    if model.loss not in ("squared_error", "log_loss"):
         return nullcontext()
-    return _replaced(model, "_fit_stage", _StageFitter(model))
+    return replaced_method(model, "_fit_stage", _StageFitter(model))
 
 
 class _StageFitter:
@@ -101,7 +106,7 @@ class _StageFitter:
             tree = grower.grow(grower.settings(first), weights, random_state, gradient)
             tree = grower.pruned(tree, model.ccp_alpha)
             target = (y == k).astype(np.float64) if gradients.shape[1] > 1 else y
-            if model.loss == "log_loss" and RELEASE < (1, 10):
+            if model.loss == "log_loss" and SKLEARN_RELEASE < (1, 10):
                 leaves = tree.apply(rows)
                 columns = (a[in_bag] for a in (leaves, target, gradient, weights))
                 _set_newton_steps(tree.value[:, 0, 0], model.n_classes_, *columns)
@@ -127,19 +132,25 @@ def _set_newton_steps(
     """Write each leaf's Newton step for the log loss into a tree's `values`.
 
     This rounds as scikit-learn did before 1.10, which took many calls for each leaf.
+    The other arrays have each training row's leaf, label (0 or 1), negative gradient
+    and weight.
     """
     order = np.argsort(leaves, kind="stable")
-    probability = target - gradient
-    terms = gradient * weights, probability * (1 - probability) * weights, weights
-    slopes, curvatures, weights = (term[order] for term in terms)
+    sizes = np.bincount(leaves)
+    used = np.flatnonzero(sizes)
+    # With a zero before each leaf's rows, `reduceat` adds them up as `sum` does.
+    starts = np.cumsum(sizes[used] + 1) - sizes[used] - 1
+    is_row = np.ones(len(leaves) + len(used), dtype=bool)
+    is_row[starts] = False
+
+    def leaf_sums(terms: np.ndarray) -> np.ndarray:
+        padded = np.zeros(len(is_row))
+        padded[is_row] = terms[order]
+        return np.add.reduceat(padded, starts)
+
+    probability, totals = target - gradient, leaf_sums(weights)
     factor = (n_classes - 1) / n_classes if n_classes > 2 else 1.0
-    start = 0
-    for leaf, size in enumerate(np.bincount(leaves).tolist()):
-        if size:
-            rows, start = slice(start, start + size), start + size
-            total = weights[rows].sum()
-            slope, curvature = (
-                slopes[rows].sum() / total,
-                curvatures[rows].sum() / total,
-            )
-            values[leaf] = 0 if abs(curvature) < 1e-150 else slope * factor / curvature
+    slopes = leaf_sums(gradient * weights) / totals * factor
+    curvatures = leaf_sums(probability * (1 - probability) * weights) / totals
+    is_curved = ~(np.abs(curvatures) < 1e-150)
+    values[used] = np.divide(slopes, curvatures, np.zeros(len(used)), where=is_curved)

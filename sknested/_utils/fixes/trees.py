@@ -6,17 +6,13 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
-import sklearn
 from scipy import sparse
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import check_array
 from sklearn.utils.class_weight import compute_sample_weight
 
 from ..typing import MatrixLike, VectorLike
-
-RELEASE = tuple(int(part) for part in sklearn.__version__.split(".")[:2])
-# Nothing here or in `iterations` may be used with another release.
-IS_TESTED_RELEASE = (1, 7) <= RELEASE <= (1, 10)
+from .models import SKLEARN_RELEASE
 
 
 class TreeSettings(NamedTuple):
@@ -110,7 +106,7 @@ class TreeGrower:
         )
 
     def validated(self, X: MatrixLike) -> np.ndarray | sparse.csr_matrix:
-        """Return an input as ``Tree.predict`` takes it, or raise as `model` would."""
+        """Return an input that `model` can predict, as ``Tree.predict`` takes it."""
         if self._is_forest:
             return self._model._validate_X_predict(X)
         return self._model._validate_X_predict(X, check_input=True)
@@ -118,7 +114,6 @@ class TreeGrower:
     def row_weights(self, random_state: np.random.RandomState) -> np.ndarray | None:
         """Return one tree's weights, which in a forest include its bootstrap."""
         from sklearn.ensemble._forest import _parallel_build_trees
-        from sklearn.utils.validation import _check_sample_weight
 
         weights = self._weights
         if self._is_forest and self._model.bootstrap:
@@ -135,11 +130,7 @@ class TreeGrower:
                 n_samples_bootstrap=self._model._n_samples_bootstrap,
             )
             weights = arguments["sample_weight"]
-        if weights is None:
-            return None
-        if not weights.any():
-            _check_sample_weight(weights, self._X)  # Some releases refuse these.
-        return np.array(weights, dtype=np.float64)
+        return None if weights is None else np.array(weights, dtype=np.float64)
 
     def grow(
         self,
@@ -187,6 +178,6 @@ class TreeGrower:
 
     def _empty_tree(self) -> Any:
         shape = [self.n_features, self._n_classes, self._y.shape[1]]
-        if RELEASE >= (1, 10):
+        if SKLEARN_RELEASE >= (1, 10):
             shape.append(np.full(self.n_features, -1, dtype=np.intp))  # No categories.
         return self._library.Tree(*shape)

@@ -1,0 +1,41 @@
+"""Every shared fit treats a container and its dtype as the estimator itself does."""
+
+import numpy as np
+import pytest
+from model_helpers import CONTAINERS, compare, data_for
+from sklearn import ensemble, linear_model, neighbors, svm
+from sklearn.base import is_classifier
+from sklearn.decomposition import PCA
+from sklearn.feature_selection import SelectKBest
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.metrics import make_scorer
+from sklearn.pipeline import make_pipeline
+from tree_helpers import checksum
+
+CASES = [
+    (linear_model.LogisticRegression(), {"max_iter": [100, 200]}),
+    (linear_model.Ridge(), {"alpha": [0.1, 1]}),
+    (linear_model.RidgeClassifier(), {"alpha": [0.1, 1]}),
+    (KernelRidge(kernel="rbf"), {"alpha": [0.1, 1]}),
+    (svm.SVR(), {"C": [0.1, 1]}),
+    (svm.SVC(kernel="linear", probability=True, random_state=0), {"C": [1]}),
+    (neighbors.KNeighborsRegressor(weights="distance"), {"n_neighbors": [2, 3]}),
+    (ensemble.ExtraTreesRegressor(random_state=0), {"n_estimators": [1, 2]}),
+    (ensemble.GradientBoostingClassifier(random_state=0), {"n_estimators": [1, 3]}),
+    (make_pipeline(PCA(random_state=0), svm.SVR()), {"pca__n_components": [1, 2]}),
+    (make_pipeline(SelectKBest(), svm.SVC()), {"selectkbest__k": [1, 2]}),
+]
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+@pytest.mark.parametrize("model, grid", CASES, ids=[str(m)[:22] for m, _ in CASES])
+def test_responses_are_those_of_plain_fits(model, grid, container):
+    if container.startswith("sparse frame") and isinstance(model, svm.SVC | svm.SVR):
+        pytest.skip("scikit-learn fails on these")
+    X, y = data_for(model)
+    method = "decision_function" if is_classifier(model) else "predict"
+    options = {
+        "scoring": make_scorer(checksum, response_method=method),
+        "cv": [(np.arange(28), np.arange(28, 40))],
+    }
+    assert compare(model, grid, CONTAINERS[container](X), y, **options) is not None
