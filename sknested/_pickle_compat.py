@@ -18,7 +18,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from importlib import import_module
 from importlib.util import find_spec
-from itertools import pairwise
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -32,7 +31,7 @@ from ._leakage.training_rows import (
     hash_values,
     mix,
 )
-from ._model_selection.indices import Split
+from ._model_selection.labels import encode
 from ._results.data import time_order_of
 from ._results.fold import OuterFoldResult
 from ._results.result import (
@@ -57,10 +56,14 @@ MOVED_CLASSES = {
     "_leakage.seen_rows.SeenRows": "_leakage.training_rows.TrainingFingerprints",
     "_metrics.scales.Scale": "_scoring.metric_info.MetricInfo",
     "_one_standard_error.OneStandardError": "_model_selection.refit.OneStandardError",
-    "_results.result.OuterFoldResult": "_results.fold.OuterFoldResult",
+    "_plot.feature_stability.FeatureStabilityDisplay": (
+        "_plot.selection.FeatureStabilityDisplay"
+    ),
+    "_plot.leakage_curve.LeakageCurveDisplay": "_plot.comparison.LeakageCurveDisplay",
     "_report.compare.Comparison": "_inspection.compare.Comparison",
     "_report.record.Record": "_results.result.NestedCVResult",
     "_report.report.NestedReport": "_inspection.report.NestedReport",
+    "_results.result.OuterFoldResult": "_results.fold.OuterFoldResult",
     "_rows.Rows": "_model_selection.indices.PackedIndices",
     "_rows.Split": "_model_selection.indices.Split",
     "_stats.design.FoldLayout": "_model_selection.layout.FoldLayout",
@@ -106,7 +109,8 @@ def _migrate_search(search: NestedSearchCV, state: Params) -> Params:
     if "_record" not in state:
         return state
     # A mean over folds that cannot define the metric has just been corrected.
-    return state | {"nested_score_": state["_record"].nested_score()}
+    state = state | {"nested_score_": state["_record"].nested_score()}
+    return {"_training_rows": None} | state
 
 
 def _migrate_result(result: NestedCVResult, state: Params) -> Params:
@@ -117,7 +121,7 @@ def _migrate_result(result: NestedCVResult, state: Params) -> Params:
             f"{FORMAT_VERSION}. Upgrade sknested to open it."
         )
     if layout == 1:
-        times = _time_order(state["splits"], state["n_rows"])
+        times = time_order_of(state["splits"], state["n_rows"])
         state = state | {"metrics": state["scales"], "time_order": times}
     state = _known_fields(NestedCVResult, state | {"format_version": FORMAT_VERSION})
     if layout == FORMAT_VERSION:
@@ -125,7 +129,8 @@ def _migrate_result(result: NestedCVResult, state: Params) -> Params:
     with warnings.catch_warnings():
         # A pooled score that fails is NaN, which the report shows.
         warnings.simplefilter("ignore")
-        result = NestedCVResult(**state)
+        # Validation rows kept no gap, so they followed the plain order of time.
+        result = NestedCVResult(**state | {"validation_times": state["time_order"]})
         for step in (_with_groups, _with_description, _with_routes, _with_metric_info):
             result = step(result)
         return vars(with_final_scores(with_tried_metrics(result), warnings.warn))
@@ -136,32 +141,22 @@ def _known_fields(cls: type, state: Params) -> Params:
     return vars(cls(**{f.name: state[f.name] for f in fields(cls) if f.name in state}))
 
 
-def _first_test(splits: list[Split], n_rows: int) -> np.ndarray:
-    """Return for each row the index of the first split that tests it, or else -1."""
-    first = np.full(n_rows, -1)
-    for idx, split in reversed(list(enumerate(splits))):
-        first[split.test.positions()] = idx
-    return first
-
-
-def _time_order(splits: list[Split], n_rows: int) -> np.ndarray | None:
-    """Return ranks in time, from the order of rows or from growing training sets."""
-    if (ranks := time_order_of(splits, n_rows)) is not None or len(splits) < 2:
-        return ranks
-    splits = sorted(splits, key=lambda split: split.train.size)
-    ranks = _first_test(splits, n_rows) + 1
-    trains = [split.train.positions() for split in splits]
-    grows = all(np.isin(a, b).all() and len(a) < len(b) for a, b in pairwise(trains))
-    looks_back = all(ranks[rows].max() <= idx for idx, rows in enumerate(trains))
-    return ranks if grows and looks_back else None
-
-
 def _with_groups(result: NestedCVResult) -> NestedCVResult:
-    if not result.has_groups or result.groups is not None:
+    """Give a result one column of groups, if its fit had any."""
+    if not result.has_groups:
         return result
-    # Layout 1 did not keep the groups, but each of them lies within one fold.
-    folds = _first_test(result.splits, result.n_rows)
-    return replace(result, groups=folds, groups_are="folds")
+    if result.groups is None:
+        # Layout 1 did not keep the groups, but each of them lies within one fold.
+        folds = np.full(result.n_rows, -1)
+        for idx, rows in reversed(list(enumerate(result.tests))):
+            folds[rows] = idx
+        return replace(result, groups=folds, groups_are="folds")
+    if result.groups.size == result.n_rows:
+        return replace(result, groups=result.groups.ravel())
+    # In layout 2, a group could be a combination of several columns.
+    columns = encode(result.groups)[1].reshape(result.n_rows, -1)
+    codes = np.unique(columns, axis=0, return_inverse=True)[1].ravel()
+    return replace(result, groups=codes, groups_are="codes")
 
 
 def _with_description(result: NestedCVResult) -> NestedCVResult:
@@ -224,9 +219,6 @@ def install() -> None:
     for name, public in vars(sys.modules[str(__package__)]).items():
         if name.endswith("Display") or hasattr(public, "get_params"):
             _migrate_on_load(public, _adding_defaults(public))
-
-
-register_old_names = install
 
 
 def _module_or_placeholder(name: str) -> ModuleType:

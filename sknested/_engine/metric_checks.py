@@ -13,12 +13,19 @@ from .._model_selection.layout import FoldLayout
 from .._model_selection.refit import OneStandardError
 from .._results.data import targets_of
 from .._scoring.evaluation_set import EvaluationSet
-from .._scoring.metric_info import is_maximised_loss
+from .._scoring.metric_info import is_maximised_loss, metric_info_of
 from .._scoring.predictions import FoldResponses
 from .._scoring.score import StoredResponse, call_scorer
-from .._scoring.scorers import NamedScorer, Scorers
+from .._scoring.scorers import NamedScorer, Scorers, built_in_names, built_in_scorer
 from .._scoring.small_folds import Trial, lack_variety
-from .._utils.estimators import is_estimator, is_nested_search, parts_of, tags_of
+from .._utils.estimators import (
+    is_estimator,
+    is_nested_search,
+    is_search,
+    last_step,
+    parts_of,
+    tags_of,
+)
 from .._utils.fixes.scoring import scorer_parts
 from .candidates import explicit_scorers
 from .context import FitContext
@@ -37,12 +44,15 @@ def decide_pooling(context: FitContext) -> FitContext:
         inner, outer = inner and inner.pooling(inner.names), outer.pooling(outer.names)
         return replace(context, inner_scorers=inner, outer_scorers=outer)
     if inner is not None:
-        pooled = _metrics_to_pool("inner", inner, context.splits.inner, context)
+        scorers = _explicit(inner, context.kinds)
+        pooled = _metrics_to_pool("inner", scorers, context.splits.inner, context)
         inner = replace(inner.pooling(pooled), pools_only_small_folds=True)
     elif own := _scorers_of_opaque_search(context):
-        _metrics_to_pool("inner", own, context.splits.inner, context)
+        scorers = _explicit(own, context.kinds)
+        _metrics_to_pool("inner", scorers, context.splits.inner, context)
     if context.splits.outer:
-        pooled = _metrics_to_pool("outer", outer, [context.splits.outer], context)
+        scorers = explicit_outer_scorers(context)
+        pooled = _metrics_to_pool("outer", scorers, [context.splits.outer], context)
         outer = outer.pooling(pooled)
     return replace(context, inner_scorers=inner, outer_scorers=outer)
 
@@ -94,7 +104,10 @@ def _scorers_of_opaque_search(context: FitContext) -> Scorers | None:
 
 
 def _metrics_to_pool(
-    level: str, scorers: Scorers, searches: Sequence[list[Split]], context: FitContext
+    level: str,
+    scorers: list[NamedScorer],
+    searches: Sequence[list[Split]],
+    context: FitContext,
 ) -> list[str]:
     """Return the names of the metrics that some test folds are too small for.
 
@@ -103,8 +116,8 @@ def _metrics_to_pool(
     """
     splits = list(dict.fromkeys(split for own in searches for split in own))
     tests = [split.test.positions() for split in splits]
-    explicit, pooled, has_small_folds = _explicit(scorers, context.kinds), [], False
-    for scorer in explicit:
+    pooled, has_small_folds = [], False
+    for scorer in scorers:
         trial = trial_of(scorer, context)
         is_small = trial.small_folds(tests)
         # A function of the model may only have missed the real model's attributes.
@@ -126,7 +139,7 @@ def _metrics_to_pool(
             )
         # A search keeps its inner predictions only if all its scorers read them.
         elif obstacle := _obstacle_to_pooling(
-            level, explicit if level == "inner" else [scorer], trial, searches, context
+            level, scorers if level == "inner" else [scorer], trial, searches, context
         ):
             raise ValueError(
                 f"{problem} {obstacle} Or use larger folds, or a mean over rows such "
@@ -178,6 +191,18 @@ def _explicit(scorers: Scorers, kinds: list[BaseEstimator]) -> list[NamedScorer]
         same[0] if all(s.scorer is same[0].scorer for s in same) else given
         for given, *same in zip(scorers.scorers, *by_kind)
     ]
+
+
+def explicit_outer_scorers(context: FitContext) -> list[NamedScorer]:
+    """Return the outer scorers, as functions of predictions where possible."""
+    scorers = _explicit(context.outer_scorers, context.kinds)
+    for idx, scorer in enumerate(scorers):
+        # The ``score`` of a model that ends in a search is that search's scorer.
+        if scorer.is_default and is_search(last_step(context.kinds[0])):
+            name, *others = {metric_info_of(scorer, k).label for k in context.kinds}
+            if name in built_in_names() and not others:
+                scorers[idx] = replace(scorer, scorer=built_in_scorer(name))
+    return scorers
 
 
 def trial_of(scorer: NamedScorer, context: FitContext) -> Trial:

@@ -18,9 +18,8 @@ from .._scoring.scorers import NamedScorer, Scorers
 from .._utils.estimators import clone_with_params, is_search, representative, tags_of
 from .._utils.indexing import copy_data, count_rows
 from .._utils.typing import CVResults, ErrorScore, Params
-from .candidates import explicit_scorers
 from .context import FitContext
-from .metric_checks import trial_of
+from .metric_checks import explicit_outer_scorers, trial_of
 from .nested_cv import NestedRun
 from .outer_fold import FoldOutcome, SearchOutcome
 from .sklearn_strategy import deciding_metric
@@ -53,12 +52,13 @@ def build_result(run: NestedRun) -> NestedCVResult:
         leaks=list(context.log.leaks),
         n_unlabelled=context.splits.n_unlabelled,
         time_order=context.splits.time_order,
+        validation_times=context.splits.validation_times,
         # A scorer that returns several metrics has no key of its own.
         pooled=tuple(name for name in run.pooled if name in names),
         pool=context.options.pool,
         **_fields_of_scorers(context, weight_names[:1]),
         description=describe_run(
-            context.info, context.splits, data, context.options.share_folds
+            context.whole_info, context.splits, data, context.options.share_folds
         )
         | {"pooled_inner": _is_picker_pooled(context)}
         | run.description,
@@ -115,7 +115,7 @@ def _fields_of_folds(search: SearchOutcome, context: FitContext) -> Params:
 def _fields_of_scorers(context: FitContext, weight_names: list[str]) -> Params:
     """Return what is needed to apply the outer scorers to the stored predictions."""
     scorers, routes = {}, {}
-    for scorer in explicit_scorers(context.outer_scorers, context.kinds[0]).scorers:
+    for scorer in explicit_outer_scorers(context):
         if scorer.parts is not None:
             routes[scorer.name] = scorer.route
             if built_in_name(scorer.parts) is None:

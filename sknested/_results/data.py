@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from .._model_selection.indices import Split
-from .._model_selection.time_order import find_time_order
+from .._model_selection.time_order import find_time_order, order_of_test_sets
 from .._model_selection.times import as_times, holds_dates
 from .._scoring.pooling import Targets
 from .._utils.data import Dataset
@@ -72,7 +72,8 @@ def targets_of(
 def time_order_of(splits: list[Split], n_rows: int) -> np.ndarray | None:
     """Return each row's rank in time, if splits of unknown origin walk forward."""
     rows = Dataset.checked(np.empty((n_rows, 0)), None, {})
-    return find_time_order(splits, None, rows)
+    ranks = find_time_order(splits, None, rows)
+    return order_of_test_sets(splits, n_rows) if ranks is None else ranks
 
 
 def _plain_groups(groups: VectorLike | None) -> np.ndarray | None:

@@ -96,6 +96,9 @@ class NestedCVResult:
     time_order : ndarray or None
         Each row's rank in time, if the splits are time-ordered.
 
+    validation_times : ndarray or None
+        What early stopping was told of that order, which a refit needs too.
+
     pooled : tuple of str
         The keys of the metrics whose nested score is that of the pooled predictions.
 
@@ -183,6 +186,7 @@ class NestedCVResult:
     has_groups: bool = False
     groups: np.ndarray | None = None
     time_order: np.ndarray | None = None
+    validation_times: np.ndarray | None = None
     pooled: tuple[str, ...] = ()
     families: dict[str, "NestedCVResult"] = field(default_factory=dict)
     not_shared: dict[str, int] = field(default_factory=dict)
@@ -266,11 +270,9 @@ class NestedCVResult:
         """Each row's group as an integer, in the order of time if there is one."""
         if self.groups is None:
             return None
-        codes = encode(self.groups)[1].reshape(self.n_rows, -1)
-        if codes.shape[1] > 1:  # a group is a combination of several columns
-            codes = np.unique(codes, axis=0, return_inverse=True)[1]
+        codes = encode(self.groups)[1]
         if self.time_order is None:
-            return codes.ravel()
+            return codes
         order = np.argsort(self.time_order, kind="stable")
         return encode(codes[order])[1][np.argsort(order)]
 

@@ -41,9 +41,6 @@ def check_index_order(result: NestedCVResult, columns: Params) -> None:
             )
 
 
-warn_of_reordered_index = check_index_order
-
-
 def _find_difference(result: NestedCVResult, data: Dataset) -> str | None:
     given = describe_data(data.X, data.y, None, data.params.get("groups"))
     shape, fitted_shape = (

@@ -11,6 +11,7 @@ from sklearn.utils import Tags
 
 from .._utils.estimators import tags_of
 from .._utils.indexing import copy_data, copy_values
+from .._utils.introspection import is_from_sklearn
 from .._utils.metadata_routing import select_params
 from .._utils.typing import MatrixLike
 from .batched_metrics import find_batched_metric
@@ -73,6 +74,10 @@ def score_predictions(
     available, classes = predictions.values[set_idx], predictions.classes
     method = next(name for name in scorer.methods if name in available)
     errors: dict[int, Exception] = {}
+    if method != "predict" and (error := _misaligned(scorer, classes, evaluation_set)):
+        values = np.full(len(predictions.candidates), np.nan)
+        errors = dict.fromkeys(range(len(values)), error)
+        return Scores(values, np.zeros(len(values)), errors)
 
     def score(responses: Responses) -> np.ndarray:
         return _score_responses(
@@ -95,6 +100,27 @@ def score_predictions(
         # Only an independent fit can tell whether the metric really fails.
         bounds[list(errors)] = np.inf
     return Scores(values, bounds, errors)
+
+
+def _misaligned(
+    scorer: NamedScorer, classes: np.ndarray | None, evaluation_set: EvaluationSet
+) -> ValueError | None:
+    """Return an error if a built-in metric would take a column for another class's.
+
+    These metrics pair the columns with the sorted labels of the test rows, and notice
+    only if the two differ in number.
+    """
+    assert scorer.parts is not None
+    if not isinstance(classes, np.ndarray) or evaluation_set.kind is None:
+        return None
+    tested, known = set(evaluation_set.encoded[0].tolist()), set(classes.tolist())
+    is_mixed_up = len(tested) == len(known) and tested != known and tested & known
+    if not is_mixed_up or not is_from_sklearn(scorer.parts.function):
+        return None
+    return ValueError(
+        f"The model was trained on the classes {sorted(known)}, but the test rows have "
+        f"{sorted(tested)}. Use stratified splits, or pass pool=True."
+    )
 
 
 def _score_responses(

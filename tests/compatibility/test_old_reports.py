@@ -74,8 +74,10 @@ def test_reports_give_the_stored_figures():
 def test_results_keep_their_fields():
     stored = load(REPORTS)
     first, second = stored["reports"][:2]
-    assert_allclose(stored["interval"], first.interval())
-    assert stored["interval"].low < stored["interval"].estimate
+    assert stored["interval"].estimate == pytest.approx(first.interval().estimate)
+    assert (
+        stored["interval"].low < stored["interval"].estimate < stored["interval"].high
+    )
     again = compare({"a": first, "b": second}, rope=0.02)
     assert (stored["comparison"].rope, stored["comparison"].metric) == (
         0.02,

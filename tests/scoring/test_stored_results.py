@@ -14,6 +14,7 @@ from sklearn import model_selection as ms
 from sklearn.linear_model import Ridge
 from sklearn.metrics import make_scorer
 from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
 
 from sknested import NestedReport, NestedSearchCV, WalkForwardSplit, held_out_importance
 from sknested._results.data import digest_of, targets_of
@@ -239,6 +240,22 @@ def test_concordance_index_is_computed_from_the_stored_predictions(path, grid):
     assert (metric.info.low, metric.info.high, metric.info.ranks) == (0, 1, True)
     estimate, low, high = search.report().interval()
     assert low < estimate < high <= 1
+
+
+def test_columns_are_not_paired_with_other_classes():
+    labels = np.concatenate([1 + np.arange(12) % 2, np.arange(24) % 2])
+    search = NestedSearchCV(GaussianNB(), scoring="neg_log_loss", cv=ms.KFold(3))
+    with quiet(), pytest.raises(ValueError, match=r"\[0, 1\], but .* \[1, 2\]"):
+        search.set_params(error_score="raise").fit(X, labels)
+
+
+def test_score_of_a_pipeline_that_ends_in_a_search_is_pooled():
+    inner = ms.GridSearchCV(GaussianNB(), {}, scoring="recall", cv=2)
+    model, rows, cv = make_pipeline(inner), slice(16), ms.LeaveOneOut()
+    with quiet():
+        search = NestedSearchCV(model, cv=cv).fit(X[rows], y[rows])
+    predicted = ms.cross_val_predict(GaussianNB(), X[rows], y[rows], cv=cv)
+    assert search.nested_score_ == metrics.recall_score(y[rows], predicted)
 
 
 def test_failed_scoring_is_not_averaged_as_a_score():
