@@ -7,7 +7,6 @@ import numpy as np
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_consistent_length, check_random_state
 
-from .._exceptions import warn
 from .._utils.data import flat_groups
 from .._utils.typing import MatrixLike, RandomStateLike, VectorLike
 from .labels import check_group_labels, encode, has_class_labels
@@ -21,7 +20,7 @@ class RepeatedStratifiedGroupKFold(BaseCrossValidator):
 
     Within a repeat every row is tested once, no group is on both sides of a
     split, and class proportions are kept as far as the groups allow. No two
-    repeats have the same folds; if the groups leave too little choice, it warns.
+    repeats have the same folds, unless the groups leave too little choice.
 
     Parameters
     ----------
@@ -115,12 +114,6 @@ class RepeatedStratifiedGroupKFold(BaseCrossValidator):
             for fold in range(self.n_splits):
                 is_test = folds[codes] == fold
                 yield np.flatnonzero(~is_test), np.flatnonzero(is_test)
-        if len(seen) < self.n_repeats:
-            warn(
-                f"The {len(names)} groups gave only {len(seen)} different set(s) of "
-                f"folds in {self.n_repeats} repeats. Copies add no evidence, but "
-                f"narrow corrected t intervals. Use n_repeats={len(seen)}."
-            )
 
     def get_n_splits(
         self,

@@ -21,9 +21,15 @@ from .boosters import (
     validation_settings,
     with_early_stopping,
 )
-from .fitting import check_pipeline, transform_route
 from .fold_safe import FoldSafePipeline
-from .steps import ByStep, Steps, as_names, before_last_step
+from .steps import (
+    ByStep,
+    Steps,
+    as_names,
+    before_last_step,
+    check_pipeline,
+    transform_route,
+)
 from .validation_split import SPLIT_KEYWORDS, hold_out, is_stratified
 
 T = TypeVar("T")

@@ -20,10 +20,24 @@ from .._utils.typing import MatrixLike, Params, VectorLike
 _COUNTERPARTS = ("{}_val", "val_{}", "eval_{}", "{}_eval_set")
 _POOL_COLUMNS = ("cat_features", "text_features", "embedding_features")
 _POOL_ROWS = {"sample_weight": "weight", "baseline": "baseline", "group_id": "group_id"}
-# The objectives in which XGBoost multiplies a row of label 1 by scale_pos_weight.
-_XGBOOST_SCALED = ("binary:logistic", "binary:logitraw", "reg:logistic")
-_LIGHTGBM_UNBALANCED = ("is_unbalance", "unbalance", "unbalanced_sets")
-_LIGHTGBM_ONE_VS_REST = ("multiclassova", "multiclass_ova", "ova", "ovr")
+# The settings on which a validation set depends, each followed by its aliases.
+_SETTINGS = {
+    "catboost.CatBoost": _POOL_COLUMNS,
+    "sklearn.HistGradientBoostingClassifier": ("class_weight",),
+    "xgboost.XGBModel": ("objective", "scale_pos_weight"),
+    "lightgbm.LGBMModel": (
+        "class_weight",
+        "scale_pos_weight",
+        "objective objective_type application app loss",
+        "is_unbalance unbalance unbalanced_sets",
+        "bagging_freq subsample_freq",
+        "pos_bagging_fraction pos_sub_row pos_subsample pos_bagging",
+        "neg_bagging_fraction neg_sub_row neg_subsample neg_bagging",
+    ),
+}
+# The objectives of LightGBM and XGBoost that weight the positive class.
+_BINARY = ("binary", "binary:logistic", "binary:logitraw", "reg:logistic")
+_ONE_VS_REST = ("multiclassova", "multiclass_ova", "ova", "ovr")
 
 
 def _fit_keywords(step: BaseEstimator) -> set[str]:
@@ -95,17 +109,14 @@ def validation_settings(step: BaseEstimator) -> Params:
     CatBoost's validation set repeats the kinds of column, and gets the class weights
     from CatBoost itself. The other libraries leave that to the caller.
     """
-    names: tuple[str, ...] = ()
-    if is_instance_of(step, "catboost.CatBoost"):
-        names = _POOL_COLUMNS
-    elif is_instance_of(step, "sklearn.HistGradientBoostingClassifier"):
-        names = ("class_weight",)
-    elif is_instance_of(step, "xgboost.XGBModel"):
-        names = ("objective", "scale_pos_weight")
-    elif is_instance_of(step, "lightgbm.LGBMModel"):
-        names = ("objective", "scale_pos_weight", "class_weight", *_LIGHTGBM_UNBALANCED)
-    settings = step.get_params() if names else {}
-    return {name: settings[name] for name in names if settings.get(name) is not None}
+    wanted = next((v for k, v in _SETTINGS.items() if is_instance_of(step, k)), ())
+    given = step.get_params() if wanted else {}
+    return {
+        names[0]: given[name]
+        for names in map(str.split, wanted)
+        for name in reversed(names)
+        if given.get(name) is not None
+    }
 
 
 def _class_weights(
@@ -117,30 +128,25 @@ def _class_weights(
     without them sees its loss rise from the first round on.
     """
     settings = validation_settings(step)
-    if not settings.keys() - {"objective"}:
-        return None
-    if (y := np.asarray(y)).size != count_rows(y):  # several targets
+    if not settings or (y := np.asarray(y)).size != count_rows(y):
         return None
     classes, codes, counts = np.unique(
         np.asarray(y_train).ravel(), return_inverse=True, return_counts=True
     )
     weights, objective = np.ones(len(classes)), settings.get("objective")
     is_lightgbm = is_instance_of(step, "lightgbm.LGBMModel")
-    if (by_class := settings.get("class_weight")) is not None:
+    if "class_weight" in settings:
         # scikit-learn's boosting looks up its codes of the classes, not their labels.
         labels = classes[codes] if is_lightgbm else codes
-        weights[codes] = compute_sample_weight(by_class, labels)
-    if is_lightgbm:
-        is_default = objective is None and is_classifier(step)
-        is_binary = len(classes) == 2 and (is_default or objective == "binary")
-    else:
-        is_binary = len(classes) == 2 and objective in _XGBOOST_SCALED
+        weights[codes] = compute_sample_weight(settings["class_weight"], labels)
+    is_default = objective is None and is_classifier(step)
+    is_binary = len(classes) == 2 and (is_default or objective in _BINARY)
     if is_binary:
         weights[1] *= float(settings.get("scale_pos_weight", 1))
-    is_unbalanced = any(
-        str(settings.get(name)).lower() == "true" for name in _LIGHTGBM_UNBALANCED
-    )
-    if is_unbalanced and (is_binary or objective in _LIGHTGBM_ONE_VS_REST):
+    if is_binary and settings.get("bagging_freq"):
+        weights *= [settings.get(f"{s}_bagging_fraction", 1) for s in ("neg", "pos")]
+    is_unbalanced = str(settings.get("is_unbalance")).lower() == "true"
+    if is_unbalanced and (is_binary or objective in _ONE_VS_REST):
         weights *= np.maximum((len(codes) - counts) / counts, 1)
     if (weights == 1).all():
         return None

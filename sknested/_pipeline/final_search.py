@@ -12,9 +12,15 @@ from .._utils.fixes.callbacks import callback_task
 from .._utils.fixes.scoring import scorer_parts
 from .._utils.metadata_routing import requested_by, routing_is_on
 from .._utils.typing import MatrixLike, Params, Scorer, ScoringLike, VectorLike
-from .fitting import can_hold_steps, clone_steps, result_after_fit
 from .fold_safe import FoldSafePipeline
-from .steps import ByStep, Steps, before_last_step
+from .steps import (
+    ByStep,
+    Steps,
+    before_last_step,
+    can_hold_steps,
+    clone_steps,
+    result_after_fit,
+)
 from .validation_split import SPLIT_KEYWORDS
 
 T = TypeVar("T")

@@ -32,13 +32,16 @@ from .._utils.fixes.estimators import (
 from .._utils.metadata_routing import accept_groups, accept_keywords, routing_is_on
 from .._utils.typing import MatrixLike, Params, VectorLike
 from .export import export_model
-from .fitting import can_hold_steps, check_pipeline, clone_steps, fit_steps
 from .steps import (
     ByStep,
     Steps,
     add_tags_of_steps,
     as_names,
+    can_hold_steps,
+    check_pipeline,
+    clone_steps,
     divide_metadata,
+    fit_steps,
     score_steps,
     without_samplers,
 )
@@ -178,8 +181,6 @@ class FoldSafePipeline(Pipeline):
     )
     steps_: Steps
     _seen_rows: TrainingFingerprints | None = None
-    # For pickles from before there was such an argument.
-    validation: float | BaseCrossValidator | None = None
 
     def __init__(
         self,

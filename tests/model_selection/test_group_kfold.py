@@ -53,9 +53,9 @@ def test_repeats_differ_for_groups_of_unequal_size(sizes):
         assert min(rows) > 0 and np.ptp(np.reshape(rows, (3, 4)), 1).max() <= max(sizes)
 
 
-def test_repeats_that_cannot_differ_warn():
+def test_repeats_that_cannot_differ_are_copies():
     cv = RepeatedStratifiedGroupKFold(3, 4)
-    with pytest.warns(UserWarning, match="only 1 different.*n_repeats=1"):
-        list(cv.split(X, y, np.arange(60) % 3))
+    tests = [tuple(test) for _, test in cv.split(X, y, np.arange(60) % 3)]
+    assert (len(tests), len(set(tests))) == (12, 3)
     with pytest.raises(ValueError, match="class labels"):
         next(cv.split(X, X[:, 0], np.arange(60)))

@@ -1,5 +1,7 @@
 """Groups and fixed splits at both levels, and splits that cannot be made."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 from helpers import (
@@ -10,6 +12,8 @@ from helpers import (
     regression,
     shuffled,
 )
+from hypothesis import given
+from hypothesis import strategies as st
 from sklearn import config_context
 from sklearn import model_selection as ms
 from sklearn.decomposition import PCA
@@ -93,6 +97,18 @@ def test_groups_on_both_sides_of_an_outer_split_are_a_leak(routing):
     assert_same_search(search, NestedSearchCV(SVC(), C, cv=shuffled()).fit(X, y))
     (kept,) = search._record.leaks
     assert not any(name in kept for name in names)
+
+
+@given(st.lists(st.integers(0, 2), min_size=12, max_size=12), st.integers(0, 2))
+def test_outer_splits_are_refused_exactly_if_they_divide_a_group(
+    fold_of_group, n_moved
+):
+    folds = np.array([0, 1, 2, *fold_of_group[3:]])[GROUPS]
+    folds[:n_moved] = 1
+    outcome = pytest.raises(LeakageError) if n_moved else nullcontext()
+    with outcome:
+        splits = draw(Ridge(), XR, YR, ms.PredefinedSplit(folds), groups=GROUPS)
+        assert [s.test.size for s in splits.outer] == np.bincount(folds).tolist()
 
 
 def test_groups_on_both_sides_of_inner_splits_only_warn():

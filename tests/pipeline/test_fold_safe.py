@@ -472,3 +472,28 @@ def test_model_of_an_outer_fold_is_a_fold_safe_pipeline():
     assert isinstance(fold.best_estimator_, FoldSafePipeline)
     assert fold.best_estimator_.get_params()["C"] == fold.best_params_["C"]
     assert_array_equal(fold.best_estimator_.to_pipeline().predict(X), fold.predict(X))
+
+
+def test_final_nested_search_keeps_its_own_on_leak():
+    groups, last = (
+        np.arange(len(y)) % 9,
+        NestedSearchCV(SVC(), {"C": [0.1, 1]}, cv=ms.KFold(3)),
+    )
+    pipe = FoldSafePipeline([*HEAD, ("search", last)], on_leak="ignore")
+    with pytest.raises(LeakageError, match="one group on both sides"):
+        pipe.fit(X, y, groups=groups)
+    pipe.set_params(on_leak="raise", search__on_leak="warn")
+    with pytest.warns(LeakageWarning, match="one group on both sides"):
+        pipe.fit(X, y, groups=groups)
+    assert (pipe.on_leak, len(pipe[-1]._record.leaks)) == ("raise", 1)
+
+
+def test_final_nested_search_screens_as_a_search_around_the_pipeline():
+    values = list(np.logspace(-2, 2, 24))
+    last = NestedSearchCV(SVC(), {"C": values}, screen=True)
+    ours = FoldSafePipeline([*HEAD, ("m", last)]).fit(X, y)[-1]
+    model = FoldSafePipeline([*HEAD, ("m", SVC())])
+    around = NestedSearchCV(model, {"m__C": values}, screen=True).fit(X, y)
+    assert np.isnan(ours.cv_results_["mean_test_score"]).any()
+    assert ours.nested_score_ == around.nested_score_
+    assert ours.best_params_["C"] == around.best_params_["m__C"]

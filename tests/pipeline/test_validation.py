@@ -412,6 +412,8 @@ THREE = np.repeat([0, 1, 2], [36, 12, 12])[np.argsort(GROUPS)]
         ("lightgbm", {"is_unbalance": True}, THREE, [1, 1, 1]),
         ("lightgbm", {"is_unbalance": True, "objective": "ova"}, THREE, [1, 4, 4]),
         ("lightgbm", {"scale_pos_weight": 2, "class_weight": {1: 3}}, RARE, [1, 6]),
+        ("lightgbm", {"neg_bagging": 0.5, "bagging_freq": 1}, RARE, [1, 2]),
+        ("lightgbm", {"neg_bagging_fraction": 0.5}, RARE, [1, 1]),
         ("xgboost", {"scale_pos_weight": 5}, RARE, [1, 5]),
         ("catboost", {"scale_pos_weight": 5}, RARE, [1, 5]),
         ("catboost", {"auto_class_weights": "Balanced"}, THREE, [1, 3, 3]),
