@@ -29,7 +29,9 @@ class FoldLayout(NamedTuple):
         tested = np.flatnonzero(np.bincount(np.concatenate(tests)))
         test_size = np.mean([len(rows) for rows in tests])
         n_folds = min(max(round(len(tested) / test_size), 2), len(tests))
-        return cls(repeats, n_folds, float(test_size / np.mean(train_sizes)), tested)
+        # A report on new rows has one split, without training rows.
+        ratio = test_size / max(float(np.mean(train_sizes)), 1)
+        return cls(repeats, n_folds, float(ratio), tested)
 
 
 def find_repeats(tests: Iterable[np.ndarray], n_rows: int) -> list[list[int]]:

@@ -128,7 +128,7 @@ def _class_weights(
     without them sees its loss rise from the first round on.
     """
     settings = validation_settings(step)
-    if not settings or (y := np.asarray(y)).size != count_rows(y):
+    if not settings or (target := np.asarray(y)).size != len(target):
         return None
     classes, codes, counts = np.unique(
         np.asarray(y_train).ravel(), return_inverse=True, return_counts=True
@@ -151,7 +151,7 @@ def _class_weights(
     if (weights == 1).all():
         return None
     weight_of = dict(zip(classes.tolist(), weights))
-    return np.array([weight_of.get(label, 1) for label in y.ravel().tolist()])
+    return np.array([weight_of.get(label, 1) for label in target.ravel().tolist()])
 
 
 def validation_keywords(

@@ -32,6 +32,7 @@ from sklearn.utils import estimator_html_repr
 from sknested import (
     FoldSafePipeline,
     LeakageError,
+    LeakageWarning,
     NestedSearchCV,
     make_fold_safe_pipeline,
     one_standard_error,
