@@ -1,7 +1,6 @@
-"""Pooled scores and their intervals, against a plain loop and a plain jackknife."""
+"""Pooled scores, subgroups and comparisons, against a plain loop and jackknife."""
 
 import pickle
-from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
@@ -11,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn import metrics
 from sklearn import model_selection as ms
+from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
@@ -39,15 +39,51 @@ def loop(search, X, y, cv, method="predict", **params):
     return np.concatenate(tests), np.concatenate(responses)
 
 
-def jackknife(statistics, units):
+def jackknife(statistics, units, factor=1.5):
     """Return the standard error and quantile. Each repeat's statistic takes a mask."""
-    a = b = 0
-    for statistic in statistics:
-        d = np.array([statistic(units != unit) for unit in np.unique(units)])
-        d, G = d - d.mean(), len(d)
-        a, b = a + (d**2).sum() / len(statistics), b + (d**4).sum() / len(statistics)
-    freedom = min(G - 1, 2 * a**2 / (b - a**2 / G))
-    return np.sqrt(2 * a * (G - 1) / G), stats.t.ppf(0.975, freedom)
+    left_out = [[one(units != unit) for unit in np.unique(units)] for one in statistics]
+    freedom = len(np.unique(units)) - 1
+    variance = factor * freedom * np.var(left_out, axis=1).mean()
+    return np.sqrt(variance), stats.t.ppf(0.975, freedom)
+
+
+def margin_of_difference(statistic, units, factor):
+    d = np.array([statistic(units != unit) for unit in np.unique(units)])
+    a, b = (((d - d.mean()) ** power).sum() for power in (2, 4))
+    freedom = min(len(d) - 1, 2 * a**2 / (b - a**2 / len(d)))
+    return jackknife([statistic], units, factor)[0] * stats.t.ppf(0.975, freedom)
+
+
+def widened(interval, *rivals):
+    m, low, high = interval
+    return m, low - m + min(m, *rivals), high - m + max(m, *rivals)
+
+
+def final_loop(search, X, y, cv, method="predict", **params):
+    """Return by row the held-out responses of the winner of the search on all rows."""
+    model = clone(search).fit(X, y, **params).best_estimator_
+    groups = params.pop("groups", None)
+    return ms.cross_val_predict(
+        model, X, y, cv=cv, groups=groups, method=method, params=params
+    )
+
+
+def fold_of_row(cv, groups=None):
+    folds = np.empty(N, dtype=int)
+    for idx, (_, test) in enumerate(cv.split(X, y, groups)):
+        folds[test] = idx
+    return folds
+
+
+def percentiles(scores, labels, folds):
+    """Return the share of its fold below each score, at the overall class shares."""
+    found = np.zeros(len(scores))
+    for idx, (score, fold) in enumerate(zip(scores, folds)):
+        for label in (0, 1):
+            own = scores[(folds == fold) & (labels == label)]
+            below = np.mean((own < score) + (own == score) / 2)
+            found[idx] += np.mean(labels == label) * below
+    return found.round(10)
 
 
 def wilson(m, error, q, cap):
@@ -68,8 +104,8 @@ def limits(columns, idx=0):
 def binary():
     """Return a report on text labels, and a plain loop's probabilities by row."""
     rows, proba = loop(BAYES, X, TEXT, shuffled(), "predict_proba")
-    report = NestedSearchCV(BAYES, outer_cv=shuffled()).fit(X, TEXT).report()
-    return report, proba[np.argsort(rows), 1]
+    search = NestedSearchCV(BAYES, outer_cv=shuffled()).fit(X, TEXT)
+    return search.report(pos_label="sick"), proba[np.argsort(rows), 1]
 
 
 @cache
@@ -85,19 +121,19 @@ def clone_with(search, **params):
     return type(search)(**search.get_params(deep=False) | params)
 
 
-def test_the_last_text_label_is_positive():
+def test_scores_of_text_labels():
     report, p = binary()
     expected = {
         "f1": metrics.f1_score(y, p > 0.5),
         "recall": metrics.recall_score(y, p > 0.5),
         "jaccard": metrics.jaccard_score(y, p > 0.5),
-        "average_precision": metrics.average_precision_score(y, p),
         "neg_brier_score": -metrics.brier_score_loss(y, p),
         "neg_log_loss": -metrics.log_loss(y, p),
     }
     with counting(GaussianNB) as counts:
         found = report.evaluate(list(expected))
-    assert not counts and list(found) == ["metric", "n", "estimate", "low", "high"]
+    assert not counts and " ".join(found) == "metric n estimate low high pos_label"
+    assert list(found["pos_label"]) == ["sick"] * 3 + [None] * 2
     assert list(found["metric"]) == list(expected) and set(found["n"]) == {N}
     assert_allclose(found["estimate"], list(expected.values()))
     assert_allclose([*map(report.pooled_score, expected)], list(expected.values()))
@@ -114,41 +150,68 @@ def test_another_positive_class_gets_its_own_probabilities():
     expected = metrics.average_precision_score(1 - y, 1 - p)
     assert report.pooled_score(scorer) == pytest.approx(expected)
     found = report.evaluate("average_precision", pos_label="healthy")
+    ranked = percentiles(1 - p, 1 - y, fold_of_row(shuffled()))
+    expected = metrics.average_precision_score(1 - y, ranked)
     assert found["estimate"] == pytest.approx(expected)
+    assert_allclose(limits(report.evaluate(scorer)), limits(found))
 
 
 def test_interval_of_auc():
-    report, p = binary()
-    error, q = jackknife([lambda k: metrics.roc_auc_score(y[k], p[k])], np.arange(N))
-    cap = 4 * y.sum() * (N - y.sum()) / N
-    expected = wilson(metrics.roc_auc_score(y, p), error, q, cap)
+    (report, p), folds = binary(), fold_of_row(shuffled())
+    auc, ranked = metrics.roc_auc_score, percentiles(p, y, folds)
+    error, q = jackknife([lambda k: auc(y[k], ranked[k])], np.arange(N))
+    final = final_loop(BAYES, X, y, shuffled(), "predict_proba")[:, 1]
+    fold_mean = np.mean([auc(y[folds == k], p[folds == k]) for k in np.unique(folds)])
+    expected = widened(
+        wilson(auc(y, ranked), error, q, cap=4 * y.sum() * (N - y.sum()) / N),
+        fold_mean,
+        auc(y, percentiles(final, y, folds)),
+    )
     assert_allclose(limits(report.evaluate("roc_auc")), expected)
+    assert_allclose(report.interval("roc_auc"), (fold_mean, *expected[1:]))
+    assert report.pooled_score("roc_auc") == pytest.approx(auc(y, p))
 
 
 def test_rates_at_a_threshold_that_a_row_meets():
-    report, p = binary()
+    (report, p), folds = binary(), fold_of_row(shuffled())
     threshold = np.sort(report.predictions("predict_proba").y_pred[:, 1])[20]
+    final = final_loop(BAYES, X, y, shuffled(), "predict_proba")[:, 1] >= threshold
     called, sick = p >= np.sort(p)[20], y == 1
     names = ["sensitivity", "specificity", "ppv", "npv"]
     found = report.evaluate(names, threshold=threshold)
-    for idx, base in enumerate([sick, ~sick, called, ~called]):
+    for idx in range(4):
 
-        def rate(kept, base=base):
+        def rate(kept, called=called, idx=idx):
+            base = [sick, ~sick, called, ~called][idx]
             return (called == sick)[base & kept].mean()
 
-        expected = wilson(rate(True), *jackknife([rate], np.arange(N)), base.sum())
-        assert_allclose(limits(found, idx), expected)
+        cap = [sick, ~sick, called, ~called][idx].sum()
+        expected = widened(
+            wilson(rate(True), *jackknife([rate], np.arange(N)), cap),
+            np.mean([rate(folds == fold) for fold in np.unique(folds)]),
+            rate(True, final),
+        )
+        assert_allclose(limits(found, idx), np.clip(expected, 0, 1))
+
+
+def final_of_grouped():
+    search = clone_with(RIDGE, cv=ms.GroupKFold(2))
+    return final_loop(search, XR, YR, ms.GroupKFold(3), groups=GROUPS)
 
 
 def test_groups_are_left_out_whole_and_r2_is_on_a_log_scale():
-    report, predicted = grouped()
+    (report, predicted), folds = grouped(), fold_of_row(ms.GroupKFold(3), GROUPS)
 
-    def unexplained(kept):
-        return np.log(1 - metrics.r2_score(YR[kept], predicted[kept]))
+    def r2(kept):
+        return metrics.r2_score(YR[kept], predicted[kept])
 
-    error, q = jackknife([unexplained], GROUPS)
-    expected = 1 - np.exp(unexplained(GROUPS >= 0) + q * error * np.array([0, 1, -1]))
+    expected = widened(
+        1 + np.array(negative_loss(1 - r2(folds >= 0), *jackknife([r2], GROUPS))),
+        np.mean([r2(folds == fold) for fold in range(3)]),
+        metrics.r2_score(YR, final_of_grouped()),
+    )
     assert_allclose(limits(report.evaluate()), expected)
+    assert_allclose(report.interval()[1:], expected[1:])
 
 
 def test_within_one_group_the_units_are_rows():
@@ -157,7 +220,9 @@ def test_within_one_group_the_units_are_rows():
     errors = np.abs(YR - predicted)[GROUPS == 7]
     error, q = jackknife([lambda kept: errors[kept].mean()], np.arange(3))
     assert list(found["subgroup"]) == list(range(20)) and set(found["n"]) == {3}
-    assert_allclose(limits(found, 7), negative_loss(errors.mean(), error, q))
+    final = np.abs(YR - final_of_grouped())[GROUPS == 7].mean()
+    expected = widened(negative_loss(errors.mean(), error, q), -final)
+    assert_allclose(limits(found, 7), expected)
 
 
 def test_a_subgroup_of_one_group_among_others_gets_no_interval():
@@ -172,7 +237,13 @@ def test_means_of_groups():
     errors = (YR - predicted).reshape(-1, 3).mean(axis=1) ** 2
     error, q = jackknife([lambda kept: errors[kept].mean()], np.arange(20))
     found = report.evaluate("neg_mean_squared_error", unit="group")
-    assert_allclose(limits(found), negative_loss(errors.mean(), error, q))
+    folds = fold_of_row(ms.GroupKFold(3), GROUPS)[::3]
+    expected = widened(
+        negative_loss(errors.mean(), error, q),
+        -np.mean([errors[folds == fold].mean() for fold in range(3)]),
+        -np.mean((YR - final_of_grouped()).reshape(-1, 3).mean(axis=1) ** 2),
+    )
+    assert_allclose(limits(found), expected)
     assert found["n"] == [20]
 
 
@@ -190,17 +261,20 @@ def test_patients_are_scored_on_their_mean_probability(cut):
     )[:, 1].reshape(-1, 3)
     # A model with its own threshold has its rows vote.
     called = (p >= cut).sum(axis=1) > 1 if cut else p.mean(axis=1) > 0.5
+    ranked = percentiles(p.mean(axis=1), labels[::3], fold_of_row(cv, GROUPS)[::3])
     assert_allclose(
         report.evaluate(["roc_auc", "accuracy"], unit="group")["estimate"],
-        [metrics.roc_auc_score(labels[::3], p.mean(1)), np.mean(called == labels[::3])],
+        [metrics.roc_auc_score(labels[::3], ranked), np.mean(called == labels[::3])],
     )
+    found = report.calibration(1, unit="group")
+    assert_allclose([found.prob_pred, found.count], [[p.mean()], [20]])
 
 
 @pytest.mark.parametrize("has_probabilities", [True, False])
 def test_patients_are_ranked_by_probabilities_if_there_are_any(has_probabilities):
     labels, cv = GROUPS % 2, ms.GroupKFold(3)
     model = LogisticRegression(C=100) if has_probabilities else RidgeClassifier()
-    nested = NestedSearchCV(model, outer_cv=cv).fit(X, labels, groups=GROUPS)
+    nested = NestedSearchCV(model, outer_cv=cv, pool=True).fit(X, labels, groups=GROUPS)
 
     def score(metric, method):
         found = ms.cross_val_predict(
@@ -242,7 +316,12 @@ def test_weights_repeats_and_subgroups():
     mean = np.mean([repeat(slice(None)) for repeat in repeats])
     found = nested.report().evaluate("neg_mean_absolute_error", by=is_high)
     expected = negative_loss(mean, *jackknife(repeats, np.arange(is_high.sum())))
-    assert_allclose(limits(found, 1), expected)
+    final = [
+        final_loop(RIDGE, XR, YR, splits, sample_weight=WEIGHTS)
+        for splits in (list(cv.split(XR))[:2], list(cv.split(XR))[2:])
+    ]
+    final = np.average(np.abs(YR - final), axis=1, weights=WEIGHTS * is_high).mean()
+    assert_allclose(limits(found, 1), widened(expected, -final))
     assert list(found["n"]) == [N - is_high.sum(), is_high.sum()]
 
 
@@ -258,7 +337,10 @@ def test_unsorted_times_are_left_out_in_ten_stretches():
     with pytest.warns(UndefinedMetricWarning, match="False, .* no held-out rows"):
         found = report.evaluate("neg_mean_absolute_error", by=days >= 10)
     assert list(found["n"]) == [0, 40] and np.isnan(found["estimate"][0])
-    assert_allclose(limits(found, 1), negative_loss(errors.mean(), error, q))
+    winner = clone(search).fit(XR, YR, groups=dates).best_estimator_
+    final = np.abs(YR[rows] - loop(winner, XR, YR, cv, groups=dates)[1]).mean()
+    expected = widened(negative_loss(errors.mean(), error, q), -final)
+    assert_allclose(limits(found, 1), expected)
     with pytest.warns(UndefinedMetricWarning, match="5 more, .* no held-out rows"):
         by_day = report.evaluate("neg_mean_absolute_error", by="groups")
     assert list(np.isfinite(by_day["low"])) == [False] * 10 + [True] * 20
@@ -270,17 +352,23 @@ def test_several_classes():
     order, proba = loop(BAYES, rows, labels, shuffled(), "predict_proba")
     report = NestedSearchCV(BAYES, outer_cv=shuffled()).fit(rows, labels).report()
     predicted = np.array(["a", "b", "c"])[proba.argmax(axis=1)]
+    folds = report.predictions().fold
+    areas = [
+        metrics.roc_auc_score(own, percentiles(column, own, folds))
+        for own, column in zip(labels[order] == np.c_[["a", "b", "c"]], proba.T)
+    ]
+    assert_allclose(report.evaluate("roc_auc", by="class")["estimate"], areas)
     assert_allclose(
         report.evaluate(["roc_auc_ovr", "f1_macro"])["estimate"],
         [
-            metrics.roc_auc_score(labels[order], proba, multi_class="ovr"),
+            np.mean(areas),
             metrics.f1_score(labels[order], predicted, average="macro"),
         ],
     )
     for options in ({"scoring": "ppv"}, {"threshold": 0.5}):
-        with pytest.raises(ValueError, match="two classes, but this search has 3"):
+        with pytest.raises(ValueError, match="against the rest.*pos_label"):
             report.evaluate(**options)
-    with pytest.raises(ValueError, match="f1 cannot be computed.*multiclass"):
+    with pytest.raises(ValueError, match="multiclass.*pass pos_label"):
         report.evaluate("f1", by=rows[:, 0] > 0)
 
 
@@ -334,6 +422,9 @@ def test_subgroups_keep_their_values_and_their_own_order():
         ({"unit": "group"}, "this report has none"),
         ({"unit": "patient"}, "unit must be"),
         ({"threshold": 20}, "probability, from 0 to 1"),
+        ({"scoring": "roc_auc", "threshold": 0.2}, "threshold has no effect"),
+        ({"by": "family"}, "families="),
+        ({"scoring": "max_error", "sample_weight": WEIGHTS}, "takes no sample_weight"),
         ({"confidence": 95}, "between 0 and 1"),
         ({"scoring": "sensitivty"}, "not among the outer metrics"),
         ({"scoring": lambda model, X, y: 0}, "need the fold models"),
@@ -350,22 +441,70 @@ def test_refusals(options, match):
 
 
 def test_a_threshold_that_may_not_do_what_was_meant_warns():
-    with pytest.warns(UserWarning, match="no effect"):
-        binary()[0].evaluate("roc_auc", threshold=0.2)
     report = NestedSearchCV(RidgeClassifier(), cv=2).fit(X, y).report()
     with pytest.warns(UserWarning, match="applied to its decision_function"):
         report.evaluate(threshold=0.2)
     assert limits(report.evaluate(threshold=0)) == limits(report.evaluate())
 
 
-def test_the_searchs_own_metric_keeps_its_positive_class():
-    search = NestedSearchCV(GaussianNB(), scoring="recall", cv=3, pool=True).fit(
-        X, y + 1
+def test_a_macro_average_leaves_out_the_classes_that_a_subgroup_lacks():
+    rows, labels = classification(N, classes=3)
+    report = NestedSearchCV(GaussianNB(), cv=3).fit(rows, labels).report()
+    predicted = ms.cross_val_predict(GaussianNB(), rows, labels, cv=3)
+    site = labels < 2
+    assert (predicted[site] == 2).any()
+    for name in ("recall", "precision", "f1", "jaccard"):
+        score = partial(getattr(metrics, f"{name}_score"), average="macro")
+        found = report.evaluate(f"{name}_macro", by=site)["estimate"][1]
+        assert_allclose(found, score(labels[site], predicted[site], labels=[0, 1]))
+    absent = metrics.make_scorer(metrics.recall_score, labels=[2], average="macro")
+    with pytest.warns(UndefinedMetricWarning, match="True, .* not defined"):
+        assert np.isnan(report.evaluate(absent, by=site)["estimate"][1])
+
+
+@pytest.mark.parametrize("name", ["root_mean_squared_error", "median_absolute_error"])
+def test_a_loss_without_neg_is_positive_with_its_limits_in_order(name):
+    report = grouped()[0]
+    estimate, low, high = limits(report.evaluate(f"neg_{name}"))
+    assert_allclose(limits(report.evaluate(name)), [-estimate, -high, -low])
+    assert_allclose(report.interval(name)[1:], [-high, -low])
+    assert report.pooled_score(name) == pytest.approx(-estimate)
+
+
+def test_families_in_one_table_and_compared_on_a_positive_loss():
+    models = {"model": [Ridge(1), Ridge(1e4)]}
+    pipeline = Pipeline([("model", Ridge())])
+    search = NestedSearchCV(pipeline, models, cv=3, families="model").fit(XR, YR)
+    names, reports = ["r2", "mean_absolute_error"], search.family_reports()
+    found = search.report().evaluate(names, by="family")
+    assert list(found["subgroup"]) == [*reports] * 2
+    expected = [limits(r.evaluate(name)) for name in names for r in reports.values()]
+    assert_allclose([limits(found, idx) for idx in range(4)], expected)
+    loss, gain = (compare(reports, metric=p + names[1]) for p in ("", "neg_"))
+    assert_allclose([loss["low"], loss["high"]], [-gain["high"], -gain["low"]])
+    assert loss["prob_first"] == pytest.approx(gain["prob_first"])
+    assert loss["difference"] < 0 and loss["prob_first"] > 0.9
+
+
+def test_compare_by_group():
+    cv, models = ms.GroupKFold(3), {"loose": Ridge(1), "tight": Ridge(100)}
+    first, second = (
+        np.abs((YR - predicted).reshape(-1, 3).mean(axis=1))
+        for predicted in (
+            ms.cross_val_predict(model, XR, YR, cv=cv, groups=GROUPS)
+            for model in models.values()
+        )
     )
-    with pytest.warns(UserWarning, match="recall takes 1 as the positive class"):
-        found = search.report().evaluate(["recall", "specificity", "precision", "ppv"])
-    assert_allclose(found["estimate"][:2], search.nested_score_)
-    assert found["estimate"][2] == found["estimate"][3]
+    searches = {
+        name: NestedSearchCV(model, cv=cv).fit(XR, YR, groups=GROUPS)
+        for name, model in models.items()
+    }
+    found = compare(searches, metric="mean_absolute_error", unit="group")
+    gaps = first - second
+    margin = margin_of_difference(lambda kept: gaps[kept].mean(), np.arange(20), 2)
+    assert_allclose(
+        [*found["difference"], *found["high"]], gaps.mean() + np.r_[0, margin]
+    )
 
 
 # What a report keeps of its scorers
@@ -397,7 +536,7 @@ def test_a_report_with_a_lambda_pickles_and_keeps_its_pooled_score():
     scorer = metrics.make_scorer(lambda a, b: -np.abs(a - b).mean())
     search = NestedSearchCV(Ridge(), scoring=scorer, cv=3, pool=True).fit(XR, YR)
     report = pickle.loads(pickle.dumps(search.report()))
-    with pytest.warns(UserWarning, match="not saved with the report"):
+    with pytest.warns(UserWarning, match="holds no scorer"):
         assert report.interval().estimate == search.nested_score_
     assert_allclose(limits(report.evaluate(scorer)), search.report().interval())
 
@@ -421,18 +560,6 @@ def test_a_pooled_score_that_fails_does_not_lose_the_fit():
     with pytest.warns(UserWarning, match="is NaN.*ZeroDivisionError"):
         search = NestedSearchCV(Ridge(), scoring=scorer, cv=2, pool=True).fit(XR, YR)
     assert np.isnan(search.nested_score_) and "undefined" in str(search.report())
-
-
-def test_without_stored_groups_the_folds_are_left_out():
-    report, predicted = grouped()
-    old = NestedReport(replace(report._record, groups=None, routes={}))
-    found = report.predictions()
-    errors = np.abs(YR - predicted)[found.row]
-    error, q = jackknife([lambda kept: errors[kept].mean()], found.fold)
-    expected = negative_loss(errors.mean(), error, q)
-    assert_allclose(limits(old.evaluate("neg_mean_absolute_error")), expected)
-    with pytest.raises(ValueError, match="did not store them"):
-        old.evaluate(by="groups")
 
 
 # Metrics that are named after fit
@@ -479,12 +606,12 @@ def test_compare_of_pooled_families():
         for model in models["model"]
     )
     gaps = second - first
-    error, q = jackknife([lambda kept: gaps[kept].mean()], np.arange(N))
+    margin = margin_of_difference(lambda kept: gaps[kept].mean(), np.arange(N), 2)
     reports = search.family_reports()
     found = compare(reports)
     assert_allclose(
         [found[name][0] for name in ("difference", "low", "high")],
-        gaps.mean() + q * error * np.array([0, -1, 1]),
+        gaps.mean() + margin * np.array([0, -1, 1]),
     )
     assert compare(reports, confidence=1 - found["pvalue"][0])["low"] == pytest.approx(
         0, abs=1e-5
@@ -504,18 +631,17 @@ def test_compare_widens_the_variance_where_doubling_is_too_little(metric, factor
         ms.cross_val_predict(m, rows, labels, cv=cv) for m in models.values()
     )
     score = getattr(metrics, f"{metric}_score")
-    error, q = jackknife(
-        [lambda k: score(labels[k], first[k]) - score(labels[k], second[k])],
+    margin = margin_of_difference(
+        lambda k: score(labels[k], first[k]) - score(labels[k], second[k]),
         np.arange(14),
+        factor,
     )
     searches = {
         name: NestedSearchCV(model, cv=cv, pool=True).fit(rows, labels)
         for name, model in models.items()
     }
     found = compare(searches, metric=metric)
-    assert_allclose(
-        found["high"] - found["difference"], q * error * (factor / 2) ** 0.5
-    )
+    assert_allclose(found["high"] - found["difference"], margin)
 
 
 @pytest.mark.parametrize(
@@ -527,13 +653,6 @@ def test_the_score_of_a_pipeline_that_ends_in_a_search_is_known(scoring, label):
     assert list(report.evaluate()["metric"]) == [label] and report.interval().high <= 1
 
 
-def test_a_metric_named_later_has_the_positive_class_that_it_would_have_had():
-    report = NestedSearchCV(GaussianNB(), cv=3).fit(X, y + 1).report()
-    expected = ms.cross_val_score(GaussianNB(), X, y + 1, cv=3, scoring="precision")
-    with pytest.warns(UserWarning, match="precision takes 1 as the positive class"):
-        assert_allclose(report.interval("precision").estimate, expected.mean())
-
-
 def test_weights_can_be_switched_off():
     search = NestedSearchCV(Ridge(), cv=3).fit(XR, YR, sample_weight=WEIGHTS)
     predicted = ms.cross_val_predict(
@@ -543,7 +662,7 @@ def test_weights_can_be_switched_off():
     assert_allclose(found["estimate"], metrics.r2_score(YR, predicted))
 
 
-def test_columns_with_the_index_in_another_order_are_warned_of():
+def test_columns_with_the_index_in_another_order_are_refused():
     pd = pytest.importorskip("pandas")
     frame = pd.DataFrame(X).sample(frac=1, random_state=0)
     report = NestedSearchCV(GaussianNB(), cv=2).fit(frame, y[frame.index]).report()
@@ -551,7 +670,7 @@ def test_columns_with_the_index_in_another_order_are_warned_of():
     for name in ("by", "sample_weight"):
         report.evaluate(**{name: column.loc[frame.index]})
         report.evaluate(**{name: column.set_axis(column.index + N)})
-        with pytest.warns(UserWarning, match=f"index of {name} holds the same labels"):
+        with pytest.raises(ValueError, match=f"index of {name} "):
             report.evaluate(**{name: column})
 
 
@@ -561,14 +680,8 @@ def test_time_order_is_read_off_the_splits_of_other_reports():
     results = ms.cross_validate(
         Ridge(), XR, YR, cv=cv, return_estimator=True, return_indices=True
     )
-    old = object.__new__(type(record))
-    old.__setstate__(
-        vars(record)
-        | {"format_version": 1, "scales": record.metrics, "time_order": None}
-    )
-    expected = limits(NestedReport(record).evaluate())
-    for report in (NestedReport.from_cv_results(results, XR, YR), NestedReport(old)):
-        assert_allclose(limits(report.evaluate()), expected)
+    found = NestedReport.from_cv_results(results, XR, YR).evaluate()
+    assert_allclose(limits(found), limits(NestedReport(record).evaluate()))
 
 
 def test_rows_without_labels_leave_an_average_over_rows_defined():
@@ -598,5 +711,5 @@ def test_a_class_that_a_fold_lacks_is_named_as_the_cause():
         )
     with pytest.raises(ValueError, match="class that its training set lacked"):
         report.evaluate("top_k_accuracy")
-    with pytest.raises(ValueError, match="20 test rows of outer fold 1"):
+    with pytest.raises(ValueError, match="cannot be computed on 20 held-out rows"):
         report.interval("roc_auc_ovr")

@@ -2,11 +2,13 @@
 
 import pickle
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from helpers import classification, counting, quiet, regression, shuffled
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 from sklearn import metrics
 from sklearn import model_selection as ms
 from sklearn.dummy import DummyClassifier
@@ -30,6 +32,7 @@ pd = pytest.importorskip("pandas")
 
 X, y = classification(100)
 XR, YR = regression(100)
+Q = stats.t.ppf(0.975, 99)
 MODEL, GRID = LogisticRegression(), {"C": [0.01, 1]}
 
 
@@ -126,8 +129,8 @@ def test_perfect_scores_still_have_width():
         .fit(rows, labels)
         .report()
     )
-    assert_allclose(report.interval("accuracy"), (1, 0.9284, 1), atol=1e-4)
-    assert report.interval("roc_auc").low == pytest.approx(36 / (36 + 2.776445**2))
+    assert_allclose(report.interval("accuracy"), (1, 100 / (100 + Q**2), 1))
+    assert report.interval("roc_auc").low == pytest.approx(36 / (36 + Q**2))
 
 
 @pytest.mark.parametrize(
@@ -153,12 +156,9 @@ def test_undefined_figures_say_why():
         .fit(X, y)
         .report()
     )
-    assert "no interval: one outer split" in str(report) and "another metric" in str(
-        report
-    )
-    assert "nan" not in str(report)
+    assert "another metric" in str(report) and "nan" not in str(report)
     with pytest.warns(UserWarning, match="one outer split"):
-        assert np.isnan(report.interval().low)
+        assert np.isnan(report.interval(method="corrected_t").low)
     with pytest.warns(UserWarning, match="another metric"):
         assert np.isnan(report.optimism)
     with pytest.warns(UserWarning, match="only one outer fold"):
@@ -241,14 +241,13 @@ def test_from_cv_results(scoring):
         NestedReport.from_cv_results(results, X, y),
         NestedSearchCV(search, scoring=scoring).fit(X, y).report(),
     )
-    assert ours.interval() == theirs.interval()
+    without_final = NestedReport(replace(theirs._record, final_folds=None))
+    assert ours.interval() == without_final.interval()
     assert_array_equal(
         ours.predictions("predict_proba").y_pred,
         theirs.predictions("predict_proba").y_pred,
     )
-    assert str(ours).splitlines() == [
-        line for line in str(theirs).splitlines() if "best_score_" not in line
-    ]
+    assert set(str(ours).splitlines()) < set(str(without_final).splitlines())
 
 
 def test_from_cv_results_errors():
@@ -325,7 +324,7 @@ def test_interval_rests_on_the_positive_class_whatever_its_name(positive):
     scoring = metrics.make_scorer(metrics.recall_score, pos_label=positive)
     search = NestedSearchCV(MODEL, scoring=scoring)
     search.fit(X + 10 * is_sick[:, None], np.where(is_sick, positive, "healthy"))
-    assert search.report().interval() == pytest.approx((1, 0.5647, 1), abs=1e-4)
+    assert search.report().interval() == pytest.approx((1, 10 / (10 + Q**2), 1))
 
 
 def test_compare_tells_metrics_apart():
@@ -373,13 +372,13 @@ def test_halving_search_is_profiled_on_its_first_round():
     assert [len(profile) for profile in profiles] == [4, 4]
 
 
-def test_compare_warns_of_different_unnamed_metrics():
+def test_compare_refuses_different_unnamed_metrics():
     counts = np.abs(YR) + 1
     searches = {
         kind: NestedSearchCV(kind(alpha=10)).fit(XR, counts)
         for kind in (PoissonRegressor, GammaRegressor)
     }
-    with pytest.warns(UserWarning, match="different unnamed"):
+    with pytest.raises(ValueError, match="different unnamed"):
         compare(searches)
     absolute = metrics.make_scorer(lambda a, b: np.abs(a - b).mean())
     squared = metrics.make_scorer(lambda a, b: np.square(a - b).mean())
@@ -388,7 +387,7 @@ def test_compare_warns_of_different_unnamed_metrics():
         for alpha, scoring in ((1, absolute), (9, absolute), (9, squared))
     )
     assert np.isfinite(compare({"a": first, "b": second})["pvalue"]).all()
-    with pytest.warns(UserWarning, match="different unnamed"):
+    with pytest.raises(ValueError, match="different unnamed"):
         compare({"a": first, "b": third})
 
 

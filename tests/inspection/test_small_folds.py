@@ -1,7 +1,5 @@
 """Outer folds of one row or one value of y, which do not define most metrics."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from helpers import classification, quiet, regression
@@ -9,10 +7,8 @@ from numpy.testing import assert_allclose
 from sklearn import metrics
 from sklearn import model_selection as ms
 from sklearn.dummy import DummyClassifier
-from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.linear_model import Ridge
 from sklearn.naive_bayes import GaussianNB
-from sklearn.pipeline import make_pipeline
 
 from sknested import NestedReport, NestedSearchCV, compare, held_out_importance
 
@@ -21,7 +17,6 @@ pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 X, y = classification(20)
 XR, YR = regression(20)
 GROUPS, LOO = np.arange(20) // 4, ms.LeaveOneOut()
-NOT_THE_METRIC = "20 of 20 outer test folds hold only one row"
 
 
 def cross_validated(model, X, y, scoring):
@@ -70,22 +65,11 @@ def test_importance_leaves_out_a_fold_without_positives():
     assert np.isnan(found.importances[:, 0]).all()
 
 
-def test_a_mean_that_is_not_the_metric_is_pointed_out_wherever_it_came_from():
+def test_a_report_from_cross_validate_pools_what_its_folds_cannot_define():
     results = cross_validated(GaussianNB(), X, y, ["recall", "accuracy"])
     report = NestedReport.from_cv_results(results, X, y)
-    with quiet():
-        search = NestedSearchCV(GaussianNB(), cv=LOO, scoring="recall", pool=False)
-        unpooled = search.fit(X, y).report()
-    old = NestedReport(replace(unpooled._record, description={}, notes=[]))
-    inner = ms.GridSearchCV(GaussianNB(), {}, scoring="recall", cv=2)
-    with quiet():
-        own = NestedSearchCV(make_pipeline(inner), cv=LOO).fit(X, y).report()
-    for found in (report, old, unpooled, own):
-        assert str(found).count(NOT_THE_METRIC) == 1
-        assert found.methods().count(NOT_THE_METRIC) == 1
-    for found in (report, old):
-        with pytest.warns(UndefinedMetricWarning, match=NOT_THE_METRIC):
-            found.interval("recall")
+    expected = metrics.recall_score(y, ms.cross_val_predict(GaussianNB(), X, y, cv=LOO))
+    assert report.interval("recall").estimate == pytest.approx(expected)
     assert_allclose(
         report.interval("accuracy").estimate, results["test_accuracy"].mean()
     )

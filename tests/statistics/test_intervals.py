@@ -7,16 +7,17 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from sklearn import model_selection as ms
 from sklearn.metrics import get_scorer
-from sknested._inspection.evidence import most_independent_rows
 
 from sknested._model_selection.layout import FoldLayout
-from sknested._scoring.metric_info import MetricInfo, metric_info_of
+from sknested._scoring.metric_info import metric_info_of
 from sknested._scoring.scorers import NamedScorer
-from sknested._statistics.comparison import holm, paired_comparison
+from sknested._statistics.comparison import error_of_difference, holm, paired_comparison
 from sknested._statistics.intervals import (
-    StandardError,
     UndefinedError,
     corrected_error,
+    effective_size,
+    intraclass_correlation,
+    jackknife_error,
     shaped_interval,
     t_interval,
 )
@@ -25,10 +26,10 @@ from sknested._statistics.stability import nogueira_index
 ACCURACIES = [0.8, 0.85, 0.9, 0.75, 0.95]
 
 
-def auto(scores, name="accuracy"):
+def auto(scores, name="accuracy", rivals=()):
     info = metric_info_of(NamedScorer("score", get_scorer(name)), None)
-    error = StandardError(corrected_error(np.array(scores, float), 0.25), 4)
-    return shaped_interval(np.mean(scores), error, 0.95, info, cap=100)
+    error = corrected_error(np.array(scores, float), 0.25)._replace(freedom=4)
+    return shaped_interval(np.mean(scores), error, 0.95, info, 100, rivals)
 
 
 @pytest.mark.parametrize(
@@ -38,7 +39,7 @@ def auto(scores, name="accuracy"):
         (ACCURACIES * 2, "accuracy", (0.6917, 0.9347)),
         ([1] * 5, "accuracy", (0.9284, 1)),
         ([-1, -2, -3, -4, -5], "neg_mean_squared_error", (-8.0063, -1.1241)),
-        ([0.99, 0.9, 0.99, 0.8, 0.99], "r2", (0.7767, 1)),
+        ([0.99, 0.9, 0.99, 0.8, 0.99], "r2", (0.2844, 0.9939)),
     ],
 )
 def test_auto_interval(scores, name, expected):
@@ -50,8 +51,17 @@ def test_auto_interval(scores, name, expected):
 )
 def test_corrected_t_interval(repeats, expected):
     error = corrected_error(np.array(ACCURACIES * repeats), 0.25)
-    found = t_interval(0.85, StandardError(error, 5 * repeats - 1), 0.95)
+    found = t_interval(0.85, error, 0.95)
     assert_allclose(found, (0.85, *expected), atol=1e-4)
+
+
+@pytest.mark.parametrize("name, sign", [("accuracy", 1), ("neg_log_loss", -1)])
+def test_rivals_move_only_the_limit_on_their_side(name, sign):
+    scores, mean = sign * np.array(ACCURACIES), sign * 0.85
+    plain = np.array(auto(scores, name))
+    assert_allclose(auto(scores, name, [mean - 0.1, mean - 0.2]) - plain, [0, -0.2, 0])
+    assert_allclose(auto(scores, name, [mean + 0.01]) - plain, [0, 0, 0.01])
+    assert auto(scores, name, [9]).high == max(sign, 0)
 
 
 @given(st.lists(st.integers(0, 20), min_size=5, max_size=5))
@@ -68,7 +78,7 @@ def test_undefined_interval(scores):
 
 def test_paired_comparison():
     error = corrected_error(np.array([0.02, 0.05, -0.01, 0.03, 0.01]), 0.25)
-    found = paired_comparison(0.02, StandardError(error, 4), 0.01, 0.95)
+    found = paired_comparison(0.02, error, 0.01, 0.95)
     keys = ["pvalue", "prob_first", "prob_rope", "prob_second", "high"]
     assert_allclose(
         [found[key] for key in keys],
@@ -92,14 +102,28 @@ def test_nogueira_index():
             nogueira_index(undefined)
 
 
-def test_effective_rows():
-    labels, rows = (np.arange(100) < 10).astype(int), np.arange(100)
-    assert [
-        most_independent_rows(
-            MetricInfo("", evidence=kind), labels, rows * 0 + 1, rows, 0
-        )
-        for kind in ("rows", "classes", "positives")
-    ] == pytest.approx([100, 36, 10])
+def test_jackknife_of_a_mean_is_its_variance():
+    values = np.random.default_rng(0).normal(size=30)
+    left_out = (values.sum() - values) / 29
+    error = jackknife_error([left_out], 2)
+    assert error == pytest.approx((np.sqrt(2 * values.var(ddof=1) / 30), 29))
+    assert jackknife_error([left_out] * 3, 2) == pytest.approx(error)
+    assert error_of_difference([np.append(left_out, 50)], 2).freedom < 3
+    for undefined in ([1.0], [1.0, np.nan]):
+        with pytest.raises(UndefinedError):
+            jackknife_error([np.array(undefined)], 2)
+
+
+def test_correlation_and_effective_size():
+    rows, groups = np.arange(6), np.repeat(np.arange(3), 2)
+    # The mean squares are 32 between and 2 within.
+    assert intraclass_correlation(2 * rows, groups) == pytest.approx(30 / 34)
+    assert intraclass_correlation(groups, groups) == pytest.approx(1)
+    assert intraclass_correlation(rows % 2, groups) == 0
+    for n_repeats in (1, 3):
+        entries = np.ones(6 * n_repeats), *np.tile([rows, groups], n_repeats)
+        sizes = [effective_size(*entries, rho) for rho in (0, 0.5, 1)]
+        assert sizes == pytest.approx([6, 4, 3])
 
 
 @pytest.mark.parametrize(

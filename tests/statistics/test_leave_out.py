@@ -7,12 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from sklearn import metrics
-from sknested._statistics.effective_size import effective_size, intraclass_correlation
-from sknested._statistics.jackknife import assign_blocks, jackknife_error
 
-from sknested._statistics import leave_out
-from sknested._statistics.intervals import UndefinedError
-from sknested._statistics.leave_out import BlockedRows, scores_by_formula
+from sknested._statistics.leave_out import BlockedRows, assign_blocks, scores_by_formula
 
 RATES = (metrics.precision_score, metrics.recall_score, metrics.f1_score)
 CASES = [
@@ -34,12 +30,10 @@ CASES = [
     (metrics.brier_score_loss, {"pos_label": "b"}, 2, "predict_proba"),
     (metrics.brier_score_loss, {}, 3, "predict_proba"),
     (metrics.roc_auc_score, {}, 2, "predict_proba"),
-    (metrics.roc_auc_score, {"multi_class": "ovr"}, 3, "predict_proba"),
-    (
-        metrics.roc_auc_score,
-        {"multi_class": "ovr", "average": "weighted"},
-        3,
-        "predict_proba",
+    *(
+        (metrics.roc_auc_score, {"multi_class": m, "average": a}, 3, "predict_proba")
+        for m in ("ovr", "ovo")
+        for a in ("macro", "weighted")
     ),
     (metrics.average_precision_score, {"pos_label": "b"}, 2, "predict_proba"),
 ]
@@ -61,10 +55,17 @@ def test_formula_equals_the_metric(function, keywords, n_classes, method, seed):
         response = rng.multinomial(4, np.ones(n_classes) / n_classes, n_rows) / 4
         response = response[:, 1] if n_classes == 2 else response
     weights, blocks = rng.integers(4, size=n_rows) / 3, rng.permutation(n_rows) % 3
+    is_weighted = keywords.get("multi_class") != "ovo"  # scikit-learn refuses them
+    weights = weights if is_weighted else np.ones(n_rows)
     rows = BlockedRows(y, response, weights, blocks, classes)
     with quiet():
         expected = [
-            function(y[kept], response[kept], sample_weight=weights[kept], **keywords)
+            function(
+                y[kept],
+                response[kept],
+                sample_weight=weights[kept] if is_weighted else None,
+                **keywords,
+            )
             for kept in (blocks != block for block in range(4))
         ]
     assert_allclose(
@@ -77,11 +78,10 @@ def test_ranking_in_several_passes(monkeypatch):
     rows = BlockedRows(
         np.arange(30) % 2, rng.random(30), np.ones(30), np.arange(30), np.arange(2)
     )
-    whole = scores_by_formula(metrics.roc_auc_score, {}, "predict_proba", rows)
+    arguments = metrics.average_precision_score, {"pos_label": 1}, "predict_proba", rows
+    whole = scores_by_formula(*arguments)
     monkeypatch.setattr(leave_out, "_MAX_ELEMENTS", 130)
-    assert_allclose(
-        scores_by_formula(metrics.roc_auc_score, {}, "predict_proba", rows), whole
-    )
+    assert_allclose(scores_by_formula(*arguments), whole)
 
 
 def test_an_outlier_does_not_swallow_the_other_errors():
@@ -97,26 +97,3 @@ def test_blocks_keep_units_whole_and_follow_time():
     assert set(np.bincount(blocks)) == {15} and (blocks[::3] == blocks[2::3]).all()
     assert (np.diff(blocks) < 0).any()
     assert (assign_blocks(units, 10, is_ordered=True) == np.arange(3000) // 300).all()
-
-
-def test_jackknife_of_a_mean_is_twice_its_variance():
-    values = np.random.default_rng(0).normal(size=30)
-    left_out = (values.sum() - values) / 29
-    error = jackknife_error([left_out])
-    assert error.value == pytest.approx(np.sqrt(2 * values.var(ddof=1) / 30))
-    assert jackknife_error([left_out] * 3) == pytest.approx(error)
-    assert jackknife_error([np.append(left_out, 50)]).freedom < 3
-    for undefined in ([1.0], [1.0, np.nan]):
-        with pytest.raises(UndefinedError):
-            jackknife_error([np.array(undefined)])
-
-
-def test_correlation_and_effective_size():
-    groups = np.repeat(np.arange(3), 2)
-    # The mean squares are 32 between and 2 within.
-    values = np.array([0, 2, 4, 6, 8, 10])
-    assert intraclass_correlation(values, groups) == pytest.approx(30 / 34)
-    assert intraclass_correlation(groups, groups) == pytest.approx(1)
-    assert intraclass_correlation(np.arange(6) % 2, groups) == 0
-    sizes = [effective_size(np.ones(6), groups, rho) for rho in (0, 0.5, 1)]
-    assert sizes == pytest.approx([6, 4, 3])
