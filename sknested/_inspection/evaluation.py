@@ -17,7 +17,13 @@ from .._utils.typing import Params, ScoringLike, VectorLike
 from .labels import class_labels, positive_class, with_positive_class
 from .metrics import Measure, find_measures
 from .pooling import Units, pooled_estimate, units_of
-from .predictions import check_threshold, check_unit, reads_labels, require_groups
+from .predictions import (
+    check_threshold,
+    check_unit,
+    check_weights,
+    reads_labels,
+    require_groups,
+)
 from .uncertainty import Evidence, check_confidence, correlation_within_groups
 
 
@@ -120,12 +126,7 @@ def _checked_params(params: Params, result: NestedCVResult) -> Params:
                 "Pass one entry for each row of X, held out or not. A setting that is "
                 "not per row belongs in make_scorer."
             )
-    if (weights := params.get("sample_weight")) is not None:
-        weights = np.asarray(weights, dtype=float)
-        if weights.ndim != 1 or not (np.isfinite(weights) & (weights >= 0)).all():
-            raise ValueError(
-                "sample_weight must hold one finite number of at least 0 for each row."
-            )
+    check_weights(params.get("sample_weight"))
     return {name: value for name, value in params.items() if value is not None}
 
 

@@ -17,6 +17,7 @@ from .._utils.metadata_routing import takes_keyword
 from .._utils.typing import MatrixLike, Params
 from .._utils.warning_log import WarningLog
 from .pooling import pooled_estimate
+from .predictions import check_weights
 
 
 def external_result(estimator: BaseEstimator, data: Dataset) -> NestedCVResult:
@@ -28,6 +29,7 @@ def external_result(estimator: BaseEstimator, data: Dataset) -> NestedCVResult:
     development: NestedCVResult = search._record
     weights, groups = data.params.get("sample_weight"), data.params.get("groups")
     described = describe_data(data.X, data.y, weights, groups)
+    check_weights(weights)
     _check_columns(development, described)
     _check_targets(development, described["y"])
     log = WarningLog(search.on_leak)
@@ -136,7 +138,7 @@ def _check_targets(development: NestedCVResult, y: np.ndarray | None) -> None:
 
 
 def _check_rows_are_new(search: BaseEstimator, X: MatrixLike, log: WarningLog) -> None:
-    seen = getattr(search, "_training_rows", None)
+    seen = search._training_rows
     if seen is not None and (share := seen.fraction_in(X, allow_all=False)):
         log.leak(
             f"About {share:.0%} of these rows are among those that the final model was "

@@ -118,6 +118,15 @@ def check_unit(result: NestedCVResult, unit: str) -> None:
         require_groups(result, "unit='group'")
 
 
+def check_weights(weights: VectorLike | None) -> None:
+    """Raise unless these can weight the rows of a score."""
+    values = np.asarray([] if weights is None else weights, dtype=float)
+    if values.ndim != 1 or not (np.isfinite(values) & (values >= 0)).all():
+        raise ValueError(
+            "sample_weight must hold one finite number of at least 0 for each row."
+        )
+
+
 def check_threshold(result: NestedCVResult, threshold: float) -> None:
     """Raise unless the positive class has scores that can be cut at a threshold."""
     if not isinstance(threshold, Real) or np.isnan(threshold):

@@ -367,7 +367,7 @@ def describe_interval(result: NestedCVResult, key: str) -> str:
     variance = f"the jackknife variance over {units}"
     if result.is_external:
         return f"{limits} interval on {variance}"
-    knows_final = Evidence.of(measure).final is not None
+    knows_final = result.final_folds is not None or not result.is_tuned
     factor = _FACTOR if knows_final else _FACTOR_WITHOUT_FINAL
     return f"{limits} interval on {factor:g} times {variance}, widened for model choice"
 

@@ -1,4 +1,4 @@
-"""The positive class: when it is known, when it is asked for, and one against the rest."""
+"""The positive class: when it is known or asked for, and one against the rest."""
 
 import pickle
 

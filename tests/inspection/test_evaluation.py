@@ -337,7 +337,8 @@ def test_unsorted_times_are_left_out_in_ten_stretches():
     with pytest.warns(UndefinedMetricWarning, match="False, .* no held-out rows"):
         found = report.evaluate("neg_mean_absolute_error", by=days >= 10)
     assert list(found["n"]) == [0, 40] and np.isnan(found["estimate"][0])
-    winner = clone(search).fit(XR, YR, groups=dates).best_estimator_
+    alpha = clone(search).fit(XR, YR, groups=dates).best_params_["alpha"]
+    winner = clone_with(search, param_grid={"alpha": [alpha]})
     final = np.abs(YR[rows] - loop(winner, XR, YR, cv, groups=dates)[1]).mean()
     expected = widened(negative_loss(errors.mean(), error, q), -final)
     assert_allclose(limits(found, 1), expected)

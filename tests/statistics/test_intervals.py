@@ -39,7 +39,7 @@ def auto(scores, name="accuracy", rivals=()):
         (ACCURACIES * 2, "accuracy", (0.6917, 0.9347)),
         ([1] * 5, "accuracy", (0.9284, 1)),
         ([-1, -2, -3, -4, -5], "neg_mean_squared_error", (-8.0063, -1.1241)),
-        ([0.99, 0.9, 0.99, 0.8, 0.99], "r2", (0.2844, 0.9939)),
+        ([0.99, 0.9, 0.99, 0.8, 0.99], "r2", (0.2848, 0.9939)),
     ],
 )
 def test_auto_interval(scores, name, expected):

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from sklearn import metrics
 
+from sknested._statistics import leave_out
 from sknested._statistics.leave_out import BlockedRows, assign_blocks, scores_by_formula
 
 RATES = (metrics.precision_score, metrics.recall_score, metrics.f1_score)
