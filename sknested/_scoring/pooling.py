@@ -17,9 +17,10 @@ from .._utils.indexing import copy_data, count_rows, take_rows
 from .._utils.introspection import is_from_sklearn
 from .._utils.metadata_routing import select_params
 from .._utils.typing import Params
+from .evaluation_set import EvaluationSet
 from .metric_info import MetricInfo, info_of_parts
 from .predictions import FoldResponses, first_available, join_responses
-from .score import as_number
+from .score import as_number, batched_scores
 from .scorers import NamedScorer
 
 # These infer the classes from the targets, of which a subset may lack some.
@@ -202,6 +203,12 @@ def _for_positive_class(
 
 def call_metric(metric: Metric, held: HeldOut, classes: np.ndarray | None) -> float:
     """Return the metric's own result on some responses, with the scorer's sign."""
+    targets, stack = EvaluationSet(held.y, {}), held.response[None]
+    (quick,) = batched_scores(
+        metric.parts, held.method, stack, classes, targets, held.metadata
+    )
+    if np.isfinite(quick):
+        return float(quick)
     function, sign, keywords, _ = metric.parts
     if classes is not None and any(function is f for f in _NEED_LABELS):
         keywords = {"labels": classes} | keywords

@@ -10,10 +10,11 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
 from .._utils.estimators import tags_of
+from .._utils.fixes.scoring import ScorerParts
 from .._utils.indexing import copy_data, copy_values
 from .._utils.introspection import is_from_sklearn
 from .._utils.metadata_routing import select_params
-from .._utils.typing import MatrixLike
+from .._utils.typing import MatrixLike, Params
 from .batched_metrics import find_batched_metric
 from .evaluation_set import EvaluationSet
 from .predictions import Predictions, Responses
@@ -133,7 +134,11 @@ def _score_responses(
     errors: dict[int, Exception],
 ) -> np.ndarray:
     """Return one score per response. Failures give NaN, and are added to `errors`."""
-    scores = _batched_scores(scorer, method, responses, classes, evaluation_set)
+    assert scorer.parts is not None
+    metadata = select_params(scorer.route, evaluation_set.params)
+    scores = batched_scores(
+        scorer.parts, method, responses, classes, evaluation_set, metadata
+    )
     remaining = np.flatnonzero(~np.isfinite(scores)).tolist()
     tags = tags_of(estimator) if remaining else None
     # Candidates often predict alike, and scikit-learn's metrics are slow.
@@ -153,24 +158,26 @@ def _score_responses(
     return scores
 
 
-def _batched_scores(
-    scorer: NamedScorer,
+def batched_scores(
+    parts: ScorerParts,
     method: str,
     responses: Responses,
     classes: np.ndarray | None,
-    evaluation_set: EvaluationSet,
+    targets: EvaluationSet,
+    metadata: Params,
 ) -> np.ndarray:
-    """Return the scores that a batched formula gives, and NaN for the others."""
-    assert scorer.parts is not None
-    metric = find_batched_metric(scorer.parts.function, scorer.parts.keywords)
-    takes_only_weights = set(scorer.route) <= {"sample_weight"}
+    """Return the scores that a batched formula gives, and NaN for the others.
+
+    `responses` come from `method` of several models with these `classes`. `metadata`
+    holds the keywords that the metric gets for these rows.
+    """
+    metric = find_batched_metric(parts.function, parts.keywords)
+    takes_only_weights = set(metadata) <= {"sample_weight"}
     if metric is not None and type(responses) is np.ndarray and takes_only_weights:
-        weights = select_params(scorer.route, evaluation_set.params).get(
-            "sample_weight"
-        )
-        scores = metric(evaluation_set, method, responses, classes, weights)
+        weights = metadata.get("sample_weight")
+        scores = metric(targets, method, responses, classes, weights)
         if scores is not None:
-            return scorer.parts.sign * scores
+            return parts.sign * scores
     return np.full(len(responses), np.nan)
 
 
