@@ -128,9 +128,6 @@ class CompositeAdapter:
         theirs. In a sequence each child gets the output of the one before. Branches
         get columns of `X`, and their outputs are put side by side.
 
-    fits_clones : bool
-        Whether ``fit`` fits clones, and so never the objects in the parameters.
-
     keeps_fitted_children : bool
         Whether the children stay fitted through ``clone``.
 
@@ -140,7 +137,6 @@ class CompositeAdapter:
     """
 
     layout: Literal["wrapper", "sequence", "branches"] = "wrapper"
-    fits_clones = True
     keeps_fitted_children = False
     output_params: tuple[str, ...] = ()
 
@@ -213,19 +209,7 @@ class CompositeAdapter:
         """Return a parameter's name, starting with that of the child it belongs to."""
         return parameter
 
-    # Predicting and scoring
-
-    def scored_child(
-        self, estimator: BaseEstimator, route: ParamMapping
-    ) -> tuple[BaseEstimator, ParamMapping] | None:
-        """Return the child whose ``score`` is the composite's, and its metadata."""
-        return None
-
-    def predicting_child(
-        self, model: BaseEstimator, X: MatrixLike
-    ) -> tuple[BaseEstimator, MatrixLike] | None:
-        """Return the fitted child that predicts for the composite, and its input."""
-        return None
+    # Splitting rows
 
     def split_metadata(self, estimator: BaseEstimator) -> ParamMapping:
         """Return what ``fit`` needs to split rows as the search does.

@@ -18,25 +18,27 @@ from .._utils.typing import MatrixLike, Params
 from .base import Child, CompositeAdapter, FitChildren, FittedChild, Outcome, StepNode
 from .sharing import (
     ChildFits,
-    fit_all_children,
-    nodes_with_shared_work,
-    params_key,
-    routed_params,
-    runs_silently,
-)
-from .stand_ins import (
     InputRecorder,
     StandIn,
     StoredTransformer,
+    fit_all_children,
+    nodes_with_shared_work,
+    params_key,
     replace_stand_ins,
+    routed_params,
     running_around_stand_ins,
+    runs_silently,
 )
 
 
 class BranchesAdapter(CompositeAdapter):
-    """Fits each distinct branch once, and lets the real composite join the outputs."""
+    """Fits each distinct branch once, and lets the real composite join the outputs.
+
+    `fits_clones` says that ``fit`` leaves the branches in the parameters unfitted.
+    """
 
     layout = "branches"
+    fits_clones = True
     output_params: tuple[str, ...] = (
         "transformer_weights",
         "verbose_feature_names_out",

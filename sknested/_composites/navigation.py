@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from sklearn.base import BaseEstimator
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from .._utils.estimators import is_sampler
+from .._utils.estimators import is_passthrough, is_sampler
 from .._utils.metadata_routing import ParamMapping, routing_is_on
 from .._utils.typing import MatrixLike
+from .pipeline import PipelineAdapter
 from .registry import adapter_for, inherited_adapter
 
 
@@ -16,8 +17,18 @@ def scored_step(
 ) -> tuple[BaseEstimator, ParamMapping]:
     """Return the innermost step that scores for an estimator, and its metadata."""
     adapter = adapter_for(estimator)
-    child = adapter and adapter.scored_child(estimator, route)
-    return scored_step(*child) if child else (estimator, route)
+    if not isinstance(adapter, PipelineAdapter):
+        return estimator, route
+    name, last = estimator.steps[-1]
+    if not (route and routing_is_on()):
+        return scored_step(last, route)
+    try:
+        by_step = adapter.route_to_steps(estimator, "score", route)
+    except (ValueError, TypeError):
+        return estimator, route
+    if any(methods.get("transform") for methods in by_step.values()):
+        return estimator, route
+    return scored_step(last, by_step[name].get("score", {}))
 
 
 def predicting_step(
@@ -27,9 +38,13 @@ def predicting_step(
 
     The steps before it may write into `X`.
     """
-    adapter = adapter_for(model)
-    child = adapter and adapter.predicting_child(model, X)
-    return predicting_step(*child) if child else (model, X)
+    if not isinstance(adapter_for(model), PipelineAdapter):
+        return model, X
+    *earlier, last = model.named_steps.values()
+    for step in earlier:
+        if not (is_passthrough(step) or is_sampler(step)):
+            X = step.transform(X)
+    return predicting_step(last, X)
 
 
 def split_metadata(estimator: BaseEstimator) -> ParamMapping:

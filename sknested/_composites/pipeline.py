@@ -17,7 +17,7 @@ from .._utils.fixes.estimators import (
 )
 from .._utils.grouping import group_by
 from .._utils.metadata_routing import ParamMapping, routes_to_steps, routing_is_on
-from .._utils.typing import MatrixLike, Params
+from .._utils.typing import Params
 from .base import (
     Child,
     CompositeAdapter,
@@ -36,7 +36,6 @@ class PipelineAdapter(CompositeAdapter):
     """Fits the steps depth first, so that only one branch's data is held at a time."""
 
     layout = "sequence"
-    fits_clones = False
 
     def children(self, estimator: Pipeline) -> list[Child]:
         return [
@@ -210,29 +209,6 @@ class PipelineAdapter(CompositeAdapter):
             for name, step in node.estimator.steps
         ]
         return self.with_fitted_steps(node.estimator, steps)
-
-    def scored_child(
-        self, estimator: Pipeline, route: ParamMapping
-    ) -> tuple[BaseEstimator, ParamMapping] | None:
-        name, last = estimator.steps[-1]
-        if not (route and routing_is_on()):
-            return last, route
-        try:
-            by_step = self.route_to_steps(estimator, "score", route)
-        except (ValueError, TypeError):
-            return None
-        if any(methods.get("transform") for methods in by_step.values()):
-            return None
-        return last, by_step[name].get("score", {})
-
-    def predicting_child(
-        self, model: Pipeline, X: MatrixLike
-    ) -> tuple[BaseEstimator, MatrixLike] | None:
-        *earlier, last = model.named_steps.values()
-        for step in earlier:
-            if not (is_passthrough(step) or is_sampler(step)):
-                X = step.transform(X)
-        return last, X
 
 
 class ImbalancedPipelineAdapter(PipelineAdapter):

@@ -6,8 +6,15 @@ from .._utils.introspection import qualified_name
 from .base import CompositeAdapter
 from .branches import ColumnTransformerAdapter, FeatureUnionAdapter
 from .pipeline import ImbalancedPipelineAdapter, PipelineAdapter
-from .targets import MultiOutputAdapter, OneVsRestAdapter, TransformedTargetAdapter
-from .wrappers import CalibrationAdapter, FrozenAdapter, VotingAdapter, WrapperAdapter
+from .wrappers import (
+    CalibrationAdapter,
+    FrozenAdapter,
+    MultiOutputAdapter,
+    OneVsRestAdapter,
+    TransformedTargetAdapter,
+    VotingAdapter,
+    WrapperAdapter,
+)
 
 _SEARCH_ADAPTER = WrapperAdapter("estimator", "best_estimator_")
 

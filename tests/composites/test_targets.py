@@ -26,11 +26,13 @@ from sklearn.svm import SVC
 
 from sknested import FoldSafePipeline, LeakageError, NestedSearchCV
 from sknested._composites.navigation import split_metadata
-from sknested._composites.targets import (
+from sknested._composites.wrappers import (
     OneVsRestAdapter,
     TransformedTargetAdapter,
 )
+from sknested._engine.candidates import explicit_scorers
 from sknested._scoring.predictions import Predictions
+from sknested._scoring.scorers import Scorers
 from sknested._shared_fits.base import CannotShare, FoldData
 
 X, LABELS = classification(48, 5, classes=3)
@@ -283,3 +285,29 @@ def test_imbalanced_learn_pipeline_resamples_once_per_training_set():
     with counting(RandomOverSampler, method="fit_resample") as fits:
         NestedSearchCV(model, grid, scoring="roc_auc", **FOLDS).fit(X, y)
     assert fits[RandomOverSampler] == N_TRAINING_SETS + N_REFITS
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_default_score_of_several_outputs_shares_predictions(n_classes):
+    y = np.column_stack([LABELS % n_classes, X[:, 0] > 0]).astype(int)
+    model = MultiOutputClassifier(KNeighborsClassifier())
+    grid = {"estimator__n_neighbors": [1, 3, 5]}
+    with counting(KNeighborsClassifier) as fits:
+        compare(model, grid, X, y)
+    # Two outputs, in our search and in one GridSearchCV.
+    assert fits[KNeighborsClassifier] == 2 * (N_TRAINING_SETS + N_REFITS + 2 * 3 + 1)
+
+
+@pytest.mark.parametrize(
+    "wrapper",
+    [
+        MultiOutputClassifier(SVC()),
+        MultiOutputRegressor(Ridge()),
+        OneVsRestClassifier(SVC()),
+        TransformedTargetRegressor(Ridge()),
+    ],
+    ids=lambda wrapper: type(wrapper).__name__,
+)
+def test_default_score_needs_only_predictions(wrapper):
+    scorers = Scorers.resolve(None, wrapper, {})
+    assert explicit_scorers(scorers, make_pipeline(PCA(), wrapper)).methods
