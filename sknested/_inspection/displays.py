@@ -16,6 +16,7 @@ from sklearn.calibration import CalibrationDisplay
 
 from .._plot.axes import (
     LITERAL,
+    REFERENCE,
     label_axes,
     label_columns,
     label_rows,
@@ -162,8 +163,8 @@ def _rates(result: NestedCVResult, names: list[str], options: _Options) -> np.nd
 
 def _mark_threshold(display: Curve, x: float, y: float, options: _Options) -> None:
     if options.threshold is not None:
-        label, colour = f"Threshold {options.threshold:g}", display.line_.get_color()
-        display.ax_.plot(x, y, "o", color=colour, mec="k", label=label)
+        label = f"Threshold {options.threshold:g}"
+        display.ax_.plot(x, y, "ko", mfc="w", zorder=3, label=label, gid=REFERENCE)
 
 
 def _roc(result: NestedCVResult, options: _Options) -> Draw:

@@ -7,7 +7,7 @@ import numpy as np
 from .._results.result import NestedCVResult
 from .._utils.formatting import capitalise, count_of, format_code, join_words
 from .._utils.typing import Params
-from .labels import positive_class
+from .labels import positive_class, with_positive_class
 from .summary import (
     ShownScore,
     inner_name_and_sign,
@@ -51,13 +51,13 @@ _PACKAGES = {"sksurv": "scikit-survival", "imblearn": "imbalanced-learn"}
 
 def methods_paragraph(result: NestedCVResult) -> str:
     """Describe the data, the model, the search, the splits and the scores."""
-    study = result.development or result
-    sentences = [*_leaks(study), *_data(study, "The data")]
+    study = with_positive_class(result.development or result, result.pos_label)
+    sentences = [*_leaks(study), *_data(study)]
     for part in (_model, _search, _outer_splits, _tuning, _scores, _final_model):
         sentences += part(study)
     if result.is_external:
-        sentences.append("It was then applied, unchanged, to external data.")
-        sentences += [*_leaks(result), *_data(result, "These"), *_scores(result)]
+        sentences.append("The final model was validated externally, without refitting.")
+        sentences += [*_leaks(result), *_data(result), *_scores(result)]
     versions = study.description.get("versions", {})
     if names := [f"{_PACKAGES.get(name, name)} {v}" for name, v in versions.items()]:
         sentences.append(f"The analysis used {join_words(names)}.")
@@ -71,8 +71,9 @@ def _leaks(result: NestedCVResult) -> list[str]:
     return facts and [f"The {scores} scores are not valid, because of a leak.", *facts]
 
 
-def _data(result: NestedCVResult, subject: str) -> list[str]:
+def _data(result: NestedCVResult) -> list[str]:
     """Return the sentences on the size of the data and on its outcomes."""
+    subject = "The external data" if result.is_external else "The data"
     text = f"{subject} had {count_of(result.n_rows, 'row')}"
     groups = None if result.groups_are == "folds" else result.group_codes
     if groups is None:
@@ -135,7 +136,7 @@ def _outcomes(result: NestedCVResult, groups: np.ndarray | None) -> list[str]:
 def _model(result: NestedCVResult) -> list[str]:
     steps, sentences = result.description.get("steps"), []
     if steps:
-        steps = [re.sub(r"^<(.+)>$", r"the searched step '\1'", step) for step in steps]
+        steps = [re.sub(r"^<(.+)>$", r"a tuned choice of '\1'", step) for step in steps]
         kind = "a pipeline of " if len(steps) > 1 else ""
         sentences.append(f"The model was {kind}{join_words(steps)}.")
     if n_earlier := result.description.get("n_earlier_steps"):
@@ -212,7 +213,9 @@ def _search(result: NestedCVResult) -> list[str]:
         if space
     ]
     names = sorted({name for params in _tried(result) for name in params})
-    over = "; and over ".join(spaces) or join_words(names)
+    if len(spaces) > 1:
+        spaces = [f"({number}) {space}" for number, space in enumerate(spaces, 1)]
+    over = "; ".join(spaces) or join_words(names)
     text = "Hyperparameters were tuned"
     text += f" by {_in_words(description['search'])}" if "search" in description else ""
     text += f" over {over}" if over else ""
@@ -221,7 +224,7 @@ def _search(result: NestedCVResult) -> list[str]:
     # A halving search lists a candidate once for each round.
     sizes = {len(fold.tried.get("params", ())) for fold in result.folds}
     if len(sizes) == 1 and 0 not in sizes and "iter" not in result.folds[0].tried:
-        text += f" ({count_of(sizes.pop(), 'candidate')})"
+        text += f", {count_of(sizes.pop(), 'candidate')} in all"
     return [f"{text}."]
 
 
@@ -284,7 +287,7 @@ def _tuning(result: NestedCVResult) -> list[str]:
 def _winner(result: NestedCVResult) -> str:
     """Return the words for the candidate that a search chooses."""
     name, sign = inner_name_and_sign(result)
-    score = f"{'pooled' if result.description.get('pooled_inner') else 'mean'} {name}"
+    score = f"pooled {name}" if result.description.get("pooled_inner") else name
     best = f"the {'lowest' if sign < 0 else 'highest'} {score}"
     # Without a description, a rule may have preferred another than the best candidate.
     rule = result.description.get("rule", "")
@@ -315,14 +318,14 @@ def _scores(result: NestedCVResult) -> list[str]:
             f"With the search confined to one family of models, the {scores[0].name} "
             f"was {join_words(families)}."
         )
-    methods = interval_methods(result, scores)
-    for method, names in methods.items():
-        sentences.append(f"For the {join_words(names)}, the limits are a {method}.")
+    methods = interval_methods(result, scores, "the ")
+    if methods:
+        sentences.append(f"Uncertainty is given by {'; and by '.join(methods)}.")
     if any("widened" in method for method in methods):
         sentences.append(
-            "The widening equals the gaps between the score of the pooled predictions, "
-            "the mean over the test sets and, where known, the score of the final "
-            "model's parameters on the same splits."
+            "That is, the limits around the score of the pooled predictions were moved "
+            "outwards by its distance from the mean over the test sets or, if known "
+            "and larger, from the score of the final parameters on the same splits."
         )
     return sentences
 
@@ -362,13 +365,15 @@ def _scope(result: NestedCVResult, key: str) -> str:
 
 def _final_model(result: NestedCVResult) -> list[str]:
     if not result.final_params:
-        return [] if result.is_tuned else ["The final model was fitted on all rows."]
-    how = "tuned in the same way"
+        return []
+    is_shared = result.description.get("share_folds")
+    how = "tuned on the outer splits" if is_shared else "tuned in the same way"
     if n_finalists := result.description.get("n_finalists"):
+        also = ", overall and in each family" if result.families else ""
         how = (
             f"chosen among {count_of(n_finalists, 'finalist')} (the winners of the "
-            "outer folds and the best three over the whole ring) by cross-validation "
-            "on the outer folds,"
+            f"outer folds and the best three over the whole ring{also}) by "
+            "cross-validation on the outer folds,"
         )
     values = [f"{name}={format_code(v)}" for name, v in result.final_params.items()]
     return [

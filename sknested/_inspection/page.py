@@ -45,6 +45,7 @@ _STYLE = """<style>
 .sknested table {border-collapse: collapse; font-variant-numeric: tabular-nums}
 .sknested th, .sknested td {padding: .15em .7em; text-align: right; vertical-align: top;
   border-bottom: 1px solid #8884; white-space: nowrap}
+.sknested th {white-space: normal; overflow-wrap: normal}
 .sknested .text {text-align: left; white-space: normal; overflow-wrap: break-word}
 .sknested .figures {display: flex; flex-wrap: wrap; gap: 1.5em 2em}
 .sknested figure {margin: 0; max-width: 100%; break-inside: avoid}

@@ -176,16 +176,25 @@ def shown_scores(result: NestedCVResult, in_words: bool = True) -> list[ShownSco
 
 
 def interval_methods(
-    result: NestedCVResult, scores: list[ShownScore]
-) -> dict[str, list[str]]:
-    """Return the names of the scores that have an interval, by its method."""
-    names: dict[str, list[str]] = {}
+    result: NestedCVResult, scores: list[ShownScore], article: str = ""
+) -> list[str]:
+    """Return a noun phrase for each standard error that some intervals rest on.
+
+    If the methods differ, the metrics are named. `article` precedes each noun.
+    """
+    names: dict[str, dict[str, list[str]]] = {}
     for score in scores:
         if not score.reason:
-            names.setdefault(describe_interval(result, score.key), []).append(
-                score.name
-            )
-    return names
+            limits, _, error = describe_interval(result, score.key).partition(" on ")
+            limits = article + limits
+            names.setdefault(error, {}).setdefault(limits, []).append(score.name)
+    if sum(map(len, names.values())) == 1:
+        return [f"{limits} on {error}"]
+    return [
+        join_words([f"{k} for {article}{join_words(v)}" for k, v in by_limits.items()])
+        + f", on {error}"
+        for error, by_limits in names.items()
+    ]
 
 
 def _facts(result: NestedCVResult, in_words: bool) -> list[tuple[str, str]]:
@@ -196,8 +205,7 @@ def _facts(result: NestedCVResult, in_words: bool) -> list[tuple[str, str]]:
         label = f"External {score.name}" if result.is_external else label
         facts.append((label, score.text(with_reason=True)))
     if methods := interval_methods(result, scores):
-        named = [f"{join_words(names)}: {method}" for method, names in methods.items()]
-        facts.append(("Interval method", "; ".join(named if named[1:] else methods)))
+        facts.append(("Interval method", "; ".join(methods)))
     if result.is_external:
         facts.append(("External data", count_of(result.n_rows, "row")))
     if result.final_params:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from textwrap import fill
 from typing import TYPE_CHECKING, Any, Protocol
@@ -20,7 +21,8 @@ if TYPE_CHECKING:
 
 # Names from the user are shown as they are, never parsed as mathematics.
 LITERAL: Params = {"parse_math": False, "usetex": False}
-_REFERENCE = "reference"
+# Starts the ``gid`` of the artists that a legend lists last.
+REFERENCE = "reference"
 
 
 class Report(Protocol):
@@ -83,7 +85,9 @@ def label_ticks(ax: Axes, ticks: ArrayLike, labels: list[str]) -> None:
 def label_axes(ax: Axes, x: str, y: str = "") -> None:
     """Label the axes, on as many lines as their size needs."""
     for axis, text, room in zip((ax.xaxis, ax.yaxis), (x, y), _room(ax)):
-        axis.set_label_text(fill(shorten(text, 80), max(room, 16)), **LITERAL)
+        parts = re.split(r" (?=\()", shorten(text, 90)) if len(text) > room else [text]
+        lines = [fill(p, max(room, 30), break_long_words=False) for p in parts]
+        axis.set_label_text("\n".join(lines), **LITERAL)
 
 
 def reference_line(
@@ -94,7 +98,7 @@ def reference_line(
     `level` tells apart the lines of one `label`, such as the chance levels of classes
     of different size.
     """
-    name = f"{_REFERENCE} {label} {level:.4f}"
+    name = f"{REFERENCE} {label} {level:.4f}"
     if drawn := [line for line in ax.lines if line.get_gid() == name]:
         return drawn[0]
     style = {"color": "0.4", "ls": "--", "lw": 1, "zorder": 1} | style
@@ -104,12 +108,12 @@ def reference_line(
 def legend(ax: Axes, loc: str = "best", n_columns: int = 1) -> None:
     """Put a legend inside the axes, with each label once and reference lines last."""
     artists = [*ax.lines, *ax.collections, *ax.patches]
-    artists.sort(key=lambda artist: str(artist.get_gid()).startswith(_REFERENCE))
+    artists.sort(key=lambda artist: str(artist.get_gid()).startswith(REFERENCE))
     handles = {str(artist.get_label()): artist for artist in artists}
-    labels = [text for text in handles if not text.startswith(("_child", "_nolegend"))]
-    # At 10 points, a legend's letters are a sixth narrower than _room allows.
-    needed = n_columns * (max(map(len, labels), default=0) + 6)
-    size = np.clip(11.5 * _room(ax)[0] / needed, 5.5, 9)
+    labels = [text for text in handles if not re.match("$|_child|_nolegend", text)]
+    # Small axes get small letters, with a margin for a layout that shrinks them later.
+    needed = max(n_columns * (max(map(len, labels), default=0) + 5), 36)
+    size = np.clip(9.5 * _room(ax)[0] / needed, 5, 9)
     # The texts are set afterwards, since legends skip names that start with "_".
     box = ax.legend(
         [handles[label] for label in labels],
@@ -117,6 +121,8 @@ def legend(ax: Axes, loc: str = "best", n_columns: int = 1) -> None:
         loc=loc,
         ncols=n_columns,
         fontsize=size,
+        handlelength=1.5,
+        columnspacing=1,
     )
     for text, label in zip(box.get_texts(), labels):
         text.set(text=label, **LITERAL)

@@ -138,7 +138,7 @@ class DecisionCurveDisplay:
         reference_line(ax, "Treat none", 0, threshold, 0 * threshold, color="k", ls=":")
         ax.set_ylim(-0.15 * top, top)
         label = np.ravel(np.array(self.pos_label, dtype=object))[0]
-        of_class = "" if label is None else f" of class {label}"
+        of_class = "" if label is None else f" (class {label})"
         label_axes(ax, f"Threshold probability{of_class}", "Net benefit")
         legend(ax)
         return self

@@ -191,11 +191,11 @@ def test_methods_states_the_run():
         f"class 'yes', occurred in {y.sum()} rows",
         "StandardScaler(), SelectKBest(k=<tuned>) and RidgeClassifier(alpha=<tuned>, ",
         "grid search over selectkbest__k in [2, 3] and ridgeclassifier__alpha in "
-        "[0.1, 10.0] (4 candidates)",
+        "[0.1, 10.0], 4 candidates in all",
         "2 random splits of the groups (test size 0.4, seed 17)",
         f"covered {len(set(report.predictions().row))} of the rows",
         "compared by stratified, grouped 2-fold cross-validation",
-        "(low selectkbest__k) within one standard error of the highest mean AUC",
+        "(low selectkbest__k) within one standard error of the highest AUC",
         f"selectkbest__k={search.best_params_['selectkbest__k']}",
         "was {:.3f} (95% interval {:.3f} to {:.3f})".format(*report.interval()),
         "jackknife",
@@ -214,7 +214,7 @@ def test_methods_of_a_randomized_search_and_of_none():
     text = search.fit(XR, YR).report().methods()
     assert "random search with 2 draws (seed 3)" in text
     assert "loguniform(0.01, 10) and max_iter in range(1, 1000000000)" in text
-    assert "predefined splits (2 splits)" in text and "highest mean R²" in text
+    assert "predefined splits (2 splits)" in text and "highest R²" in text
     assert "weighted" not in text
     text = (
         NestedSearchCV(Ridge(), cv=2)
@@ -234,7 +234,7 @@ def test_methods_invents_nothing_for_old_pickles():
         )
         assert f"{report.interval().low:.3f}" in report.methods()
     assert "60 rows in groups" in reports[2].methods()
-    assert "tuned over alpha (2 candidates)" in reports[1].methods()
+    assert "tuned over alpha, 2 candidates" in reports[1].methods()
     assert reports[2].calibration().count.sum() == pytest.approx(60)
 
 
@@ -334,7 +334,7 @@ def test_methods_calls_no_other_class_the_event_than_the_metric_does():
 
 def test_methods_names_the_default_metric_that_picked_winners():
     search = ms.GridSearchCV(Ridge(), {"alpha": [1, 2]}, cv=2)
-    assert "highest mean R²" in methods_of(XR, YR, search, scoring="neg_max_error")
+    assert "highest R²" in methods_of(XR, YR, search, scoring="neg_max_error")
 
 
 def test_methods_counts_no_features_in_a_kernel():
@@ -438,7 +438,7 @@ def test_losses_are_positive_in_methods_and_on_the_page(scoring, name, tmp_path)
     score, low, high = (-value for value in report.interval())
     text = f"{score:.3f} (95% interval {high:.3f} to {low:.3f})"
     assert f"the {name} was {text}" in report.methods()
-    assert f"lowest mean {name}" in report.methods()
+    assert f"lowest {name}" in report.methods()
     report.to_html(tmp_path / "page.html")
     assert f"{name}: <strong>{text}" in (tmp_path / "page.html").read_text("utf-8")
     assert f"{search.nested_score_:.3f} (95%" in str(report)
@@ -509,7 +509,7 @@ def test_every_text_of_an_external_report(tmp_path):
     printed, methods, page = all_texts(report, tmp_path)
     assert printed.startswith(f"External accuracy: {score}")
     assert "var_smoothing=0.5" in printed and "fold" not in printed
-    development, external = methods.split("external data")
+    development, external = methods.split("The external data")
     assert "40 rows" in development and f"{search.nested_score_:.3f}" in development
     assert f"occurred in {y[40:].sum()} rows" in external and score in external
     assert "ROC curve" in page and "Outer folds" not in page
@@ -529,3 +529,12 @@ def test_a_total_has_no_optimism():
     search = NestedSearchCV(RidgeClassifier(), {"alpha": [1, 2]}, scoring=total, cv=2)
     assert "Optimis" not in str(search.fit(X, y).report())
     assert "Optimism" in str(search.set_params(scoring=None).fit(X, y).report())
+
+
+def test_methods_describes_screening():
+    grid = {"alpha": np.logspace(-2, 3, 30)}
+    search = NestedSearchCV(Ridge(), grid, screen=True).fit(XR, YR)
+    text, scores = search.report().methods(), search.cv_results_["mean_test_score"]
+    assert "30 log-spaced values from 0.01 to 1000.0" in text
+    assert "ring" in text and f"{np.isfinite(scores).sum()} finalists" in text
+    assert "Within each outer training set" not in text
