@@ -294,7 +294,7 @@ def _confusion(result: NestedCVResult, options: _Options) -> Draw:
         label_columns(ax, names, 20)
         label_rows(ax, names, 20)
         ax.set_ylim(len(classes) - 0.5, -0.5)
-        at = "" if options.threshold is None else f" at threshold {options.threshold:g}"
+        at = "" if options.threshold is None else f" (threshold {options.threshold:g})"
         label_axes(ax, f"Predicted class{at}", "True class")
         _set_title(ax, options.name)
         return display

@@ -322,10 +322,12 @@ def _scores(result: NestedCVResult) -> list[str]:
     if methods:
         sentences.append(f"Uncertainty is given by {'; and by '.join(methods)}.")
     if any("widened" in method for method in methods):
+        rivals = "the mean over the test sets"
+        if result.is_tuned and result.final_folds:
+            rivals += " and from the score of the final parameters on the same splits"
         sentences.append(
-            "That is, the limits around the score of the pooled predictions were moved "
-            "outwards by its distance from the mean over the test sets or, if known "
-            "and larger, from the score of the final parameters on the same splits."
+            "That is, limits were set around the score of the pooled predictions, and "
+            f"then moved outwards by its distance from {rivals}."
         )
     return sentences
 

@@ -86,7 +86,7 @@ def label_axes(ax: Axes, x: str, y: str = "") -> None:
     """Label the axes, on as many lines as their size needs."""
     for axis, text, room in zip((ax.xaxis, ax.yaxis), (x, y), _room(ax)):
         parts = re.split(r" (?=\()", shorten(text, 90)) if len(text) > room else [text]
-        lines = [fill(p, max(room, 30), break_long_words=False) for p in parts]
+        lines = [fill(p, max(room, 26), break_long_words=False) for p in parts]
         axis.set_label_text("\n".join(lines), **LITERAL)
 
 

@@ -106,7 +106,7 @@ def test_net_benefit(design):
     found = report.net_benefit(thresholds)
     model = [np.mean([benefit(*r, t) for r in repeats]) for t in thresholds]
     y, _, w = np.hstack(repeats)
-    assert list(found) == ["threshold", "model", "treat_all"]
+    assert list(found) == ["threshold", "model", "treat_all", "pos_label"]
     assert_allclose(found["model"], model)
     assert_allclose(found["treat_all"], [benefit(y, 1, w, t) for t in thresholds])
 

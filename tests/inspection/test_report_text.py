@@ -3,6 +3,7 @@
 import gzip
 import pickle
 import re
+import sys
 from datetime import timedelta
 from html import unescape
 from pathlib import Path
@@ -46,6 +47,11 @@ from sknested._utils.formatting import format_code, metric_words
 
 X, y = classification()
 XR, YR = regression()
+
+
+@pytest.fixture(autouse=True)
+def pages_without_figures(monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib.figure", None)
 
 
 def column(report, heading):
@@ -512,7 +518,7 @@ def test_every_text_of_an_external_report(tmp_path):
     development, external = methods.split("The external data")
     assert "40 rows" in development and f"{search.nested_score_:.3f}" in development
     assert f"occurred in {y[40:].sum()} rows" in external and score in external
-    assert "ROC curve" in page and "Outer folds" not in page
+    assert "specificity" in page and "Outer folds" not in page
 
 
 def test_codes_of_groups_are_not_shown_as_names():

@@ -1,1 +1,0 @@
-from .page import as_fragment  # noqa: F401
