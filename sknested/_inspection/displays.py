@@ -269,7 +269,7 @@ def _confusion(result: NestedCVResult, options: _Options) -> Draw:
     found = predicted(result, unit=options.unit, threshold=options.threshold)
     classes = names = np.union1d(found.classes, found.y_pred)
     if len(found.classes) < len(result.classes):
-        names = np.array(["other", positive_class(result)], dtype=object)
+        names = np.array([f"not {result.pos_label}", str(result.pos_label)])
     counts = metrics.confusion_matrix(
         *(np.searchsorted(classes, labels) for labels in (found.y_true, found.y_pred)),
         labels=np.arange(len(classes)),

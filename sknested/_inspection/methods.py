@@ -122,10 +122,14 @@ def _outcomes(result: NestedCVResult, groups: np.ndarray | None) -> list[str]:
         return [f"The event occurred in {tally(1)}, and the others were censored."]
     labels, sentences = classes.tolist(), []
     if positive is None or len(labels) > 2:
-        sizes = np.bincount(outcomes)
-        listed = f"{sizes.min():,} to {sizes.max():,} rows each"
+        sizes = np.bincount(outcomes, minlength=len(labels))
+        listed = (
+            f"the smallest had {sizes.min():,} rows and the largest {sizes.max():,}"
+        )
         if len(labels) <= _MOST_CLASSES_LISTED:
-            listed = join_words([f"{c!r} in {tally(i)}" for i, c in enumerate(labels)])
+            listed = join_words(
+                [f"class {label!r} in {tally(i)}" for i, label in enumerate(labels)]
+            )
         sentences.append(f"There were {len(labels)} classes: {listed}.")
     if positive is not None:
         events = tally(labels.index(positive))
@@ -326,8 +330,8 @@ def _scores(result: NestedCVResult) -> list[str]:
         if result.is_tuned and result.final_folds:
             rivals += " and from the score of the final parameters on the same splits"
         sentences.append(
-            "That is, limits were set around the score of the pooled predictions, and "
-            f"then moved outwards by its distance from {rivals}."
+            "For the widening, limits were set around the score of the pooled "
+            f"predictions, and then moved outwards by its distance from {rivals}."
         )
     return sentences
 

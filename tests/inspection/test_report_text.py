@@ -490,7 +490,7 @@ def test_methods_gives_no_advice():
         (np.arange(60) % 6 < 2, "occurred in 20 rows (33.3%) from 10 groups"),
         (
             np.where(np.arange(60) < 18, "case", "control"),
-            "2 classes: 'case' in 6 groups (30.0%; 18 rows) and 'control' in 14 groups",
+            "class 'case' in 6 groups (30.0%; 18 rows) and class 'control' in 14 groups",
         ),
     ],
 )
