@@ -26,6 +26,4 @@ if __name__ == "__main__":
         search.fit(X, y)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        print(
-            f"{n_folds} x {n_folds} folds, {n_candidates} candidates: {peak / X.nbytes:.2f}"
-        )
+        print(f"{n_folds} folds, {n_candidates} candidates: {peak / X.nbytes:.2f}")
