@@ -8,12 +8,10 @@ from ._model_selection.group_kfold import RepeatedStratifiedGroupKFold
 from ._model_selection.refit import one_standard_error
 from ._model_selection.walk_forward import WalkForwardSplit
 from ._pipeline.fold_safe import FoldSafePipeline, make_fold_safe_pipeline
-from ._plot.comparison import ComparisonDisplay
+from ._plot.comparison import ComparisonDisplay, LeakageCurveDisplay
 from ._plot.decision_curve import DecisionCurveDisplay
-from ._plot.feature_stability import FeatureStabilityDisplay
-from ._plot.leakage_curve import LeakageCurveDisplay
 from ._plot.nested_score import NestedScoreDisplay
-from ._plot.selection import SelectionDisplay
+from ._plot.selection import FeatureStabilityDisplay, SelectionDisplay
 from ._search import NestedSearchCV
 from ._tools.importance import held_out_importance
 from ._tools.leakage_curve import leakage_curve

@@ -252,7 +252,7 @@ class NestedSearchCV(CallbackSupport, DelegatesToSearch):
     )
 
     _record: NestedCVResult
-    _training_rows: TrainingFingerprints | None = None
+    _training_rows: TrainingFingerprints | None
 
     def __init__(
         self,

@@ -23,7 +23,7 @@ from .._shared_fits.registry import shared_fits_for
 from .._utils.estimators import is_sampler, shallow_copy_with
 from .._utils.fixes.estimators import clone_configured
 from .._utils.grouping import group_by
-from .._utils.indexing import copy_data, copy_fit_params
+from .._utils.indexing import copy_data
 from .._utils.steps import fit_inner_step
 from .._utils.typing import MatrixLike
 from .candidates import lacks_seed
@@ -153,8 +153,7 @@ class StepTreeRunner:
             model = clone_configured(self._seeded(node))
             fitted = FittedCandidate([0], model)
             if data.transforms:
-                params = {m: copy_fit_params(p) for m, p in train.params.items()}
-                _, X, y = fit_inner_step(model, train.X, train.y, params)
+                _, X, y = fit_inner_step(model, train.X, train.y, train.params)
                 is_new = is_sampler(model) or (
                     y is not data.y and joblib.hash(y) != joblib.hash(data.y)
                 )

@@ -9,12 +9,13 @@ from dataclasses import replace
 
 import joblib
 import numpy as np
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 
 from .._composites.base import StepNode
 from .._model_selection.indices import Split
 from .._scoring.rounding import is_within_tolerance
 from .._shared_fits.registry import shared_fits_for
+from .._utils.fixes.estimators import clone_configured
 from .._utils.grouping import group_by
 from .candidates import Candidate, lacks_seed, params_key
 from .context import FitContext
@@ -96,7 +97,7 @@ def _plain_fit(
         elif lacks_seed(node) or (seed_all and shared_fits_for(model)):
             model.random_state = context.seeds.get(split.train, 0)
 
-    model = clone(candidate.model)
+    model = clone_configured(candidate.model)
     set_seeds(model, candidate.node)
     assert context.inner_scorers is not None
     scorers = replace(

@@ -95,7 +95,7 @@ def main():
         )
         gaps = " | ".join(f"{m:+.1f} ± {e:.1f}" for m, e in zip(means[:3], errors))
         print(
-            f"| {name} | {gaps} | {means[3]:.0f}% | {means[4]:.1f}% | {means[5]:.1f} |",
+            f"| {name} | {gaps} | {means[3]:.0f}% | {means[4]:.1f}% | {means[5]:.1f}",
             flush=True,
         )
 

@@ -8,17 +8,12 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.model_selection import BaseCrossValidator, GridSearchCV, RandomizedSearchCV
-from sklearn.model_selection._search_successive_halving import (
-    HalvingGridSearchCV,
-    HalvingRandomSearchCV,
-)
 
 from ..introspection import qualified_name
 from ..typing import CVResults, RefitRule, VectorLike
 from .callbacks import has_callbacks
 
 BaseSearchCV: Any = GridSearchCV.__base__
-HALVING_SEARCHES = (HalvingGridSearchCV, HalvingRandomSearchCV)
 _SEARCH_HOOKS = {
     "_run_search": ["evaluate_candidates"],
     "_format_results": ["candidate_params", "n_splits", "out", "more_results"],
