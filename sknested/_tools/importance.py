@@ -1,47 +1,51 @@
 """Permutation importance on each outer fold's test rows."""
 
-import warnings
-from contextlib import ExitStack
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from scipy import sparse
+from sklearn.base import BaseEstimator, clone
+from sklearn.inspection import permutation_importance
+from sklearn.pipeline import Pipeline
 from sklearn.utils import Bunch, check_random_state
 from sklearn.utils.validation import check_is_fitted, check_scalar
 
 from .._composites.base import TIME_ORDER
 from .._composites.inputs import is_pairwise
-from .._engine.context import FitContext, FitOptions, TaskData, prepare_fit
+from .._engine.candidates import explicit_scorers
+from .._engine.context import TaskData, fit_route, route_for
+from .._engine.model_scores import score_model
 from .._engine.outer_fold import OuterFoldTask
 from .._exceptions import warn
-from .._inspection.metrics import find_metric, scorer_named
-from .._inspection.small_folds import find_small_folds
+from .._inspection.metrics import find_measure, scorer_named
 from .._inspection.stability import feature_labels
+from .._leakage.caller import EarlierSteps, Step
 from .._model_selection.indices import Split
 from .._pipeline.final_search import with_steps_inside
 from .._pipeline.fold_safe import FoldSafePipeline
+from .._results.fold import describe_winner, predictor_for
 from .._results.result import NestedCVResult, OuterFoldResult
-from .._results.same_data import check_same_data
+from .._results.same_data import check_same_data, same_responses
+from .._scoring.evaluation_set import EvaluationSet
 from .._scoring.scorers import Scorers
+from .._scoring.small_folds import Trial
 from .._search import NestedSearchCV
 from .._utils.data import Dataset
-from .._utils.estimators import (
-    clone_with_params,
-    is_search,
-    kinds_of_candidate,
-    representative,
-    searched_estimator,
-)
+from .._utils.estimators import clone_with_params, is_passthrough, is_sampler, is_search
+from .._utils.indexing import copy_data, is_frame, is_labelled
+from .._utils.metadata_routing import ParamMapping, routes_to_steps
 from .._utils.parallel import Workers
-from .._utils.typing import MatrixLike, RandomStateLike, Scorer, ScoringLike, VectorLike
+from .._utils.search_info import SearchInfo
+from .._utils.typing import MatrixLike, Params, RandomStateLike, Scorer, VectorLike
 from .._utils.warning_log import WarningLog
-from .importance_task import FoldImportanceTask
 
 
 def held_out_importance(
-    search: NestedSearchCV | FoldSafePipeline,
+    search: NestedSearchCV | Pipeline,
     X: MatrixLike,
     y: VectorLike | None,
     *,
@@ -60,7 +64,7 @@ def held_out_importance(
 
     Parameters
     ----------
-    search : NestedSearchCV or FoldSafePipeline
+    search : NestedSearchCV or Pipeline
         A fitted search, or a fitted pipeline that ends in one. It is not changed.
 
     X : {array-like, sparse matrix} of shape (n_samples, n_features)
@@ -105,74 +109,76 @@ def held_out_importance(
     'x2'
     """
     check_scalar(n_repeats, "n_repeats", Integral, min_val=1)
-    rng_or_seed = (
-        random_state
-        if isinstance(random_state, Integral)
-        else check_random_state(random_state)
-    )
-    fitted = _fitted_search(search)
+    fitted = search[-1] if isinstance(search, Pipeline) else search
+    if not isinstance(fitted, NestedSearchCV):
+        raise TypeError(
+            "held_out_importance needs a fitted NestedSearchCV, or a pipeline that "
+            f"ends in one, but got a {type(search).__name__}."
+        )
+    check_is_fitted(fitted)
     result, unfitted = fitted._record, fitted
-    if fitted is not search:
+    steps, params = _stock_steps(search, result, params)
+    if isinstance(search, FoldSafePipeline):
         unfitted, params = with_steps_inside(search, params)
-    inner = unfitted._search_to_fit()
-    if params.get("groups") is None and result.groups is not None:
+    info = SearchInfo.of(unfitted._search_to_fit())
+    if params.get("groups") is None and result.has_groups:
         params = params | {"groups": result.groups}
     data = Dataset.checked(X, y, {k: v for k, v in params.items() if v is not None})
-    check_same_data(result, inner, data)
-    _check_columns_can_move(result, inner)
-    scorers, key = _one_scorer(scoring, unfitted, inner, data, result)
+    check_same_data(result, info.search, data)
+    earlier = EarlierSteps(steps, data.n_rows) if steps else None
+    _check_columns_can_move(result, earlier.in_front_of(info) if earlier else info)
+    scorers, key = _one_scorer(scoring, unfitted, info, data, result)
     is_small = _small_folds(result, scoring)
-    with ExitStack() as resources:
-        # With nothing to tune and no outer level, this draws no splits.
-        with warnings.catch_warnings():
-            # Only fit knew the splits, and it has warned of what applies to them.
-            warnings.simplefilter("ignore", UserWarning)
-            context = prepare_fit(
-                _untuned(inner), data, FitOptions(), WarningLog(), resources
-            )
-        if result.time_order is not None:
-            context = replace(
-                context, data=data.with_column(TIME_ORDER, result.time_order)
-            )
-        kept = fitted.outer_results_.get("estimator", [None] * len(result.folds))
-        tasks = [
-            FoldImportanceTask(
-                _winner(inner, fold, split, model, context),
-                split,
-                fold,
-                scorers,
-                key,
-                n_repeats,
-                check_random_state(rng_or_seed).randint(2**31),
-                result.description.get("digest") is not None,
-            )
-            for fold, split, model in zip(result.folds, result.splits, kept)
-        ]
-        workers = resources.enter_context(
-            Workers(TaskData(context.data), context.log, n_jobs)
+    route = fit_route(info.search, data)
+    if result.time_order is not None:
+        data = data.with_column(TIME_ORDER, result.time_order)
+    kept = fitted.outer_results_.get("estimator", [None] * len(result.folds))
+    rng = check_random_state(random_state)
+    tasks = []
+    for fold, split, model in zip(result.folds, result.splits, kept):
+        winner = None if earlier else _kept_winner(model)
+        if winner is None:
+            winner = _refit_task(info, fold, split, route, data, earlier)
+        # A number gives the shuffles that ``permutation_importance`` draws from it.
+        seed = (
+            random_state if isinstance(random_state, Integral) else rng.randint(2**31)
         )
+        tasks.append(_FoldTask(winner, split, fold, scorers, key, n_repeats, seed))
+    with Workers(TaskData(data), WarningLog(), n_jobs) as workers:
         found = dict(workers.run(tasks))
     drops, are_same = zip(*(found[idx] for idx in range(len(tasks))))
-    _warn_of_other_winners(are_same)
+    _check_same_winners(are_same, result)
     return _summarise(np.where(is_small, np.nan, np.column_stack(drops)), result)
 
 
-def _fitted_search(search: BaseEstimator) -> NestedSearchCV:
-    nested = search[-1] if isinstance(search, FoldSafePipeline) else search
-    if not isinstance(nested, NestedSearchCV):
-        raise TypeError(
-            "held_out_importance needs a fitted NestedSearchCV, or a FoldSafePipeline "
-            f"that ends in one, but got a {type(search).__name__}."
+def _stock_steps(
+    search: BaseEstimator, result: NestedCVResult, params: Params
+) -> tuple[tuple[Step, ...], Params]:
+    """Return the earlier steps of a stock pipeline, and the metadata of its search."""
+    steps: tuple[Step, ...] = ()
+    if isinstance(search, Pipeline) and not isinstance(search, FoldSafePipeline):
+        routed = routes_to_steps(search, "fit", params)
+        params = routed.get(search.steps[-1][0], {}).get("fit", {})
+        steps = tuple(
+            Step(name, clone(step), routed.get(name, {}))
+            for name, step in search.steps[:-1]
+            if not is_passthrough(step)
         )
-    check_is_fitted(nested)
-    return nested
+    if len(steps) != (n_steps := result.description.get("n_earlier_steps", 0)):
+        raise ValueError(
+            f"The search refitted {n_steps} earlier steps of a Pipeline in each outer "
+            f"fold, but held_out_importance got {len(steps)}. Pass a fitted Pipeline "
+            "of these steps and the search, with its input, or the search alone if "
+            "there were none."
+        )
+    return steps, params
 
 
-def _check_columns_can_move(result: NestedCVResult, search: BaseEstimator) -> None:
+def _check_columns_can_move(result: NestedCVResult, info: SearchInfo) -> None:
     reason = None
     if result.n_features is None:
         reason = "X has no columns"
-    elif any(map(is_pairwise, kinds_of_candidate(search))):
+    elif any(map(is_pairwise, info.kinds)):
         reason = (
             "the columns of a precomputed kernel are rows of the data, not features"
         )
@@ -186,9 +192,9 @@ def _check_columns_can_move(result: NestedCVResult, search: BaseEstimator) -> No
 
 
 def _one_scorer(
-    scoring: ScoringLike,
+    scoring: Any,
     nested: NestedSearchCV,
-    inner: BaseEstimator,
+    info: SearchInfo,
     data: Dataset,
     result: NestedCVResult,
 ) -> tuple[Scorers, str]:
@@ -201,20 +207,21 @@ def _one_scorer(
     elif isinstance(scoring, str):
         scoring = scorer_named(result, scoring)
     key = key or "score"
-    if scoring is None and is_search(inner):
-        scoring = getattr(inner, "scoring", None)
-    resolved = Scorers.resolve(scoring, representative(inner), data.params)
+    if scoring is None and info.is_search:
+        scoring = getattr(info.search, "scoring", None)
+    resolved = Scorers.resolve(scoring, info.model, data.params)
     chosen = [s for s in resolved.scorers if s.name == key] or resolved.scorers[:1]
     return Scorers(tuple(chosen), error_score="raise"), key
 
 
-def _small_folds(result: NestedCVResult, scoring: ScoringLike) -> np.ndarray:
+def _small_folds(result: NestedCVResult, scoring: str | Scorer | None) -> np.ndarray:
     """Mark the folds on which a metric would give a number that is not that metric."""
     try:
-        metric = find_metric(result, scoring, {}, prefer_last_class=False)
-        is_small = find_small_folds(result, metric)
+        measure = find_measure(result, scoring)
+        metric = measure.served()
     except ValueError:  # nothing is known of a scorer that needs the model
         return np.zeros(len(result.folds), dtype=bool)
+    is_small = Trial.of(metric, measure.result.targets).small_folds(result.tests)
     if is_small.all():
         raise ValueError(
             f"{metric.name} is not defined on any outer test set, since each holds one "
@@ -224,39 +231,160 @@ def _small_folds(result: NestedCVResult, scoring: ScoringLike) -> np.ndarray:
     return is_small
 
 
-def _untuned(search: BaseEstimator) -> BaseEstimator:
-    """Return the estimator below all levels of searches."""
-    model = representative(search)
-    return search if model is search else _untuned(model)
+def _kept_winner(kept: BaseEstimator | None) -> BaseEstimator | None:
+    """Return the fitted winner in what ``return_estimator=True`` kept, if any."""
+    if hasattr(kept, "best_estimator_"):
+        return kept.best_estimator_
+    return None if is_search(kept) and not getattr(kept, "refit", True) else kept
 
 
-def _winner(
-    search: BaseEstimator,
+def _refit_task(
+    info: SearchInfo,
     fold: OuterFoldResult,
     split: Split,
-    kept: BaseEstimator | None,
-    context: FitContext,
-) -> BaseEstimator | OuterFoldTask:
-    """Return a fold's fitted winner if it was kept, and else the task that fits it."""
-    if kept is not None and hasattr(kept, "best_estimator_"):
-        return kept.best_estimator_
-    if kept is not None and (not is_search(kept) or getattr(kept, "refit", True)):
-        return kept
-    model = searched_estimator(search)
+    route: ParamMapping,
+    data: Dataset,
+    earlier: EarlierSteps | None,
+) -> OuterFoldTask:
+    """Return the task that fits a fold's winner as the search did."""
+    winner = info.estimator
     # Some searches have no estimator that takes the winning parameters.
-    is_opaque = model is search or is_search(model)
-    winner = model if model is search else clone_with_params(model, fold.params)
-    route = context.route_for(winner, context.fit_route)
-    return OuterFoldTask(winner, split, route, False, Scorers(()), True, is_opaque)
+    is_opaque = winner is info.search or is_search(winner)
+    if winner is not info.search:
+        winner = clone_with_params(winner, fold.params)
+    route = route_for(winner, route, data)
+    return OuterFoldTask(
+        winner, split, route, False, Scorers(()), True, is_opaque, earlier
+    )
 
 
-def _warn_of_other_winners(are_same: tuple[bool, ...]) -> None:
-    if not all(are_same):
-        warn(
-            f"In {are_same.count(False)} of {len(are_same)} outer folds, the winner "
-            "does not predict as it did in fit. Either the model is random and has no "
-            "fixed random_state, or the data differ from what fit got."
+@dataclass(frozen=True)
+class _FoldTask:
+    """Shuffle all columns in one outer fold.
+
+    `winner` is the fitted model, or the task that fits it. `key` names the score among
+    those that `scorers` return.
+    """
+
+    winner: BaseEstimator | OuterFoldTask
+    split: Split
+    fold: OuterFoldResult
+    scorers: Scorers
+    key: str
+    n_repeats: int
+    seed: RandomStateLike
+
+    def run(self, shared: TaskData) -> tuple[np.ndarray, bool]:
+        """Return each column's mean drop, and whether the winner predicts as it did."""
+        X, y, params = shared.data.subset(self.split.test.positions())
+        steps, model = self._fitted(shared)
+        scorers, targets = (
+            explicit_scorers(self.scorers, model),
+            EvaluationSet(y, params),
         )
+
+        def transformed(rows: MatrixLike) -> MatrixLike:
+            return rows if steps is None else steps.transform(copy_data(rows))
+
+        def score(rows: MatrixLike) -> float:
+            rows = transformed(rows)
+            predict = predictor_for(model, rows)
+            scores = score_model(scorers, model, rows, predict, targets)[0]
+            if self.key not in scores:
+                raise ValueError(
+                    f"scoring must give one metric, but gave {list(scores)}."
+                )
+            return scores[self.key]
+
+        responses = describe_winner(model, predictor_for(model, transformed(X)))
+        return self._drops(model, X, score), same_responses(self.fold, responses)
+
+    def _fitted(self, shared: TaskData) -> tuple[Pipeline | None, BaseEstimator]:
+        """Return the transformers of a stock pipeline, if any, and the winner."""
+        if not isinstance(self.winner, OuterFoldTask):
+            return None, self.winner
+        steps, model, earlier = (
+            None,
+            self.winner.run(shared).fitted,
+            self.winner.earlier,
+        )
+        if earlier and not all(is_sampler(step.estimator) for step in earlier.steps):
+            steps, model = model[:-1], model[-1]
+        return steps, getattr(model, "best_estimator_", model)
+
+    def _drops(
+        self, model: BaseEstimator, X: Any, score: Callable[[MatrixLike], float]
+    ) -> np.ndarray:
+        """Return by how much `score` drops when each column of `X` is shuffled."""
+        baseline, unmoved = score(X), np.arange(self.split.test.size)
+        drops = np.zeros(X.shape[1] if hasattr(X, "shape") else len(X[0]))
+        if not np.isfinite(baseline):
+            return drops + np.nan
+
+        def scorer(column: int, _: object, order: np.ndarray, y: None) -> float:
+            if np.array_equal(order[:, 0], unmoved):
+                return baseline
+            return score(_with_shuffled_column(X, column, order[:, 0]))
+
+        # An empty column of a sparse matrix is the same in any order.
+        columns = np.unique(X.nonzero()[1]) if sparse.issparse(X) else range(len(drops))
+        for column in map(int, columns):
+            # Given X itself, this would refuse sparse data and turn tables into arrays.
+            drops[column] = permutation_importance(
+                model,
+                unmoved[:, None],
+                None,
+                scoring=partial(scorer, column),
+                n_repeats=self.n_repeats,
+                n_jobs=1,
+                random_state=self.seed,
+            ).importances_mean[0]
+        return drops
+
+
+def _with_shuffled_column(X: Any, column: int, order: np.ndarray) -> MatrixLike:
+    """Return a copy of a table, in its own container, with one column reordered."""
+    if sparse.issparse(X):
+        copied = X.tocsc(copy=True)
+        rows = copied.indices[copied.indptr[column] : copied.indptr[column + 1]]
+        rows[:] = np.argsort(order)[rows]
+        copied.has_sorted_indices = False
+        return copied.sorted_indices().asformat(X.format)
+    if is_labelled(X):
+        copied = X.copy()
+        copied.isetitem(column, X.iloc[order, column].set_axis(X.index))
+        return copied
+    if hasattr(X, "set_column"):  # pyarrow
+        return X.set_column(column, X.schema[column], X.column(column).take(order))
+    if is_frame(X):
+        return X.with_columns(X.to_series(column).gather(order))
+    if isinstance(X, list):
+        return [
+            [*row[:column], X[idx][column], *row[column + 1 :]]
+            for row, idx in zip(X, order)
+        ]
+    copied = X.copy()
+    copied[:, column] = X[order, column]
+    return copied
+
+
+def _check_same_winners(are_same: tuple[bool, ...], result: NestedCVResult) -> None:
+    """Warn of winners that predict otherwise; raise if other data may be the cause."""
+    if all(are_same):
+        return
+    found = (
+        f"In {are_same.count(False)} of {len(are_same)} outer folds, the winner does "
+        "not predict as it did in fit."
+    )
+    if result.description.get("digest") is None:
+        raise ValueError(
+            f"{found} Either this is not the data that fit saw, or the model has no "
+            "fixed random_state. Pass the same X, or fit the search again."
+        )
+    warn(
+        f"{found} The model may have no fixed random_state. The importances are those "
+        "of the new fits; return_estimator=True keeps the original ones."
+    )
 
 
 def _summarise(importances: np.ndarray, result: NestedCVResult) -> Bunch:

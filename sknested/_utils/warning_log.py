@@ -63,5 +63,3 @@ class WarningLog:
         self.add_caught_leaks(caught)
         for text, category, *_ in caught.counts:
             self.warn(text, category)
-
-    collecting_leaks = collecting_warnings = collecting

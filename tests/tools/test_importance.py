@@ -27,7 +27,7 @@ from sknested import (
     held_out_importance,
     make_fold_safe_pipeline,
 )
-from sknested._results.digest import digest_of
+from sknested._results.data import digest_of
 
 X, y = regression(40, 3)
 GRID, OUTER = {"alpha": [0.1, 30]}, shuffled(2)
@@ -95,11 +95,13 @@ def test_equals_the_loop_and_fits_each_winner_once(search, kept, expected):
     assert pickle.dumps(search) == before
 
 
-@pytest.mark.parametrize("container", ["sparse", "list", "polars"])
+@pytest.mark.parametrize("container", ["sparse", "list", "polars", "arrow"])
 def test_containers(container):
     dense = np.c_[np.where(X > 0, X, 0), np.zeros(40)]
     if container == "polars":
         rows = pytest.importorskip("polars").DataFrame(dense)
+    elif container == "arrow":
+        rows = pytest.importorskip("pyarrow").table(dict(zip("abcd", dense.T)))
     else:
         rows = sparse.csr_matrix(dense) if container == "sparse" else dense.tolist()
     search = nested(Ridge(tol=1e-12)).fit(rows, y)
@@ -162,11 +164,50 @@ def test_pipeline_that_ends_in_a_search(kept):
         held_out_importance(pipeline[-1], rows, y)
 
 
-@pytest.mark.parametrize("is_old", [False, True])
-def test_other_data_is_refused(is_old, expected):
+@pytest.mark.parametrize("kept", [False, True])
+def test_stock_pipeline_that_ends_in_a_search(kept):
+    rows, model = X * [1, 100, 0.01], Ridge()
+    search = nested(model, return_estimator=kept)
+    pipeline = make_pipeline(StandardScaler(), search)
+    pipeline.fit(rows, y, nestedsearchcv__sample_weight=WEIGHTS)
+    found = held_out_importance(
+        pipeline, rows, y, nestedsearchcv__sample_weight=WEIGHTS, **SHUFFLES
+    )
+    plain = make_pipeline(StandardScaler(), ms.GridSearchCV(model, GRID, cv=2))
+    for column, (train, test) in zip(found.importances.T, OUTER.split(rows)):
+        plain.fit(rows[train], y[train], gridsearchcv__sample_weight=WEIGHTS[train])
+        expected = permutation_importance(
+            plain,
+            rows[test],
+            y[test],
+            scoring="r2",
+            sample_weight=WEIGHTS[test],
+            **SHUFFLES,
+        )
+        assert_allclose(column, expected.importances_mean)
+    with pytest.raises(ValueError, match="Pass a fitted Pipeline"):
+        held_out_importance(search, rows, y)
+
+
+@pytest.mark.parametrize("kept", [False, True])
+def test_screened_search(kept):
+    grid, cv = {"alpha": np.logspace(-1, 2, 40)}, shuffled(5)
+    search = NestedSearchCV(Ridge(), grid, cv=cv, screen=True, return_estimator=kept)
+    found = held_out_importance(search.fit(X, y), X, y, **SHUFFLES)
+    for column, params, (train, test) in zip(
+        found.importances.T, search.best_params_per_fold_, cv.split(X), strict=True
+    ):
+        winner = Ridge(**params).fit(X[train], y[train])
+        expected = permutation_importance(winner, X[test], y[test], **SHUFFLES)
+        assert_allclose(column, expected.importances_mean)
+
+
+@pytest.mark.parametrize("has_digest", [True, False])
+def test_other_data_is_refused(has_digest, expected):
     search = nested().fit(X, y)
-    if is_old:
-        search._record = replace(search._record, description={})
+    if not has_digest:
+        description = search._record.description | {"digest": None}
+        search._record = replace(search._record, description=description)
     assert_allclose(held_out_importance(search, X, y, **SHUFFLES).importances, expected)
     changed = X.copy()
     changed[7, 1] += 1
