@@ -121,7 +121,7 @@ def held_out_importance(
     if isinstance(search, FoldSafePipeline):
         unfitted, params = with_steps_inside(search, params)
     info = SearchInfo.of(unfitted._search_to_fit())
-    if params.get("groups") is None and result.has_groups:
+    if params.get("groups") is None and result.groups is not None:
         params = params | {"groups": result.groups}
     data = Dataset.checked(X, y, {k: v for k, v in params.items() if v is not None})
     check_same_data(result, info.search, data)
@@ -130,19 +130,17 @@ def held_out_importance(
     scorers, key = _one_scorer(scoring, unfitted, info, data, result)
     is_small = _small_folds(result, scoring)
     route = fit_route(info.search, data)
-    if result.time_order is not None:
-        data = data.with_column(TIME_ORDER, result.time_order)
+    if result.validation_times is not None:
+        data = data.with_column(TIME_ORDER, result.validation_times)
     kept = fitted.outer_results_.get("estimator", [None] * len(result.folds))
-    rng = check_random_state(random_state)
-    tasks = []
+    rng, tasks = check_random_state(random_state), []
+    # A number gives the shuffles that ``permutation_importance`` draws from it.
+    is_number = isinstance(random_state, Integral)
     for fold, split, model in zip(result.folds, result.splits, kept):
         winner = None if earlier else _kept_winner(model)
         if winner is None:
             winner = _refit_task(info, fold, split, route, data, earlier)
-        # A number gives the shuffles that ``permutation_importance`` draws from it.
-        seed = (
-            random_state if isinstance(random_state, Integral) else rng.randint(2**31)
-        )
+        seed = random_state if is_number else rng.randint(2**31)
         tasks.append(_FoldTask(winner, split, fold, scorers, key, n_repeats, seed))
     with Workers(TaskData(data), WarningLog(), n_jobs) as workers:
         found = dict(workers.run(tasks))

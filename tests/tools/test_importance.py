@@ -142,7 +142,7 @@ def test_weights_and_groups(routing):
     assert_allclose(found.importances, by_loop(model, GRID, X, y, cv, cv, **params))
     for changed, match in [
         ({"sample_weight": None}, "sample_weight is missing"),
-        ({"sample_weight": WEIGHTS[::-1] + 1}, "sample_weight has other values"),
+        ({"sample_weight": WEIGHTS[::-1] + 1}, "sample_weight .*has other values"),
         ({"groups": GROUPS[::-1]}, "groups has other values"),
     ]:
         with pytest.raises(ValueError, match=match):
