@@ -54,14 +54,18 @@ class Checkpoint:
     """A folder of finished work on one data set. Use it as a context manager.
 
     Opening it raises if it cannot be used. Later failures only call `warn`, since
-    the search can finish without it.
+    the search can finish without it. `search` is the unfitted one that uses it.
     """
 
     def __init__(
-        self, folder: str | os.PathLike, data: Dataset, warn: Callable[[str], None]
+        self,
+        folder: str | os.PathLike,
+        data: Dataset,
+        warn: Callable[[str], None],
+        search: BaseEstimator | None = None,
     ) -> None:
         self._hasher = Hasher(self._package_change)
-        self._corrections = Corrections(data)
+        self._corrections = Corrections(data, search)
         self._package_changes: dict[str, bytes] = {}
         self._data, self._warn, self._has_warned = data, warn, False
         self._store = Store(Path(folder).expanduser())

@@ -6,13 +6,15 @@ a stored value adds a line to `Corrections.names`, whose test should be narrow, 
 every result that it matches is computed again.
 """
 
+from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from numbers import Integral, Real
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.metrics import explained_variance_score
 
@@ -20,9 +22,17 @@ from .._model_selection.indices import PackedIndices, Split
 from .._model_selection.labels import encode
 from .._scoring.rounding import EPS, TOLERANCE
 from .._utils.data import Dataset
-from .._utils.estimators import last_step, listed_values, parameter_spaces
-from .._utils.fixes.scoring import scorer_parts
-from .._utils.introspection import is_from_sklearn, qualified_name
+from .._utils.estimators import (
+    is_estimator,
+    last_step,
+    listed_values,
+    parameter_spaces,
+    parts_of,
+)
+from .._utils.fixes.estimators import output_setting
+from .._utils.fixes.scoring import ScorerParts, scorer_parts
+from .._utils.indexing import is_frame
+from .._utils.introspection import is_from_sklearn, module_of, qualified_name
 from .._utils.typing import Params
 
 # Arguments that came after 0.1.0. They are left out of a key while at these values.
@@ -37,6 +47,14 @@ _ADDED_ARGUMENTS: dict[str, Params] = {
         "screen": False,
     },
 }
+
+_CLASS_WEIGHTS = (
+    "class_weight",
+    "is_unbalance",
+    "scale_pos_weight",
+    "unbalance",
+    "unbalanced_sets",
+)
 
 
 def without_added_defaults(kind: type, state: Params) -> Params:
@@ -65,11 +83,18 @@ class Entry(NamedTuple):
 
 
 class Corrections:
-    """Tells which corrections concern a result on some data."""
+    """Tells which corrections concern a result of one search on some data."""
 
-    def __init__(self, data: Dataset) -> None:
+    def __init__(self, data: Dataset, search: BaseEstimator | None = None) -> None:
         self._data = data
-        self._uncorrelated: dict[PackedIndices, bool] = {}
+        has_callbacks = any(name.endswith("callbacks") for name in data.params)
+        self._tries_dart = has_callbacks and any(
+            _is_same(value, "dart") for _, value in _settings(search)
+        )
+        # An entry is kept with its corrections, so that its ids are not used again.
+        self._by_estimator: dict[tuple, tuple[Entry, dict[bytes, bool]]] = {}
+        self._is_uncorrelated = cache(self._find_if_uncorrelated)
+        self._swaps_classes = cache(self._find_if_classes_swap)
 
     def names(self, entry: Entry) -> list[bytes]:
         """Return the names of the corrections, which join the entry's key."""
@@ -89,8 +114,67 @@ class Corrections:
             # one_standard_error took a fraction, such as 1.0, for a count.
             b"fractions and counts": entry.kind == b"fold"
             and _ranks_fractions_with_counts(entry.estimator),
+            # A metric read the columns of other classes than those of the test rows.
+            b"swapped classes": any(
+                "predict" not in parts.methods for parts in _metrics(entry.scoring)
+            )
+            and self._swaps_classes(entry.split),
         }
+        known = id(entry.estimator), entry.kind, id(entry.scoring)
+        if known not in self._by_estimator:
+            self._by_estimator[known] = entry, self._on_any_split(entry)
+        applies |= self._by_estimator[known][1]
         return [name for name, is_concerned in applies.items() if is_concerned]
+
+    def _on_any_split(self, entry: Entry) -> dict[bytes, bool]:
+        """Tell whether each correction applies that does not depend on the split."""
+        settings = list(_settings(entry.estimator))
+        given = {name for name, value in settings if not _is_off(value)}
+        models = {type(value) for _, value in settings if is_estimator(value)}
+        modules = {".".join(module_of(kind).split(".")[:2]) for kind in models}
+        shared = {qualified_name(kind) for kind in models if entry.kind == b"shared"}
+        return {
+            # A dart candidate switched the stopping callback off for the others.
+            b"callbacks after dart": self._tries_dart and "lightgbm.sklearn" in modules,
+            # The rows of `validation` lacked the model's class weights.
+            b"weighted validation": "validation" in given
+            and not given.isdisjoint(_CLASS_WEIGHTS),
+            # A search within the estimator scored unlabelled rows.
+            b"unlabelled rows": entry.kind == b"fold"
+            and "sklearn.semi_supervised" in modules,
+            # They were converted otherwise than the model's own validation does.
+            b"float32 frames": entry.kind == b"shared"
+            and any(map(_is_iterative_linear_model, models))
+            and self._gives_float32_frames(settings),
+            # The first candidate's loss chose the response method for all.
+            b"SGD response method": "sklearn.SGDClassifier" in shared
+            and any(
+                parts.methods[0] == "predict_proba" and len(parts.methods) > 1
+                for parts in _metrics(entry.scoring)
+            ),
+            # A sliced booster lost its categories.
+            b"XGBoost categories": "enable_categorical" in given
+            and not shared.isdisjoint(
+                ("xgboost.XGBClassifier", "xgboost.XGBRegressor")
+            ),
+        }
+
+    def _gives_float32_frames(self, settings: list[tuple[str, object]]) -> bool:
+        """Tell whether float32 may reach a model in a frame that is not plain pandas."""
+        outputs = [get_config()["transform_output"]]
+        outputs += [output_setting(v) for _, v in settings if is_estimator(v)]
+        return bool(self._float32_types - {"" if "polars" in outputs else "float32"})
+
+    @cached_property
+    def _float32_types(self) -> set[str]:
+        """The names of the types in `X` that hold float32, also as categories."""
+        X: Any = self._data.X
+        dtypes = set(X.dtypes) if is_frame(X) else [getattr(X, "dtype", None)]
+        names = {
+            f"{dtype}{getattr(getattr(dtype, 'categories', None), 'dtype', '')}"
+            for dtype in dtypes
+        }
+        return {name for name in names if "float32" in name.lower()}
 
     @cached_property
     def _numbers(self) -> np.ndarray | sparse.csr_matrix:
@@ -111,19 +195,28 @@ class Corrections:
         X = self._numbers
         return float(np.linalg.norm(X.data if sparse.issparse(X) else X) ** 2)
 
-    def _is_uncorrelated(self, train: PackedIndices) -> bool:
-        """Tell whether some class has no covariance with any column on these rows."""
+    @cached_property
+    def _codes(self) -> np.ndarray | None:
+        """Each row's index of its target, if `y` is one column."""
         y = np.asarray(self._data.y)
-        if y.size != self._data.n_rows:
+        return encode(y)[1] if y.size == self._data.n_rows else None
+
+    def _find_if_uncorrelated(self, train: PackedIndices) -> bool:
+        """Tell whether some class has no covariance with any column on these rows."""
+        if self._codes is None:
             return False
-        if train not in self._uncorrelated:
-            rows = train.positions()
-            codes = encode(y)[1][rows]
-            is_class = codes[:, None] == np.unique(codes)
-            X, centred = self._numbers[rows], is_class - is_class.mean(axis=0)
-            is_zero = abs(X.T @ centred) <= TOLERANCE * (abs(X).T @ abs(centred))
-            self._uncorrelated[train] = bool(is_zero.all(axis=0).any())
-        return self._uncorrelated[train]
+        rows = train.positions()
+        is_class = self._codes[rows, None] == np.unique(self._codes[rows])
+        X, centred = self._numbers[rows], is_class - is_class.mean(axis=0)
+        is_zero = abs(X.T @ centred) <= TOLERANCE * (abs(X).T @ abs(centred))
+        return bool(is_zero.all(axis=0).any())
+
+    def _find_if_classes_swap(self, split: Split) -> bool:
+        """Tell whether both sides of a split have as many targets, but other ones."""
+        if self._codes is None:
+            return False
+        train, test = (np.unique(self._codes[rows.positions()]) for rows in split)
+        return len(train) == len(test) and (train != test).any()
 
     def _may_be_ill_conditioned(self, alpha: float | np.ndarray) -> bool:
         """Tell whether a penalty is so small that rounding may pass the tolerance."""
@@ -138,13 +231,40 @@ def _as_numbers(column: np.ndarray) -> np.ndarray:
     return encode(np.array([str(value) for value in column], object))[1]
 
 
+def _settings(estimator: BaseEstimator) -> Iterator[tuple[str, object]]:
+    """Yield an estimator, and the name and value of all that it holds or searches."""
+    for name, value in parts_of(estimator).items():
+        yield name.rpartition("__")[2], value
+        for space in parameter_spaces(value) if is_estimator(value) else ():
+            for searched, axis in space.items():
+                # A range stands for its values, as a distribution does.
+                listed = () if isinstance(axis, range) else listed_values(axis)
+                for option in listed if len(listed) else [axis]:
+                    yield searched.rpartition("__")[2], option
+                    yield from _settings(option) if is_estimator(option) else ()
+
+
+def _is_off(value: object) -> bool:
+    """Tell whether a setting is None, False or a weight of 1."""
+    is_one = isinstance(value, Real) and value is not True and value == 1
+    return value is None or value is False or is_one
+
+
+def _is_iterative_linear_model(kind: type) -> bool:
+    is_linear = module_of(kind).startswith("sklearn.linear_model")
+    return is_linear and not kind.__name__.startswith("Ridge")
+
+
+def _metrics(scoring: tuple) -> list[ScorerParts]:
+    """Return the parts of the scorers that are functions of predictions."""
+    return [parts for _, scorer, _ in scoring[0] if (parts := scorer_parts(scorer))]
+
+
 def _may_ignore_shifts(scoring: tuple) -> bool:
     """Tell whether a metric is the explained variance, or one of the user's."""
-    found = [scorer_parts(scorer) for _, scorer, _ in scoring[0]]
-    functions = [parts[0] for parts in found if parts is not None]
     return any(
         function is explained_variance_score or not is_from_sklearn(function)
-        for function in functions
+        for function, *_ in _metrics(scoring)
     )
 
 

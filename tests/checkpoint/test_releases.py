@@ -18,18 +18,20 @@ from helpers import quiet
 from scipy import sparse
 from sklearn import model_selection as ms
 from sklearn.base import clone
-from sklearn.ensemble import GradientBoostingClassifier
+from sklearn.ensemble import GradientBoostingClassifier, HistGradientBoostingClassifier
 from sklearn.experimental import enable_halving_search_cv  # noqa: F401
-from sklearn.linear_model import Lasso, Ridge, RidgeClassifier
-from sklearn.metrics import make_scorer
+from sklearn.linear_model import Lasso, Ridge, RidgeClassifier, SGDClassifier
+from sklearn.metrics import get_scorer, make_scorer
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.semi_supervised import LabelSpreading
 from sklearn.tree import DecisionTreeRegressor
 
 from sknested import FoldSafePipeline, NestedSearchCV, one_standard_error
 from sknested._checkpoint.checkpoint import Checkpoint
 from sknested._checkpoint.code_hash import library_stamp
-from sknested._checkpoint.corrections import Corrections
+from sknested._checkpoint.corrections import Corrections, Entry
 from sknested._checkpoint.hashing import Hasher
 from sknested._checkpoint.store import FILE_NAME
 from sknested._model_selection.indices import PackedIndices, Split
@@ -62,7 +64,7 @@ def test_settings_of_scikit_learn_change_the_key_if_they_decide_scores(
     def key():
         split = Split(*map(PackedIndices.of, np.split(np.arange(4), 2)))
         with Checkpoint(tmp_path, Dataset.checked(X, y, {}), pytest.fail) as checkpoint:
-            return checkpoint.score_key((), split, Lasso(), {}, True)
+            return checkpoint.score_key(((),), split, Lasso(), {}, True)
 
     before, changed = key(), sklearn.get_config() | {name: "changed"}
     # Patched, since some settings need other packages or a later scikit-learn.
@@ -154,3 +156,68 @@ def test_only_corrected_results_get_new_keys(
     monkeypatch.setattr(Corrections, "names", lambda self, entry: [])
     released = stored_keys(search, X, tmp_path / "released")
     assert present and present & released == (set() if is_corrected else present)
+
+
+HALVES = Split(*map(PackedIndices.of, np.split(np.arange(16), 2)))
+EITHER = make_scorer(max, response_method=("predict_proba", "decision_function"))
+
+
+def corrections(
+    model, kind=b"shared", X=X[:16], y=LABELS, scoring="r2", search=None, **params
+):
+    identity = ((("score", get_scorer(scoring), {}),),)
+    found = Corrections(Dataset.checked(X, y, params), search or model)
+    return [name.decode() for name in found.names(Entry(kind, model, identity, HALVES))]
+
+
+def test_class_weights_of_validation_rows_are_corrected():
+    def stopping(validation=0.2, **params):
+        model = HistGradientBoostingClassifier(**params)
+        return FoldSafePipeline([("model", model)], validation=validation)
+
+    weighted = stopping(class_weight="balanced")
+    searched = OwnSearch(stopping(), {"model__class_weight": [None, "balanced"]})
+    assert corrections(weighted, b"plain") == ["weighted validation"]
+    assert corrections(searched, b"fold") == ["weighted validation"]
+    assert not corrections(stopping())
+    assert not corrections(stopping(None, class_weight="balanced"))
+
+
+def test_corrections_that_depend_on_the_scorer_or_the_targets():
+    model = OneVsRestClassifier(SGDClassifier())
+    assert corrections(model, scoring=EITHER) == ["SGD response method"]
+    assert not corrections(model, b"plain", scoring=EITHER)
+    assert not corrections(model, scoring="roc_auc")
+    swapped = LABELS * np.repeat([1, 2], 8)
+    assert corrections(model, y=swapped, scoring="roc_auc") == ["swapped classes"]
+    assert not corrections(model, y=swapped, scoring="accuracy")
+    assert corrections(OwnSearch(LabelSpreading(), {}), b"fold") == ["unlabelled rows"]
+    assert not corrections(LabelSpreading())
+
+
+def test_float32_is_corrected_in_frames_other_than_plain_pandas():
+    pd, pl = pytest.importorskip("pandas"), pytest.importorskip("polars")
+    single = X[:16].astype("float32")
+    frame = pd.DataFrame(single)
+    as_polars = make_pipeline(StandardScaler().set_output(transform="polars"), Lasso())
+    for model, rows in [
+        (Lasso(), pl.DataFrame(single)),
+        (Lasso(), frame.astype("category")),
+        (Lasso(), frame.astype("Sparse[float32]")),
+        (as_polars, single),
+    ]:
+        assert corrections(model, X=rows) == ["float32 frames"]
+        assert not corrections(Ridge(), X=rows)
+    assert not corrections(Lasso(), X=frame) + corrections(as_polars)
+
+
+def test_corrections_of_other_libraries():
+    lightgbm, xgboost = pytest.importorskip("lightgbm"), pytest.importorskip("xgboost")
+    assert corrections(xgboost.XGBClassifier(enable_categorical=True)) == [
+        "XGBoost categories"
+    ]
+    assert not corrections(xgboost.XGBClassifier(enable_categorical=False))
+    model, stop = lightgbm.LGBMRegressor(), [lightgbm.early_stopping(1)]
+    search = ms.GridSearchCV(model, {"boosting_type": ["gbdt", "dart"]})
+    assert corrections(model, search=search, callbacks=stop) == ["callbacks after dart"]
+    assert not corrections(model, search=search) + corrections(model, callbacks=stop)
