@@ -11,30 +11,42 @@ import signal
 import tempfile
 from functools import partial
 from pathlib import Path
+from time import perf_counter, process_time
 
 import joblib
 import numpy as np
 import runners
+from full_searches import MAIN
 from sklearn.datasets import make_regression
 from sklearn.linear_model import Lasso, Ridge
 from sklearn.model_selection import KFold
-from workloads import build
+from workloads import build, with_folds
 
 from sknested import NestedSearchCV
 
 
 def overhead():
-    work = build("forest")
+    """CPU time leaves out the wait for the disk, which wall time includes."""
+    workloads = {name: build(name) for name in ("ridge", "svc", "forest")}
+    workloads["full-size svc_16"] = with_folds(MAIN["svc_16"](), 5, 5)
 
-    def with_checkpoint():
-        with tempfile.TemporaryDirectory() as folder:
-            return runners.nested(work, checkpoint=folder)
+    def measure(work, checkpoint):
+        start = np.array([process_time(), perf_counter()])
+        result = runners.nested(work, checkpoint=checkpoint)
+        return [process_time(), perf_counter()] - start, result
 
-    seconds, results = runners.timed(
-        {"off": partial(runners.nested, work), "on": with_checkpoint}, 9
-    )
-    runners.largest_gap(results["on"], results["off"])
-    print(f"A checkpoint adds {runners.ratio(seconds, 'on', 'off') - 1:+.1%} on forest")
+    print("| search | CPU time without | CPU time added | wall time added |")
+    for name, work in workloads.items():
+        without, added = [], []
+        for _ in range(3):
+            with tempfile.TemporaryDirectory() as folder:
+                (off, plain), (on, stored) = measure(work, None), measure(work, folder)
+            runners.largest_gap(stored, plain)
+            without.append(off)
+            added.append(on / off - 1)
+        cpu, wall = np.median(added, axis=0)
+        seconds = np.median(without, axis=0)[0]
+        print(f"| {name} | {seconds:.1f} s | {cpu:+.0%} | {wall:+.0%} |", flush=True)
 
 
 class Logged(Lasso):
