@@ -6,6 +6,7 @@ a stored value adds a line to `Corrections.names`, whose test should be narrow, 
 every result that it matches is computed again.
 """
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, cached_property
@@ -48,12 +49,9 @@ _ADDED_ARGUMENTS: dict[str, Params] = {
     },
 }
 
-_CLASS_WEIGHTS = (
-    "class_weight",
-    "is_unbalance",
-    "scale_pos_weight",
-    "unbalance",
-    "unbalanced_sets",
+# The parameters that weight classes, in scikit-learn, XGBoost and LightGBM.
+_CLASS_WEIGHTS = re.compile(
+    "class_weight$|scale_pos_weight|(is_)?unbalance|(pos|neg)_(bagging|sub)"
 )
 
 
@@ -138,7 +136,7 @@ class Corrections:
             b"callbacks after dart": self._tries_dart and "lightgbm.sklearn" in modules,
             # The rows of `validation` lacked the model's class weights.
             b"weighted validation": "validation" in given
-            and not given.isdisjoint(_CLASS_WEIGHTS),
+            and any(map(_CLASS_WEIGHTS.match, given)),
             # A search within the estimator scored unlabelled rows.
             b"unlabelled rows": entry.kind == b"fold"
             and "sklearn.semi_supervised" in modules,
@@ -160,10 +158,11 @@ class Corrections:
         }
 
     def _gives_float32_frames(self, settings: list[tuple[str, object]]) -> bool:
-        """Tell whether float32 may reach a model in a frame that is not plain pandas."""
+        """Tell whether float32 may reach a model as polars, sparse or categories."""
         outputs = [get_config()["transform_output"]]
         outputs += [output_setting(v) for _, v in settings if is_estimator(v)]
-        return bool(self._float32_types - {"" if "polars" in outputs else "float32"})
+        plain = set() if "polars" in outputs else {"float32"}
+        return bool(self._float32_types - plain)
 
     @cached_property
     def _float32_types(self) -> set[str]:

@@ -35,7 +35,13 @@ from .._scoring.scorers import Scorers
 from .._scoring.small_folds import Trial
 from .._search import NestedSearchCV
 from .._utils.data import Dataset
-from .._utils.estimators import clone_with_params, is_passthrough, is_sampler, is_search
+from .._utils.estimators import (
+    clone_with_params,
+    is_passthrough,
+    is_sampler,
+    is_search,
+    shallow_copy_with,
+)
 from .._utils.indexing import copy_data, is_frame, is_labelled
 from .._utils.metadata_routing import ParamMapping, routes_to_steps
 from .._utils.parallel import Workers
@@ -124,9 +130,14 @@ def held_out_importance(
     if params.get("groups") is None and result.groups is not None:
         params = params | {"groups": result.groups}
     data = Dataset.checked(X, y, {k: v for k, v in params.items() if v is not None})
-    check_same_data(result, info.search, data)
     earlier = EarlierSteps(steps, data.n_rows) if steps else None
-    _check_columns_can_move(result, earlier.in_front_of(info) if earlier else info)
+    whole = earlier.in_front_of(info) if earlier else info
+    # The result describes the search with any earlier steps inside it.
+    described = whole.estimator
+    if info.estimator is not info.search:
+        described = shallow_copy_with(info.search, estimator=described)
+    check_same_data(result, described, data)
+    _check_columns_can_move(result, whole)
     scorers, key = _one_scorer(scoring, unfitted, info, data, result)
     is_small = _small_folds(result, scoring)
     route = fit_route(info.search, data)
@@ -229,7 +240,7 @@ def _small_folds(result: NestedCVResult, scoring: str | Scorer | None) -> np.nda
     return is_small
 
 
-def _kept_winner(kept: BaseEstimator | None) -> BaseEstimator | None:
+def _kept_winner(kept: BaseEstimator) -> BaseEstimator | None:
     """Return the fitted winner in what ``return_estimator=True`` kept, if any."""
     if hasattr(kept, "best_estimator_"):
         return kept.best_estimator_
@@ -301,11 +312,8 @@ class _FoldTask:
         """Return the transformers of a stock pipeline, if any, and the winner."""
         if not isinstance(self.winner, OuterFoldTask):
             return None, self.winner
-        steps, model, earlier = (
-            None,
-            self.winner.run(shared).fitted,
-            self.winner.earlier,
-        )
+        steps, earlier = None, self.winner.earlier
+        model: BaseEstimator = self.winner.run(shared).fitted
         if earlier and not all(is_sampler(step.estimator) for step in earlier.steps):
             steps, model = model[:-1], model[-1]
         return steps, getattr(model, "best_estimator_", model)

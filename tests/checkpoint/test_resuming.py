@@ -139,12 +139,12 @@ def test_unknown_search_resumes_by_outer_fold(tmp_path):
     assert count_fits(search) == 2 * 2 + 1
     assert_same_search(search, first)
     assert str(search.report()) == str(first.report())
-    with pytest.warns(UserWarning, match="cannot resume.*return_estimator"):
+    with pytest.raises(ValueError, match="could not resume.*return_estimator"):
         search.set_params(return_estimator=True).fit(X, y)
     inner = OwnSearch(
         make_pipeline(plain_lasso()), {"lasso": [plain_lasso()]}, n_iter=1, cv=2
     )
-    with pytest.warns(UserWarning, match="cannot resume.*include objects"):
+    with pytest.raises(ValueError, match="could not resume.*include objects"):
         NestedSearchCV(inner, checkpoint=tmp_path).fit(X, y)
 
 

@@ -139,7 +139,7 @@ def later_cases():
         "validation": (NestedSearchCV(stopping, depths, cv=2), {"groups": GROUPS}, 3),
         "times": (NestedSearchCV(stopping, depths, cv=WalkForwardSplit(2)), times, 3),
         "row order": (NestedSearchCV(stopping, depths, cv=TimeSeriesSplit(2)), {}, 3),
-        "own fit": (NestedSearchCV(searched), {}, 3),
+        "own fit": (NestedSearchCV(searched), {}, 7),
         "nested twice": (
             NestedSearchCV(NestedSearchCV(Lasso(), grid, cv=2, share_work=False)),
             {},
