@@ -14,8 +14,12 @@ from .._model_selection.labels import encode
 from .._results.data import same_values
 from .._results.result import NestedCVResult
 from .._scoring.metric_info import MetricInfo
-from .._statistics.comparison import error_of_difference, holm, paired_comparison
-from .._statistics.intervals import UndefinedError
+from .._statistics.intervals import (
+    UndefinedError,
+    error_of_difference,
+    holm,
+    paired_comparison,
+)
 from .._utils.estimators import last_step
 from .._utils.typing import Scorer
 from .metrics import CLINICAL_METRICS, Measure, find_measure, is_better_when_lower

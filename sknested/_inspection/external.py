@@ -121,7 +121,7 @@ def _check_columns(development: NestedCVResult, new: Params) -> None:
 
 
 def _check_targets(development: NestedCVResult, y: np.ndarray | None) -> None:
-    if y is None or development.y is None:
+    if y is None or not y.size or development.y is None:
         raise ValueError("A report on new rows needs targets y, here and in fit.")
     if y.size // len(y) != development.y.size // development.n_rows:
         raise ValueError(

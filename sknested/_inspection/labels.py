@@ -88,8 +88,10 @@ def against_rest(result: NestedCVResult, subject: str) -> NestedCVResult:
     """
     label, classes = require_positive_class(result, subject), np.asarray(result.classes)
 
+    ranks_classes = _has_decisions_by_class(result.folds)
+
     def recode(folds: list[OuterFoldResult]) -> list[OuterFoldResult]:
-        return [_recode_fold(fold, classes, label) for fold in folds]
+        return [_recode_fold(fold, classes, label, ranks_classes) for fold in folds]
 
     recoded = replace(
         result,
@@ -105,28 +107,43 @@ def against_rest(result: NestedCVResult, subject: str) -> NestedCVResult:
     return replace(recoded, development=against_rest(development, subject))
 
 
+def _has_decisions_by_class(folds: list[OuterFoldResult]) -> bool:
+    """Tell a decision for each class from one for each pair, by the predictions."""
+    agrees = [
+        np.asarray(fold.classes).take(decisions.argmax(axis=1), mode="clip")
+        == fold.responses["predict"].ravel()
+        for fold in folds
+        if np.ndim(decisions := fold.responses.get("decision_function", ())) == 2
+        and decisions.shape[1] > 1
+    ]
+    # Not always, since a tied vote of the pairs is broken in another way.
+    return not agrees or bool(np.concatenate(agrees).mean() > 0.9)
+
+
 def _recode_fold(
-    fold: OuterFoldResult, classes: np.ndarray, label: Hashable
+    fold: OuterFoldResult, classes: np.ndarray, label: Hashable, ranks_classes: bool
 ) -> OuterFoldResult:
-    """Return a fold's responses for the class `label`, as a binary model gives them."""
+    """Return a fold's responses for the class `label`, as a binary model gives them.
+
+    Its decisions are dropped unless it `ranks_classes`, with a column for each.
+    """
     column, responses = classes.tolist().index(label), {}
     known = classes if fold.classes is None else np.asarray(fold.classes)
     for method, response in fold.responses.items():
         if method == "predict":
-            responses[method] = response == label
-        elif method == "predict_proba":
-            own = align_classes(response, known, classes, method)[:, column]
+            responses[method] = response.ravel() == label
+            continue
+        is_proba = method == "predict_proba"
+        if len(known) == 2 and response.size == len(response):
+            response = np.column_stack([is_proba - response, response])
+        if response.shape[1:] != known.shape:
+            continue
+        own = align_classes(response, known, classes, method)[:, column]
+        if is_proba:
             responses[method] = np.column_stack([1 - own, own])
-        elif len(classes) == 2 and response.size == len(response):
-            responses[method] = response.ravel() if column else -response.ravel()
-        # Where probabilities exist, they weigh a class against the others, and the
-        # decision value of that class alone does not.
-        elif "predict_proba" not in fold.responses and _is_by_class(response, known):
-            aligned = align_classes(response, known, classes, method)
-            responses[method] = aligned[:, column]
+        # Among several classes, only a probability weighs one against the others.
+        elif len(classes) == 2 or (
+            ranks_classes and "predict_proba" not in fold.responses
+        ):
+            responses[method] = own
     return replace(fold, classes=np.array([False, True]), responses=responses)
-
-
-def _is_by_class(decisions: np.ndarray, known: np.ndarray) -> bool:
-    """Tell decisions for each class from those for each pair of classes."""
-    return decisions.ndim == 1 or decisions.shape[1] == len(known)

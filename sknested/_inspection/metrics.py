@@ -91,8 +91,9 @@ def _own_class(result: NestedCVResult, metric: Metric) -> Hashable | None:
         return None
     if not _depends_on_class(metric):
         return None
-    label = metric.parts.keywords.get("pos_label", result.classes.tolist()[-1])
-    return with_positive_class(result, label).pos_label
+    labels = result.classes.tolist()
+    label = metric.parts.keywords.get("pos_label", labels[-1])
+    return labels[labels.index(label)] if label in labels else None
 
 
 def find_measures(
@@ -273,6 +274,7 @@ def _for_positive_class(
         return Measure(result, metric)
     depends, is_binary = _depends_on_class(metric), len(result.classes) <= 2
     if metric.info.labels or (depends and given.get("pos_label") is not None):
+        with_positive_class(result, given.get("pos_label"))  # raises if it is no class
         return Measure(result, metric, None, _own_class(result, metric))
     if not (depends if is_binary else result.pos_label is not None):
         return Measure(result, metric)

@@ -3,6 +3,7 @@
 import warnings
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -32,7 +33,7 @@ _BLOCKS_OF_TIME = 10
 _BLOCKS_OF_MEDIAN = 10
 
 
-def score_of(metric: Metric, held: HeldOut, classes: np.ndarray | None) -> float:
+def _score_of(metric: Metric, held: HeldOut, classes: np.ndarray | None) -> float:
     """Call a metric, and turn any failure into a ValueError that names its cause."""
     try:
         return call_metric(metric, held, classes)
@@ -56,6 +57,13 @@ def score_of(metric: Metric, held: HeldOut, classes: np.ndarray | None) -> float
         raise ValueError(
             f"{metric.name} cannot be computed on {len(held.y)} held-out rows: {cause}."
         ) from error
+
+
+def scores_by(
+    metric: Metric, held: HeldOut, codes: np.ndarray, classes: np.ndarray | None
+) -> np.ndarray:
+    """Return the metric's own result on the entries with each distinct code."""
+    return np.array([_score_of(metric, one, classes) for one in held.split_by(codes)])
 
 
 # Metrics that rank
@@ -107,8 +115,11 @@ def ranked_responses(result: NestedCVResult, metric: Metric, held: HeldOut) -> H
     ranked = replace(
         held, response=np.transpose(percentiles).reshape(held.response.shape)
     )
-    is_known = metric.info.ranks and _has_formula(metric, held, result.classes)
-    return ranked if is_known or _only_ranks(metric, held, ranked, result) else held
+    # scikit-learn's AUC of several classes refuses columns that do not add up to 1.
+    is_known = len(columns) == 1 or _has_formula(metric, held, result.classes)
+    if (metric.info.ranks and is_known) or _only_ranks(metric, held, ranked, result):
+        return ranked
+    return held
 
 
 def _strata(held: HeldOut, classes: np.ndarray | None) -> np.ndarray:
@@ -123,19 +134,21 @@ def _strata(held: HeldOut, classes: np.ndarray | None) -> np.ndarray:
 def _only_ranks(
     metric: Metric, held: HeldOut, ranked: HeldOut, result: NestedCVResult
 ) -> bool:
-    """Try whether a fold's score is the same for any responses in the same order."""
+    """Try whether the first folds' scores follow the order of the responses alone."""
     if reads_labels(metric) and result.estimator_type == "classifier":
         return False
-    first = np.flatnonzero(held.fold == held.fold[0])
-    raw, fold = held.take(first), ranked.take(first)
-    trials = raw, fold, replace(fold, response=fold.response / 10)
-    with warnings.catch_warnings():
+    first = np.flatnonzero(held.fold < 3)
+    raw, ranked = held.take(first), ranked.take(first)
+    trials = raw.response, ranked.response, ranked.response / 10, 1 - ranked.response
+    with warnings.catch_warnings(), suppress(ValueError, ZeroDivisionError):
         warnings.simplefilter("ignore")
-        try:
-            scores = [score_of(metric, trial, result.classes) for trial in trials]
-        except (ValueError, ZeroDivisionError):
-            return False
-    return bool(np.allclose(scores, scores[0], rtol=1e-9, atol=0))
+        *in_order, reverse = (
+            scores_by(metric, replace(raw, response=own), raw.fold, result.classes)
+            for own in trials
+        )
+        is_same = partial(np.allclose, in_order[0], rtol=1e-9, atol=0)
+        return is_same(in_order) and not is_same(reverse)
+    return False
 
 
 # Leaving out blocks
@@ -244,11 +257,11 @@ def _by_calls(
             warnings.simplefilter("error", UndefinedMetricWarning)
         warnings.filterwarnings("error", "No positive class")
         with suppress(Warning, ZeroDivisionError):
-            scores[-1] = score_of(metric, held, classes)
+            scores[-1] = _score_of(metric, held, classes)
             with suppress(ValueError):
                 for block in range(len(scores) - 1 if blocks.any() else 0):
                     others = held.take(np.flatnonzero(blocks != block))
-                    scores[block] = score_of(metric, others, classes)
+                    scores[block] = _score_of(metric, others, classes)
     return scores
 
 

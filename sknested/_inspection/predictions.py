@@ -164,6 +164,12 @@ def responses_for(
 
     `subgroups` has a code for each row of `X`. A group is averaged within each.
     """
+    is_clustering = result.estimator_type in ("clusterer", "density_estimator")
+    if is_clustering and len(result.folds) > len(result.layout.repeats):
+        raise ValueError(
+            "Each fold's model numbers its clusters in its own way, so their labels "
+            "cannot be pooled. report.interval gives the mean over the folds."
+        )
 
     def pooled(source: NestedCVResult, method: str | None) -> HeldOut:
         held = source.held_out(metric, method)

@@ -1,4 +1,4 @@
-"""The one rule for intervals, and the nested score with its interval and optimism."""
+"""The one rule for intervals, and the nested score with its limits and optimism."""
 
 import warnings
 from collections.abc import Hashable, Sequence
@@ -12,7 +12,7 @@ from sklearn import metrics
 
 from .._results.result import NestedCVResult
 from .._scoring.metric_info import MetricInfo
-from .._scoring.pooling import HeldOut, Metric
+from .._scoring.pooling import HeldOut
 from .._scoring.small_folds import Trial
 from .._statistics.intervals import (
     Interval,
@@ -32,7 +32,7 @@ from .pooling import (
     on_one_scale,
     pooled_estimate,
     ranked_responses,
-    score_of,
+    scores_by,
     units_of,
 )
 from .predictions import held_out_predictions, responses_for, stored_methods, weights_of
@@ -40,6 +40,9 @@ from .predictions import held_out_predictions, responses_for, stored_methods, we
 # Multiples of the jackknife's variance, which allow for the variation of the model.
 # The larger one applies if it is unknown how the final winner does on the outer folds.
 _FACTOR, _FACTOR_WITHOUT_FINAL = 1.5, 2.0
+_SQUARED_ERRORS = ("neg_mean_squared_error", "neg_root_mean_squared_error", "r2")
+# With normal errors, the worst one in 20 rows hold 28% of the squared error.
+_ONE_ROW_IN, _OUTLIERS_SHARE = 20, 0.45
 
 
 def check_confidence(confidence: float) -> None:
@@ -99,7 +102,7 @@ class Evidence(NamedTuple):
             with suppress(ValueError):  # its responses may be of another kind
                 final = responses(replace(result, folds=result.final_folds))
                 final = ranked_responses(result, metric, final)
-        if subgroups is None and not metric.info.sums:
+        if subgroups is None and not (metric.info.sums or result.is_external):
             is_stored = unit == "row" and threshold is None
             fold_mean = _fold_mean(measure, raw, measure.key if is_stored else None)
         return cls(measure, held, final, fold_mean)
@@ -137,7 +140,7 @@ class Evidence(NamedTuple):
             # Precision rests on the rows that are predicted to be of a class.
             is_precision = metric.parts.function is metrics.precision_score
             is_precision &= metric.info.evidence == "positives"
-            labels = held.response if is_precision else held.y
+            labels = held.response.ravel() if is_precision else held.y
             entries = _Entries(held.row, weights_of(held), labels)
             cap = _most_independent_rows(self.measure, entries, units, correlation)
             rivals = [score for score in (self.fold_mean, final) if np.isfinite(score)]
@@ -158,15 +161,8 @@ def _fold_mean(measure: Measure, held: HeldOut, key: str | None) -> float:
         return float(result.scores[key].mean())
     with warnings.catch_warnings(), suppress(ValueError, ZeroDivisionError):
         warnings.simplefilter("ignore")
-        return float(_scores_of(metric, held, held.fold, result.classes).mean())
+        return float(scores_by(metric, held, held.fold, result.classes).mean())
     return np.nan
-
-
-def _scores_of(
-    metric: Metric, held: HeldOut, codes: np.ndarray, classes: np.ndarray | None
-) -> np.ndarray:
-    """Return the metric's own result on the entries with each code."""
-    return np.array([score_of(metric, one, classes) for one in held.split_by(codes)])
 
 
 def _with_known_range(measure: Measure) -> MetricInfo:
@@ -272,15 +268,15 @@ def outer_score(measure: Measure) -> OuterScore:
     ):
         return OuterScore(pooled_score(measure), None)
     held = on_one_scale(result, metric).held_out(metric)
-    scores = _scores_of(metric, held, held.fold, result.classes)
+    scores = scores_by(metric, held, held.fold, result.classes)
     return OuterScore(float(scores.mean()), scores)
 
 
 def pooled_score(measure: Measure) -> float:
     """Score the raw pooled predictions of each repeat, and average the repeats."""
     result, metric = measure.result, measure.served()
-    held = result.held_out(metric)
-    return float(_scores_of(metric, held, held.repeat, result.classes).mean())
+    held = responses_for(result, metric)
+    return float(scores_by(metric, held, held.repeat, result.classes).mean())
 
 
 def error_over_folds(result: NestedCVResult, scores: np.ndarray) -> StandardError:
@@ -345,7 +341,7 @@ def _is_served(measure: Measure) -> bool:
     if metric is None or metric.parts.function is metrics.max_error:
         return False
     try:
-        held = on_one_scale(result, metric).held_out(metric)
+        held = responses_for(on_one_scale(result, metric), metric)
         return bool(np.isfinite(pooled_estimate(metric, held, result.classes)))
     except ValueError:  # the folds' responses, or the user's metric, do not pool
         return False
@@ -391,3 +387,29 @@ def optimism_of(result: NestedCVResult) -> float:
     if not np.isfinite(optimism):
         raise UndefinedError("some scores are missing")
     return float(optimism)
+
+
+def doubt_notes(result: NestedCVResult) -> list[str]:
+    """Return a note if an outer metric squares errors of which a few are very large."""
+    keys = [k for k, info in result.metrics.items() if info.label in _SQUARED_ERRORS]
+    if not keys or (metric := result.stored_metric(keys[0])) is None:
+        return []
+    try:
+        held = result.held_out(metric)
+    except ValueError:  # the responses do not pair with the rows
+        return []
+    errors = (held.y.astype(float) - held.response) ** 2
+    errors = errors.reshape(len(errors), -1).sum(axis=1)
+    # Each row counts once, however often it was tested. Its weight is left out, since
+    # unequal weights are no sign of outliers.
+    is_counted = weights_of(held) > 0
+    codes = np.unique(held.row[is_counted], return_inverse=True)[1]
+    errors = np.sort(np.bincount(codes, errors[is_counted]) / np.bincount(codes))[::-1]
+    n_few = len(errors) // _ONE_ROW_IN
+    if not errors[:n_few].sum() > _OUTLIERS_SHARE * errors.sum():
+        return []
+    return [
+        f"{errors[:n_few].sum() / errors.sum():.0%} of the squared error comes from "
+        f"{n_few} of {len(errors)} rows. With such outliers, intervals of squared "
+        "error and r2 are often too optimistic; that of absolute error is safer."
+    ]

@@ -30,7 +30,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.tree import DecisionTreeClassifier
 
 from sknested import NestedSearchCV, WalkForwardSplit, compare, permutation_test
-from sknested._inspection.doubts import doubt_notes
+from sknested._inspection.uncertainty import doubt_notes
 
 N_TRUTH = 10_000
 THRESHOLD = 0.2

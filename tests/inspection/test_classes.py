@@ -11,6 +11,7 @@ from sklearn import metrics
 from sklearn import model_selection as ms
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from sklearn.naive_bayes import GaussianNB
+from sklearn.svm import SVC
 
 from sknested import NestedReport, NestedSearchCV, compare
 
@@ -145,6 +146,17 @@ def test_one_class_against_the_rest(model):
         assert_allclose(found, np.mean(scores[truth, idx] >= cut))
         if has_proba:
             assert_allclose(report.calibration(1).prob_pred, scores[:, idx].mean())
+
+
+def test_decisions_for_pairs_of_classes_are_not_taken_for_those_of_classes():
+    by_class, by_pair = (
+        fitted(Y3, SVC(decision_function_shape=shape), X3).report(pos_label=2)
+        for shape in ("ovr", "ovo")
+    )
+    assert by_class.evaluate("roc_auc")["estimate"] > 0.6
+    assert by_pair.interval("f1") == by_class.interval("f1")
+    with pytest.raises(ValueError, match="not available"):
+        by_pair.evaluate("roc_auc")
 
 
 def test_compare_follows_the_class():

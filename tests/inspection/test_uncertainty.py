@@ -10,12 +10,13 @@ from numpy.testing import assert_allclose
 from scipy import stats
 from sklearn import metrics
 from sklearn import model_selection as ms
+from sklearn.cluster import KMeans
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import Pipeline
 
 from sknested import NestedReport, NestedSearchCV, compare
-from sknested._inspection.doubts import doubt_notes
+from sknested._inspection.uncertainty import doubt_notes
 
 RNG = np.random.default_rng(0)
 X, NOISE = RNG.normal(size=(400, 2)), RNG.normal(size=400)
@@ -142,6 +143,16 @@ def test_a_metric_that_fails_on_pooled_rows_gets_its_interval_from_the_folds():
         report.evaluate()
 
 
+def test_labels_of_clusters_are_not_pooled():
+    y, model = np.arange(400) % 3, KMeans(3, random_state=0)
+    search = NestedSearchCV(model, scoring="v_measure_score").fit(
+        X + 50 * y[:, None], y
+    )
+    assert search.report().interval() == pytest.approx((1, 0.981, 1), abs=1e-3)
+    with pytest.raises(ValueError, match="cannot be pooled"):
+        search.report().evaluate()
+
+
 def test_without_the_final_winner_the_variance_is_doubled():
     search = NestedSearchCV(Ridge(), {"alpha": [1]}).fit(X, NOISE)
     unknown = NestedReport(replace(search.report()._record, final_folds=None))
@@ -214,6 +225,15 @@ def test_the_scale_of_a_folds_scores_changes_no_ranking_metric():
         assert_allclose(limits(scaled, metric), limits(report, metric))
         assert scaled.pooled_score(metric) < report.pooled_score(metric) - 0.02
     assert limits(scaled, other)[0] == pytest.approx(scaled.pooled_score(other))
+
+
+def test_a_metric_that_is_zero_on_some_folds_is_not_taken_to_rank():
+    def hits(y_true, y_pred):
+        return np.mean(np.abs(y_true - y_pred) < 1)
+
+    y = 100 + np.where(np.arange(400) < 320, 5 * (-1) ** np.arange(400), 0)
+    report = NestedSearchCV(Ridge(), cv=ms.KFold(5)).fit(X, y).report()
+    assert limits(report, metrics.make_scorer(hits))[0] == pytest.approx(0.2)
 
 
 def test_a_perfect_model_is_perfect_although_folds_differ_in_their_classes():

@@ -11,13 +11,15 @@ from sklearn.metrics import get_scorer
 from sknested._model_selection.layout import FoldLayout
 from sknested._scoring.metric_info import metric_info_of
 from sknested._scoring.scorers import NamedScorer
-from sknested._statistics.comparison import error_of_difference, holm, paired_comparison
 from sknested._statistics.intervals import (
     UndefinedError,
     corrected_error,
     effective_size,
+    error_of_difference,
+    holm,
     intraclass_correlation,
     jackknife_error,
+    paired_comparison,
     shaped_interval,
     t_interval,
 )
