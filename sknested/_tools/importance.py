@@ -1,5 +1,6 @@
 """Permutation importance on each outer fold's test rows."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -40,7 +41,6 @@ from .._utils.estimators import (
     is_passthrough,
     is_sampler,
     is_search,
-    shallow_copy_with,
 )
 from .._utils.indexing import copy_data, is_frame, is_labelled
 from .._utils.metadata_routing import ParamMapping, routes_to_steps
@@ -132,11 +132,7 @@ def held_out_importance(
     data = Dataset.checked(X, y, {k: v for k, v in params.items() if v is not None})
     earlier = EarlierSteps(steps, data.n_rows) if steps else None
     whole = earlier.in_front_of(info) if earlier else info
-    # The result describes the search with any earlier steps inside it.
-    described = whole.estimator
-    if info.estimator is not info.search:
-        described = shallow_copy_with(info.search, estimator=described)
-    check_same_data(result, described, data)
+    check_same_data(result, _as_described(info, whole), data)
     _check_columns_can_move(result, whole)
     scorers, key = _one_scorer(scoring, unfitted, info, data, result)
     is_small = _small_folds(result, scoring)
@@ -181,6 +177,15 @@ def _stock_steps(
             "there were none."
         )
     return steps, params
+
+
+def _as_described(info: SearchInfo, whole: SearchInfo) -> BaseEstimator:
+    """Return a search as its result describes it, with any earlier steps inside."""
+    if info.estimator is info.search:
+        return whole.estimator
+    search = copy.copy(info.search)
+    search.estimator = whole.estimator
+    return search
 
 
 def _check_columns_can_move(result: NestedCVResult, info: SearchInfo) -> None:
