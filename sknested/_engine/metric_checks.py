@@ -33,6 +33,7 @@ from .sklearn_strategy import deciding_metric
 
 # Equal weights for the folds are questioned if they waste more of the rows than this.
 _MOST_WASTED = 0.5
+_CLUSTERS = "Each model numbers its clusters anew, so their labels cannot be pooled."
 
 
 def decide_pooling(context: FitContext) -> FitContext:
@@ -77,7 +78,14 @@ def _refuse_maximised_losses(context: FitContext) -> None:
             )
 
 
+def _numbers_clusters(context: FitContext) -> bool:
+    types = {tags_of(kind).estimator_type for kind in context.kinds}
+    return not types.isdisjoint({"clusterer", "density_estimator"})
+
+
 def _require_predictions(context: FitContext) -> None:
+    if _numbers_clusters(context):
+        raise ValueError(f"pool=True does not apply. {_CLUSTERS} Keep pool='auto'.")
     for scorers in filter(None, (context.inner_scorers, context.outer_scorers)):
         for scorer in _explicit(scorers, context.kinds):
             if not scorer.methods:
@@ -166,6 +174,8 @@ def _obstacle_to_pooling(
             f"{type(context.search).__name__} scores its candidates itself, so their "
             "predictions cannot be pooled. Use a grid, randomized or halving search."
         )
+    if _numbers_clusters(context):
+        return f"{_CLUSTERS} Use fewer folds."
     if not all(scorer.methods for scorer in scorers):
         return (
             "Predictions cannot be pooled for a scorer that needs a fitted model. Name "

@@ -48,6 +48,10 @@ def _can_pickle(value: object) -> bool:
     return True
 
 
+def _is_of_script(value: object) -> bool:
+    return b"__main__" in pickle.dumps(value)
+
+
 @dataclass(frozen=True)
 class NestedCVResult:
     """The outer folds of one nested search. It holds no model and no row of `X`.
@@ -213,13 +217,14 @@ class NestedCVResult:
         keeps_names = self.pickles_names or self.groups_are != "names"
         result = self if keeps_names or self.groups is None else _without_names(self)
         state = {item.name: getattr(result, item.name) for item in fields(self)}
-        # A script's own function would keep the report from opening in another
-        # script, so it is kept only where the nested score's interval needs it.
+        # A script's own function would keep a report from opening in another script, so
+        # it is kept only for a pooled score. A search holds that function anyway.
+        is_report = self.pickles_names
         state["scorers"] = {
             key: parts
             for key, parts in self.scorers.items()
             if _can_pickle(parts)
-            and (key in self.pooled or b"__main__" not in pickle.dumps(parts))
+            and not (is_report and key not in self.pooled and _is_of_script(parts))
         }
         # Columns become arrays, which skops can store and which need no pandas.
         state["metadata"] = {

@@ -188,39 +188,30 @@ def join_responses(
                 "a step drops rows, drop them from X and y before fit."
             )
     if has_tables:
-        by_output = [np.unique(column) for column in np.asarray(y).T]
-        return concatenate_responses(responses, known, by_output, method)
-    is_aligned = all(own is not None for own in known)
-    return concatenate_responses(
-        responses, known, classes if is_aligned else None, method
-    )
+        by_output = zip(zip(*responses), zip(*known), np.asarray(y).T)
+        return [
+            _join(tables, own, np.unique(column), method)
+            for tables, own, column in by_output
+        ]
+    has_columns = method != "predict" and all(own is not None for own in known)
+    return _join(responses, known, classes if has_columns else None, method)
 
 
-def concatenate_responses(
+def _join(
     responses: Sequence[Any],
     known: Sequence[Any],
-    classes: np.ndarray | list | None,
+    classes: np.ndarray | None,
     method: str,
-) -> np.ndarray | list[np.ndarray]:
-    """Join the responses of several models, which were fitted on the classes `known`.
+) -> np.ndarray:
+    """Concatenate responses, with a column for each of `classes` if those are given.
 
-    Probabilities and decisions get one column for each of `classes`.
+    `known` holds the classes that each model was fitted on.
     """
-    if isinstance(classes, list) and isinstance(responses[0], list):
-        return [
-            np.concatenate(
-                [
-                    align_classes(r[i], k[i], own, method)
-                    for r, k in zip(responses, known)
-                ]
-            )
-            for i, own in enumerate(classes)
-        ]
     arrays = [r.toarray() if sparse.issparse(r) else np.asarray(r) for r in responses]
-    if isinstance(classes, np.ndarray) and method != "predict":
+    if classes is not None:
         arrays = [
-            align_classes(a, np.asarray(k), classes, method)
-            for a, k in zip(arrays, known)
+            align_classes(array, np.asarray(own), classes, method)
+            for array, own in zip(arrays, known)
         ]
     return np.concatenate(arrays)
 

@@ -8,9 +8,11 @@ from functools import cache, cached_property
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.feature_selection import RFE
 from sklearn.metrics import check_scoring, get_scorer, get_scorer_names, make_scorer
 from sklearn.multioutput import MultiOutputClassifier
 from sklearn.neighbors import KNeighborsClassifier, RadiusNeighborsClassifier
+from sklearn.semi_supervised import SelfTrainingClassifier
 
 from .._exceptions import warn
 from .._utils.fixes.scoring import (
@@ -86,6 +88,9 @@ def _metric_behind_score(model: BaseEstimator, route: ParamMapping) -> str | Non
     method = getattr(type(model), "score", None)
     if set(route) - {"sample_weight"} or "score" in getattr(model, "__dict__", ()):
         return None
+    if type(model) in (RFE, SelfTrainingClassifier) and not route:
+        # Both ``score`` and ``predict`` are those of the fitted child.
+        return _metric_behind_score(model.estimator, route)
     if method is MultiOutputClassifier.score and not route:
         return "exact_match"
     if getattr(method, "__qualname__", "") in _SURVIVAL_SCORES and not route:

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from sklearn import metrics
 from sklearn import model_selection as ms
 from sklearn.base import clone
+from sklearn.cluster import KMeans
 from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.feature_selection import RFECV
@@ -163,6 +164,7 @@ class OwnSearch(ms.GridSearchCV):
             "needs one fitted model",
         ),
         (NestedSearchCV(OwnSearch(Ridge(), ALPHAS)), "scores its candidates itself"),
+        (NestedSearchCV(KMeans(2), scoring="rand_score"), "numbers its clusters"),
     ],
 )
 def test_what_cannot_be_pooled_is_refused_before_any_fit(search, match):

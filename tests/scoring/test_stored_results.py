@@ -11,10 +11,12 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context, metrics
 from sklearn import model_selection as ms
+from sklearn.feature_selection import RFE
 from sklearn.linear_model import Ridge
 from sklearn.metrics import make_scorer
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
+from sklearn.semi_supervised import SelfTrainingClassifier
 
 from sknested import NestedReport, NestedSearchCV, WalkForwardSplit, held_out_importance
 from sknested._results.data import digest_of, targets_of
@@ -98,7 +100,9 @@ def test_pickled_search_holds_no_dates_and_recognises_its_groups():
     assert_allclose(again.report().interval(), search.report().interval())
     held_out_importance(again, XR, YR, groups=days, n_repeats=1)
     with pytest.raises(ValueError, match="groups has other values"):
-        held_out_importance(again, XR, YR, groups=days + 400 * y, n_repeats=1)
+        held_out_importance(
+            again, XR, YR, groups=days + (400 * y).astype("m8[D]"), n_repeats=1
+        )
 
 
 def test_pooled_metric_gets_pandas_targets_whose_index_is_not_pickled():
@@ -256,6 +260,26 @@ def test_score_of_a_pipeline_that_ends_in_a_search_is_pooled():
         search = NestedSearchCV(model, cv=cv).fit(X[rows], y[rows])
     predicted = ms.cross_val_predict(GaussianNB(), X[rows], y[rows], cv=cv)
     assert search.nested_score_ == metrics.recall_score(y[rows], predicted)
+
+
+@pytest.mark.parametrize(
+    "model, data, label",
+    [
+        (RFE(Ridge()), (XR, YR), "r2"),
+        (SelfTrainingClassifier(GaussianNB()), (X, y), "accuracy"),
+    ],
+)
+def test_score_of_a_wrapper_is_that_of_its_child(model, data, label):
+    with quiet():
+        search = NestedSearchCV(model, cv=2).fit(*data)
+        expected = ms.cross_val_score(model, *data, cv=2)
+    assert_allclose(search.outer_results_["test_score"], expected)
+    assert search._record.stored_metric("score").name == label
+
+
+def test_unlabelled_rows_are_no_class():
+    assert targets_of([0, -1, 1], "classifier", 1).classes.tolist() == [0, 1]
+    assert targets_of([1, -1, 1], "classifier", 0).classes.tolist() == [-1, 1]
 
 
 def test_failed_scoring_is_not_averaged_as_a_score():
