@@ -324,10 +324,3 @@ def scorer_named(result: NestedCVResult, name: str) -> Scorer:
     return metrics.make_scorer(
         function, response_method=methods, greater_is_better=is_greater, **keywords
     )
-
-
-def find_metric(
-    result: NestedCVResult, scoring: ScoringLike, *_: Params, **__: bool
-) -> Metric:
-    """Return a metric; about to go."""
-    return find_measure(result, scoring).served()

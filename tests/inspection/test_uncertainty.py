@@ -232,7 +232,7 @@ def test_a_metric_that_is_zero_on_some_folds_is_not_taken_to_rank():
         return np.mean(np.abs(y_true - y_pred) < 1)
 
     y = 100 + np.where(np.arange(400) < 320, 5 * (-1) ** np.arange(400), 0)
-    report = NestedSearchCV(Ridge(), cv=ms.KFold(5)).fit(X, y).report()
+    report = NestedSearchCV(Ridge(1e9), cv=ms.KFold(5)).fit(X, y).report()
     assert limits(report, metrics.make_scorer(hits))[0] == pytest.approx(0.2)
 
 
