@@ -70,7 +70,7 @@ def evaluate(
     result = with_positive_class(result, given.pop("pos_label", None))
     params = _checked_params(given, result)
     variants = _variants(result, by)
-    labels, codes = ([None], None) if variants else _find_subgroups(result, by)
+    labels, codes = _find_subgroups(result, None if variants else by)
     check_index_order(result, {"by": by} | given)
     tables = []
     for label, variant in variants or [(None, result)]:
@@ -161,7 +161,8 @@ def _find_subgroups(
             "one entry for each row of X, held out or not."
         )
     column = np.fromiter(_as_list(by), object)
-    values = np.where(is_missing(column), None, column).tolist()
+    column[is_missing(column)] = None
+    values = column.tolist()
     labels = [value for value in dict.fromkeys(values) if value is not None]
     categories = getattr(getattr(by, "dtype", None), "categories", None)
     if categories is not None and hasattr(categories, "to_list"):
@@ -254,7 +255,7 @@ def _warn_of_gaps(rows: list[_Row], has_subgroups: bool) -> None:
 
 def _as_columns(rows: list[_Row], has_subgroups: bool) -> dict[str, np.ndarray]:
     dtypes = (object, object, int, float, float, float, object)
-    columns = {
+    columns: dict[str, np.ndarray] = {
         name: np.fromiter(values, dtype)
         for name, dtype, values in zip(_Row._fields, dtypes, zip(*rows))
     }

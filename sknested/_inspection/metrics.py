@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Hashable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn import metrics
@@ -107,18 +107,19 @@ def find_measures(
         scoring = scoring or [result.metric]
     if isinstance(scoring, set):
         scoring = sorted(scoring, key=str)
-    if not isinstance(scoring, Mapping | list | tuple):
-        scoring = [scoring]
-    if not scoring:
+    listed: list[Any]
+    if isinstance(scoring, Mapping):
+        names, listed = list(scoring), list(scoring.values())
+    else:
+        listed = list(scoring) if isinstance(scoring, list | tuple) else [scoring]
+        names = [""] * len(listed)
+    if not listed:
         raise ValueError("scoring is empty. Name at least one metric.")
-    named = scoring.items() if isinstance(scoring, Mapping) else enumerate(scoring)
     found = []
-    for name, one in named:
+    for name, one in zip(names, listed):
         measure = find_measure(result, one, params)
-        metric = measure.served()
-        if isinstance(scoring, Mapping):
-            measure = measure._replace(metric=metric._replace(name=name))
-        found.append(measure)
+        metric = measure.served()._replace(name=name or measure.name)
+        found.append(measure._replace(metric=metric))
     if unused := set(params).difference(*(m.served().sources for m in found)):
         raise TypeError(
             f"None of the metrics {[m.name for m in found]} takes {sorted(unused)}."

@@ -77,7 +77,8 @@ def on_one_scale(result: NestedCVResult, metric: Metric) -> NestedCVResult:
     methods = metric.parts.methods
     if stored_methods(result).intersection(methods) or result.pool is True:
         return result
-    if not (metric.info.ranks and len(methods) == 2 and np.size(result.classes) == 2):
+    is_binary = result.classes is not None and len(result.classes) == 2
+    if not (is_binary and metric.info.ranks and len(methods) == 2):
         return result
     if Trial.of(metric, result.targets).small_folds(result.tests).any():
         return result

@@ -168,9 +168,9 @@ def _fold_mean(measure: Measure, held: HeldOut, key: str | None) -> float:
 def _with_known_range(measure: Measure) -> MetricInfo:
     """Give the Brier score its upper limit, which is 1 if it is halved."""
     info, classes = measure.info, measure.result.classes
-    if not ("brier" in info.label and info.kind == "loss"):
+    if classes is None or not ("brier" in info.label and info.kind == "loss"):
         return info
-    is_halved = np.size(classes) <= 2 and "scale_by_half=False" not in info.label
+    is_halved = len(classes) <= 2 and "scale_by_half=False" not in info.label
     is_halved |= "scale_by_half=True" in info.label
     return info._replace(high=1.0) if is_halved else info
 
