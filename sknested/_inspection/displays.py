@@ -75,7 +75,7 @@ def plot_predictions(
     """Draw one kind of plot, in a new figure if `ax` is None."""
     draw = prepare_plot(result, kind, name, unit, threshold)
     if ax is None:
-        ax = new_figure("NestedReport.plot", figure_size(result, kind)).add_subplot()
+        ax = new_figure("NestedReport.plot", figure_size(result)).add_subplot()
     return draw(ax)
 
 
@@ -105,10 +105,15 @@ def prepare_plot(
     return lambda ax: [draw(ax) for draw in draws]
 
 
-def figure_size(result: NestedCVResult, kind: str) -> tuple[float, float]:
+def count_shown_classes(result: NestedCVResult) -> int:
+    """Return the number of classes, or 0 if only the positive one gets a curve."""
+    is_single = result.classes is None or positive_class(result) is not None
+    return 0 if is_single else len(np.asarray(result.classes))
+
+
+def figure_size(result: NestedCVResult) -> tuple[float, float]:
     """Return the size in inches, which grows with the classes that a plot shows."""
-    shows_all = result.classes is not None and positive_class(result) is None
-    extra = np.clip(0.3 * (np.size(result.classes) - 4), 0, 5) if shows_all else 0
+    extra = np.clip(0.3 * (count_shown_classes(result) - 4), 0, 5)
     return _SIZE[0] + extra, _SIZE[1] + extra
 
 
@@ -128,7 +133,7 @@ def _draw_curve(
     name = options.name or ("External" if result.is_external else "Held out")
     x_label, y_label = axis_labels
     # Curves of several classes can share the axes, which then cannot name one.
-    if options.by_class or np.size(result.classes) > 2:
+    if options.by_class or len(np.asarray(result.classes)) > 2:
         name = f"{options.name}, {label}" if options.name else f"C{label[1:]}"
     elif ax.lines and label not in " ".join(ax.get_ylabel().split()):
         name += f", {label}"

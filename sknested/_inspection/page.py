@@ -21,7 +21,7 @@ from .._plot.selection import SelectionDisplay
 from .._results.result import NestedCVResult
 from .._statistics.intervals import UndefinedError
 from .._utils.formatting import format_number, metric_words
-from .displays import figure_size, prepare_plot
+from .displays import count_shown_classes, figure_size, prepare_plot
 from .evaluation import evaluate
 from .labels import positive_class
 from .methods import methods_paragraph
@@ -152,7 +152,7 @@ def _table(columns: Mapping[str, Sequence[str]]) -> str:
 def _rates(result: NestedCVResult) -> str:
     """Return a table of the rates of the positive class, or else of each class."""
     positive = positive_class(result)
-    if result.classes is None or _has_too_many_classes(result):
+    if result.classes is None or count_shown_classes(result) > _MOST_CLASSES:
         return ""
     labels = result.classes.tolist() if positive is None else [positive]
     columns = {"class": [str(label) for label in labels]}
@@ -168,11 +168,6 @@ def _rates(result: NestedCVResult) -> str:
     note = "The model's own predicted labels, with 95% intervals."
     note += " Each class is taken against the rest." * (len(result.classes) > 2)
     return f"<p>{escape(note)}</p>{_table(columns)}"
-
-
-def _has_too_many_classes(result: NestedCVResult) -> bool:
-    """Tell whether a curve, or a row of a table, for each class would be too many."""
-    return positive_class(result) is None and np.size(result.classes) > _MOST_CLASSES
 
 
 def _row(figures: Iterator[str]) -> str:
@@ -202,7 +197,8 @@ def _figure(
 
 def _prediction_figures(result: NestedCVResult) -> Iterator[str]:
     n_repeats = len(result.layout.repeats)
-    for kind in ["confusion"] if _has_too_many_classes(result) else _CAPTIONS:
+    has_curves = count_shown_classes(result) <= _MOST_CLASSES
+    for kind in _CAPTIONS if has_curves else ["confusion"]:
         try:
             draw = prepare_plot(result, kind)
         except ValueError:  # this kind does not suit the task
@@ -218,7 +214,7 @@ def _prediction_figures(result: NestedCVResult) -> Iterator[str]:
             caption += f" Counts are means over {n_repeats} repeats."
         if kind != "prediction_error" and result.sample_weight is not None:
             caption += " Rows are weighted."
-        yield _figure(title, caption, figure_size(result, kind), draw)
+        yield _figure(title, caption, figure_size(result), draw)
 
 
 def _tuning_figures(report: Report, result: NestedCVResult) -> Iterator[str]:
@@ -241,8 +237,10 @@ def _feature_columns(result: NestedCVResult) -> dict[str, list[str]]:
         names, selected = selection_matrix(result)
     except UndefinedError:
         return {}
+    if selected.all():
+        return {}
     counts = selected.sum(axis=0)
-    levels = [] if selected.all() else np.unique(counts[counts > 0])[::-1]
+    levels = np.unique(counts[counts > 0])[::-1]
     # Features that tie share a row, since they have no order.
     rows = [list(map(str, names[counts == level])) for level in levels]
     return {

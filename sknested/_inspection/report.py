@@ -17,7 +17,6 @@ from .._exceptions import warn
 from .._results.result import NestedCVResult
 from .._scoring.scorers import built_in_names, built_in_scorer
 from .._statistics.intervals import Interval, UndefinedError
-from .._statistics.stability import nogueira_index
 from .._utils.data import Dataset
 from .._utils.typing import (
     CVResults,
@@ -37,7 +36,7 @@ from .metrics import find_measure
 from .page import as_fragment, build_page
 from .predictions import held_out_predictions, predictions_frame
 from .probabilities import calibration, net_benefit
-from .stability import count_wins, selection_matrix
+from .stability import count_wins, nogueira_index, selection_matrix
 from .summary import plot_data, summarise
 from .text import as_text
 from .uncertainty import (

@@ -68,6 +68,22 @@ def selection_matrix(result: NestedCVResult) -> tuple[np.ndarray, np.ndarray]:
     return feature_labels(result), np.array(used)
 
 
+def nogueira_index(selected: np.ndarray) -> float:
+    """Return the index of Nogueira et al. (2018) for a folds x features mask.
+
+    It is 1 for identical sets and 0 on average for random ones. Overlapping
+    training sets inflate it, so it comes without an interval.
+    """
+    n_folds, overall = len(selected), selected.mean()
+    if n_folds < 2:
+        raise UndefinedError("there is only one outer fold")
+    if overall in (0, 1):
+        raise UndefinedError(f"every fold uses {'all' if overall else 'no'} features")
+    frequency = selected.mean(axis=0)
+    variance = n_folds / (n_folds - 1) * (frequency * (1 - frequency)).mean()
+    return float(1 - variance / (overall * (1 - overall)))
+
+
 def feature_labels(result: NestedCVResult) -> np.ndarray:
     """Return the names of the input columns; without any, "x0", "x1" and so on."""
     numbered = (f"x{column}" for column in range(result.n_features or 0))

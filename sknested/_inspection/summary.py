@@ -8,7 +8,6 @@ from sklearn.utils import Bunch
 
 from .._results.result import NestedCVResult
 from .._statistics.intervals import Interval, UndefinedError
-from .._statistics.stability import nogueira_index
 from .._utils.estimators import is_estimator
 from .._utils.formatting import (
     count_of,
@@ -20,16 +19,17 @@ from .._utils.formatting import (
     short_labels,
 )
 from .._utils.typing import Params
-from .doubts import doubt_notes
 from .predictions import row_groups
 from .stability import (
     edge_notes,
     instability_notes,
+    nogueira_index,
     parameter_profiles,
     selection_matrix,
 )
 from .uncertainty import (
     describe_interval,
+    doubt_notes,
     interval_of,
     optimism_of,
     positive_class_of_score,

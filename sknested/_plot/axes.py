@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from textwrap import fill
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 LITERAL: Params = {"parse_math": False, "usetex": False}
 # Starts the ``gid`` of the artists that a legend lists last.
 REFERENCE = "reference"
+_Corner = Literal["best", "lower right", "upper left", "upper center"]
 
 
 class Report(Protocol):
@@ -66,8 +67,8 @@ def label_rows(ax: Axes, names: Sequence[object] | np.ndarray, width: int) -> No
 
 def _room(ax: Axes) -> tuple[int, int]:
     """Return about how many characters fit along the width and the height of axes."""
-    width, height = 11 * ax.bbox.size / ax.figure.dpi
-    return int(width), int(height)
+    per_pixel = 11 / ax.figure.dpi
+    return int(per_pixel * ax.bbox.width), int(per_pixel * ax.bbox.height)
 
 
 def label_columns(ax: Axes, names: Sequence[object] | np.ndarray, width: int) -> None:
@@ -101,11 +102,11 @@ def reference_line(
     name = f"{REFERENCE} {label} {level:.4f}"
     if drawn := [line for line in ax.lines if line.get_gid() == name]:
         return drawn[0]
-    style = {"color": "0.4", "ls": "--", "lw": 1, "zorder": 1} | style
-    return ax.plot(x, y, label=label, gid=name, **style)[0]
+    defaults: Params = {"color": "0.4", "ls": "--", "lw": 1, "zorder": 1}
+    return ax.plot(x, y, label=label, gid=name, **defaults | style)[0]
 
 
-def legend(ax: Axes, loc: str = "best", n_columns: int = 1) -> None:
+def legend(ax: Axes, loc: _Corner = "best", n_columns: int = 1) -> None:
     """Put a legend inside the axes, with each label once and reference lines last."""
     artists = [*ax.lines, *ax.collections, *ax.patches]
     artists.sort(key=lambda artist: str(artist.get_gid()).startswith(REFERENCE))

@@ -284,8 +284,8 @@ class FeatureStabilityDisplay:
     >>> from sknested import FeatureStabilityDisplay, NestedSearchCV
     >>> X, y = load_diabetes(return_X_y=True)
     >>> search = NestedSearchCV(Lasso(), {"alpha": [0.3, 1]}).fit(X, y)
-    >>> len(FeatureStabilityDisplay.from_report(search.report(), top=3).feature)
-    3
+    >>> FeatureStabilityDisplay.from_report(search.report()).feature[:3].tolist()
+    ['x2', 'x3', 'x8']
     """
 
     def __init__(

@@ -2,7 +2,7 @@
 
 import platform
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from numbers import Integral
 
@@ -136,8 +136,8 @@ def describe_cv(cv: CVLike) -> str | None:
 
 def changed_steps(description: Params, search: BaseEstimator) -> list[str] | None:
     """Return the steps of a search, if they are not those that were described."""
-    now = describe_search(search)["steps"]
-    starts = description.get("step_starts", now)
+    now: list[str] = describe_search(search)["steps"]
+    starts: list[str] = description.get("step_starts", now)
     is_same = len(now) == len(starts) and all(map(str.startswith, now, starts))
     return None if is_same else now
 
@@ -151,7 +151,7 @@ def digest_metadata(data: Dataset) -> dict[str, str | None]:
     }
 
 
-def _describe_steps(model: BaseEstimator, spaces: list[Params]) -> list[str]:
+def _describe_steps(model: BaseEstimator, spaces: Sequence[Mapping]) -> list[str]:
     """Return the text of each step of a model, or "<name>" if the search chooses it.
 
     `spaces` are the search's grids. A value that all of them set is never used, so it

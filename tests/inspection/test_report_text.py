@@ -42,7 +42,9 @@ from sknested import (
 )
 from sknested._diagnostics.tuned_in_fit import early_stopping_rounds
 from sknested._inspection.methods import _PROCEDURES, _in_words
+from sknested._inspection.stability import nogueira_index
 from sknested._results.description import describe_cv
+from sknested._statistics.intervals import UndefinedError
 from sknested._utils.formatting import format_code, metric_words
 
 X, y = classification()
@@ -490,7 +492,7 @@ def test_methods_gives_no_advice():
         (np.arange(60) % 6 < 2, "occurred in 20 rows (33.3%) from 10 groups"),
         (
             np.where(np.arange(60) < 18, "case", "control"),
-            "class 'case' in 6 groups (30.0%; 18 rows) and class 'control' in 14 groups",
+            "class 'case' in 6 groups (30.0%; 18 rows) and class 'control' in 14",
         ),
     ],
 )
@@ -544,3 +546,12 @@ def test_methods_describes_screening():
     assert "30 log-spaced values from 0.01 to 1000.0" in text
     assert "ring" in text and f"{np.isfinite(scores).sum()} finalists" in text
     assert "Within each outer training set" not in text
+
+
+def test_nogueira_index():
+    assert nogueira_index(
+        np.array([[1, 1, 0, 0], [1, 0, 1, 0], [1, 1, 0, 0]])
+    ) == pytest.approx(1 / 3)
+    for undefined in (np.ones((3, 2)), np.zeros((3, 2)), np.array([[0, 1]])):
+        with pytest.raises(UndefinedError):
+            nogueira_index(undefined)

@@ -23,7 +23,6 @@ from sknested._statistics.intervals import (
     shaped_interval,
     t_interval,
 )
-from sknested._statistics.stability import nogueira_index
 
 ACCURACIES = [0.8, 0.85, 0.9, 0.75, 0.95]
 
@@ -93,15 +92,6 @@ def test_holm_does_not_count_nan_as_a_test():
     assert_allclose(
         holm(np.array([0.04, 0.01, np.nan, 0.03])), [0.06, 0.03, np.nan, 0.06]
     )
-
-
-def test_nogueira_index():
-    assert nogueira_index(
-        np.array([[1, 1, 0, 0], [1, 0, 1, 0], [1, 1, 0, 0]])
-    ) == pytest.approx(1 / 3)
-    for undefined in (np.ones((3, 2)), np.zeros((3, 2)), np.array([[0, 1]])):
-        with pytest.raises(UndefinedError):
-            nogueira_index(undefined)
 
 
 def test_jackknife_of_a_mean_is_its_variance():

@@ -1,1 +1,0 @@
-from .selection import FeatureStabilityDisplay  # noqa: F401

@@ -1,1 +1,0 @@
-from .comparison import LeakageCurveDisplay  # noqa: F401
