@@ -176,7 +176,7 @@ def prepare_fit(
     """Check the arguments and draw the splits. `resources` closes what is opened."""
     checkpoint = None
     if options.checkpoint is not None:
-        checkpoint = Checkpoint(options.checkpoint, data, log.warn)
+        checkpoint = Checkpoint(options.checkpoint, data, log.warn, search)
         resources.enter_context(checkpoint)
     info = SearchInfo.of(search)
     whole_info = earlier.in_front_of(info) if earlier else info
@@ -230,7 +230,7 @@ def prepare_fit(
         log,
         checkpoint,
         resources.enter_context(workers),
-        resources.enter_context(progress),
+        progress,
     )
 
 

@@ -81,9 +81,7 @@ def main():
     parser.add_argument("scenarios", nargs="*")
     parser.add_argument("--draws", type=int, default=200)
     args = parser.parse_args()
-    print(
-        "| scenario | bias | of best_score_ | regret | other winner | coverage | width |"
-    )
+    print("| scenario | bias | best_score_ | regret | other winner | covers | width |")
     for name in args.scenarios or SCENARIOS:
         with one_quiet_thread():
             found = 100 * np.array(
