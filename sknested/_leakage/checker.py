@@ -73,25 +73,20 @@ class LeakChecker:
         """Check that no search reports scores after other steps saw all its rows."""
         active = [(name, step) for name, step in steps if not is_passthrough(step)]
         for name, step in active[1:]:
-            self.check_late_search(name, step, is_last=name == steps[-1][0])
-
-    def check_late_search(
-        self, name: str, step: BaseEstimator, *, is_last: bool
-    ) -> None:
-        """Check one step that follows others."""
-        if self.trusts(name):
-            return
-        message = (
-            f"Step {name!r} holds a search that is not the last step of this "
-            "pipeline, so the steps before it see its test rows and its scores may "
-            "be too good. Make the search itself the last step, or put those steps "
-            f"inside it. If you do not use its scores, pass trusted=[{name!r}]."
-        )
-        if any(map(is_nested_search, parts_of(step).values())):
-            self._report(message)
-        elif is_last and isinstance(step, Pipeline) and is_search(last_step(step)):
-            # It has no outer score, so only its tuning suffers.
-            warn_of_leak(message)
+            if self.trusts(name):
+                continue
+            message = (
+                f"Step {name!r} holds a search that is not the last step of this "
+                "pipeline, so the steps before it see its test rows and its scores may "
+                "be too good. Make the search itself the last step, or put those steps "
+                f"inside it. If you do not use its scores, pass trusted=[{name!r}]."
+            )
+            is_last_pipeline = step is steps[-1][1] and isinstance(step, Pipeline)
+            if any(map(is_nested_search, parts_of(step).values())):
+                self._report(message)
+            elif is_last_pipeline and is_search(last_step(step)):
+                # It has no outer score, so only its tuning suffers.
+                warn_of_leak(message)
 
     def check_validation_sets(
         self,

@@ -1,10 +1,11 @@
 """Leak checks of a whole search, which need no fit and so run before the first."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
 
+from .._composites.inputs import is_pairwise
 from .._composites.pipeline import PipelineAdapter
 from .._composites.registry import inherited_adapter
 from .._exceptions import warn_of_leak
@@ -16,6 +17,7 @@ from .._utils.estimators import (
     listed_values,
     parameter_spaces,
     parts_of,
+    tags_of,
 )
 from .._utils.indexing import columns_of, is_frame
 from .._utils.metadata_routing import ParamMapping, requested_by, routing_is_on
@@ -25,6 +27,7 @@ from .._utils.typing import MatrixLike, Params
 from .._utils.warning_log import WarningLog
 from .checker import LeakChecker
 from .fitted_state import find_fitted_state
+from .resampling import find_resampling
 from .validation_sets import check_validation_reach, find_training_rows
 
 # The fit parameters with which XGBoost, LightGBM and CatBoost continue another model.
@@ -37,7 +40,6 @@ def check_search(
     data: Dataset,
     log: WarningLog,
     splits: NestedSplits,
-    scorers: Sequence[object] = (),
 ) -> None:
     """Check an unfitted search, or an estimator that is not tuned, and its data."""
     check_validation_reach(info, data, splits.time_order is not None, log)
@@ -56,6 +58,7 @@ def check_search(
         *_find_shared_studies(info),
         *_find_fitted_state(info),
         *_find_continued_models(data.params),
+        *_find_resampled_rows(info, data, splits),
     ):
         log.leak(message)
     if _has_standardised_column(data.X):
@@ -64,6 +67,22 @@ def check_search(
             "and standard deviation 1), so every test fold has shaped its training "
             "data. Pass the raw X and put the scaler in a pipeline inside the search."
         )
+
+
+def _find_resampled_rows(
+    info: SearchInfo, data: Dataset, splits: NestedSplits
+) -> Iterator[str]:
+    """Yield a message if the rows that are scored were copied or interpolated."""
+    # A row of a kernel changes in every column, however near two samples are.
+    if any(map(is_pairwise, info.kinds)):
+        return
+    rows = np.arange(data.n_rows)
+    if splits.n_unlabelled:
+        rows = rows[np.asarray(data.y, dtype=object).ravel() != -1]
+    has_classes = tags_of(info.model).estimator_type != "regressor"
+    yield from find_resampling(
+        data.X, data.y, splits.outer, rows, has_classes=has_classes
+    )
 
 
 def _find_shared_studies(info: SearchInfo) -> Iterator[str]:

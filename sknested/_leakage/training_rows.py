@@ -9,7 +9,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -77,10 +77,14 @@ def _as_table(X: MatrixLike) -> np.ndarray:
     return X if is_frame(X) else as_matrix(X)  # type: ignore[return-value]
 
 
+def by_position(table: Any) -> Any:
+    """Return what takes the positions of a table's rows and columns as an index."""
+    return table.iloc if is_labelled(table) else table
+
+
 def _columns(table: np.ndarray, indices: Sequence[int]) -> list[np.ndarray]:
     """Return some columns of a data frame or a 2-D array, chosen by position."""
-    by_position = table.iloc if is_labelled(table) else table  # type: ignore[attr-defined]
-    return [np.asarray(by_position[:, idx]) for idx in indices]
+    return [np.asarray(by_position(table)[:, idx]) for idx in indices]
 
 
 def columns_at(X: MatrixLike, places: Sequence[int] | None) -> list[np.ndarray]:
@@ -116,18 +120,6 @@ def _choices_of_columns(n_columns: int) -> list[list[int]]:
     return [[i * n_columns // _FEW_COLUMNS for i in range(_FEW_COLUMNS)], every]
 
 
-class ColumnSample(NamedTuple):
-    """The rows whose hash in a column is at most a limit. Only old pickles have one."""
-
-    column: int
-    limit: int
-
-    def mask(self, table: np.ndarray) -> np.ndarray:
-        """Tell for each row whether it is in the sample."""
-        (values,) = _columns(table, [self.column])
-        return mix(hash_values(values)) <= np.uint64(self.limit)
-
-
 @dataclass(frozen=True)
 class TrainingFingerprints:
     """A bounded sample of row hashes, and how often rows repeat in it.
@@ -146,9 +138,6 @@ class TrainingFingerprints:
     is_continuous : bool
         Whether a column has no ties, so that rows are not equal by chance.
 
-    sieve : ColumnSample or None
-        If set, the fields above describe only the rows in this sample.
-
     places : sequence of int, or None
         The positions of the columns that were hashed. None stands for all.
     """
@@ -159,7 +148,6 @@ class TrainingFingerprints:
     n_sampled: int
     n_repeated: int
     is_continuous: bool
-    sieve: ColumnSample | None = None
     places: Sequence[int] | None = None
 
     @classmethod
@@ -190,10 +178,7 @@ class TrainingFingerprints:
 
     def hashes_of(self, X: MatrixLike) -> np.ndarray:
         """Return the hashes of some rows, to be compared with the fingerprints."""
-        hashes = hash_columns(columns_at(X, self.places))
-        if self.sieve is not None:
-            hashes = hashes[self.sieve.mask(_as_table(X))]
-        return hashes
+        return hash_columns(columns_at(X, self.places))
 
     def fraction_in(self, X: MatrixLike, *, allow_all: bool) -> float:
         """Return the fraction of `X` that was seen, or 0 if duplicates explain it.
