@@ -125,7 +125,7 @@ def fine_columns(table: Any, rows: np.ndarray) -> list[int]:
 def take_numbers(table: Any, rows: np.ndarray, places: list[int]) -> np.ndarray:
     """Return some rows and columns as floats, with 0 for what is no finite number."""
     if isinstance(table, np.ndarray) and table.dtype.kind == "f":
-        numbers = table[np.ix_(rows, places)].astype(float, copy=False)
+        numbers = table[rows[:, None], places].astype(float, copy=False)
     else:
         numbers = np.empty((len(rows), len(places)))
         for idx, place in enumerate(places):

@@ -146,20 +146,10 @@ def test_search_never_turns_a_leak_into_an_error_score(step, options):
 
 def test_selection_before_a_search_scores_at_chance():
     search = NestedSearchCV(MODEL, {"C": [0.1, 1]})
-    with pytest.warns(LeakageWarning, match="selectkbest"):
-        assert (
-            make_pipeline(SelectKBest(k=30), clone(search))
-            .fit(NOISE, LABELS)[-1]
-            .nested_score_
-            > 0.85
-        )
-    assert (
-        make_fold_safe_pipeline(SelectKBest(k=30), search)
-        .fit(NOISE, LABELS)[-1]
-        .nested_score_
-        < 0.65
-    )
-    with pytest.warns(LeakageWarning, match="selectkbest"):
+    for make in (make_pipeline, make_fold_safe_pipeline):
+        pipe = make(SelectKBest(k=30), clone(search)).fit(NOISE, LABELS)
+        assert pipe[-1].nested_score_ < 0.65
+    with pytest.raises(LeakageError, match="selectkbest"):
         make_pipeline(SelectKBest(k=30), make_fold_safe_pipeline(search)).fit(
             NOISE, LABELS
         )

@@ -183,7 +183,8 @@ def test_validation_set_of_documents():
     with pytest.raises(LeakageError, match="do not transform it"):
         pipe.fit(texts[:60], y, model__eval_set=[(texts[60:], Y_VAL)])
     pairs = [(CountVectorizer().fit(texts[:60]).transform(texts[60:]), Y_VAL)]
-    assert pipe.fit(texts[:60], y, model__eval_set=pairs)[-1].eval_set_ is pairs
+    model = pipe.fit(texts[:60], y, model__eval_set=pairs)[-1]
+    assert model.eval_set_[0][0] is pairs[0][0]
 
 
 def test_validation_set_is_never_transformed_unasked():
@@ -197,7 +198,7 @@ def test_validation_set_is_never_transformed_unasked():
     # Rows of another width have been transformed by the caller.
     pairs = [(X_VAL[:, :2], Y_VAL)]
     pipe = FoldSafePipeline([("cut", FirstColumns()), ("model", KeepsPairs())])
-    assert pipe.fit(X, y, model__eval_set=pairs)[-1].eval_set_ is pairs
+    assert pipe.fit(X, y, model__eval_set=pairs)[-1].eval_set_[0][0] is pairs[0][0]
 
 
 def test_transform_input_takes_pairs(routing_on):

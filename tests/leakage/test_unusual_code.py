@@ -102,10 +102,10 @@ def test_splitter_that_holds_a_generator():
         NestedSearchCV(Ridge(), GRID, cv=splitter).fit(X, y)
 
 
-def test_halving_search_says_that_it_ignores_a_rule():
+def test_halving_search_refuses_a_rule():
     rule = one_standard_error({"alpha": "high"})
     inner = ms.HalvingGridSearchCV(Ridge(), GRID, refit=rule, cv=2, random_state=0)
-    with pytest.warns(UserWarning, match="ignores a callable refit"):
+    with pytest.raises(ValueError, match="A callable refit needs every candidate"):
         NestedSearchCV(inner).fit(X, y)
 
 
