@@ -49,8 +49,8 @@ class Broadcast(Generic[Held]):
         try:
             yield cls(name, shared)
         finally:
-            # A worker that died meanwhile must not cost the user the results.
-            with suppress(Exception):
+            # A worker that died or restarted meanwhile must not cost the user the results.
+            with suppress(OSError, KeyError):
                 client.unregister_worker_plugin(name)
 
     def get(self) -> Held:

@@ -28,7 +28,7 @@ from sknested import NestedSearchCV
 def overhead():
     """CPU time leaves out the wait for the disk, which wall time includes."""
     workloads = {name: build(name) for name in ("ridge", "svc", "forest")}
-    workloads["full-size svc_16"] = with_folds(MAIN["svc_16"](), 5, 5)
+    workloads["svc-16, full size"] = with_folds(MAIN["svc-16"](), 5, 5)
 
     def measure(work, checkpoint):
         start = np.array([process_time(), perf_counter()])
