@@ -49,7 +49,7 @@ class Broadcast(Generic[Held]):
         try:
             yield cls(name, shared)
         finally:
-            # A worker that died or restarted meanwhile must not cost the user the results.
+            # A worker that died or restarted must not cost the user the results.
             with suppress(OSError, KeyError):
                 client.unregister_worker_plugin(name)
 

@@ -10,10 +10,12 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
+from sklearn.feature_selection import SelectKBest
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import Ridge, RidgeClassifier
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV, LeaveOneOut, cross_val_predict
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
@@ -223,3 +225,10 @@ def test_a_signal_that_varies_only_between_times_is_found():
         few = days < 6
         found = test(weather[few], rng.normal(size=24), groups=days[few])
     assert found.pvalue > 0.05
+
+
+def test_a_stock_pipeline_is_tested_with_its_own_nested_score():
+    pipe = make_pipeline(SelectKBest(k=1), SEARCH)
+    found = permutation_test(pipe, X, y, n_permutations=1)
+    assert found.score == clone(pipe).fit(X, y)[-1].nested_score_
+    assert np.isfinite(found.permutation_scores).all()

@@ -12,7 +12,7 @@ import joblib
 import numpy as np
 import pytest
 from helpers import assert_same_search, regression
-from scipy import sparse
+from scipy import sparse, stats
 from sklearn import config_context, get_config
 from sklearn.exceptions import ConvergenceWarning, InconsistentVersionWarning
 from sklearn.linear_model import Lasso, Ridge
@@ -21,7 +21,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVR
 
-from sknested import NestedSearchCV
+from sknested import NestedSearchCV, make_fold_safe_pipeline
 from sknested._exceptions import warn_of_leak
 from sknested._utils.parallel import Workers
 from sknested._utils.warning_log import WarningLog
@@ -326,3 +326,16 @@ def test_workers_get_the_configuration_and_no_workers_of_their_own():
     for fitted in search.outer_results_["estimator"]:
         model = fitted.best_estimator_
         assert model.pid_ != os.getpid() and model.setting_ == (1, 77)
+
+
+@pytest.mark.parametrize(
+    "kind", ["sequential", "threading", pytest.param("loky", marks=pytest.mark.slow)]
+)
+def test_a_silenced_leak_of_a_pipeline_reaches_the_report(kind):
+    leaky = FunctionTransformer(stats.zscore)
+    pipeline = make_fold_safe_pipeline(leaky, Ridge(), on_leak="warn")
+    search = NestedSearchCV(pipeline, {"ridge__alpha": [1, 2]}, cv=2, n_jobs=2)
+    with shown("ignore"), joblib.parallel_config(backend=kind):
+        report = search.fit(X, y).report()
+    (leak,) = search._record.leaks
+    assert "learns from the rows it transforms" in leak and "leak" in report.methods()
