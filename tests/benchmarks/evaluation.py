@@ -39,7 +39,7 @@ def seconds(n_rows):
 
 
 if __name__ == "__main__":
-    columns = {n_rows: seconds(n_rows) for n_rows in (10_000, 100_000, 300_000)}
+    columns = {n_rows: seconds(n_rows) for n_rows in (10_000, 100_000)}
     print("| case |", " | ".join(f"{n_rows:,} rows" for n_rows in columns), "|")
     for name in columns[10_000]:
         print(
