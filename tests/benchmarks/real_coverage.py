@@ -240,6 +240,8 @@ def summarise(records):
     print(usual.droplevel("family").round(2).to_string(), end="\n\n")
     at_all_levels = cases.groupby(keys[:-1]).filter(lambda case: len(case) > 1)
     for table, key in ((usual, "family"), (usual, "metric"), (at_all_levels, "level")):
+        if table.empty:
+            continue
         figures = table.groupby(key, sort=False).agg(
             cases=("coverage", "size"),
             coverage=("coverage", "mean"),
@@ -314,7 +316,7 @@ def keeps_level(rejections, n_draws):
 EQUAL_MODELS = [
     Study("noise", 100, "linear", "accuracy", "pooled"),
     Study("even signal", 100, "linear", "accuracy"),
-    Study("even signal", 100, "linear", "accuracy", "pooled"),
+    Study("even signal", 30, "linear", "accuracy", "leave-one-out"),
     Study("even signal, patients", 400, "linear", "accuracy"),
     Study("panel with memory", 600, "ridge", RMSE),
 ]
