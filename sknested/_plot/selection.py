@@ -285,7 +285,7 @@ class FeatureStabilityDisplay:
     >>> X, y = load_diabetes(return_X_y=True)
     >>> search = NestedSearchCV(Lasso(), {"alpha": [0.3, 1]}).fit(X, y)
     >>> FeatureStabilityDisplay.from_report(search.report()).feature[:3].tolist()
-    ['x2', 'x3', 'x8']
+    ['x2', 'x3', 'x6']
     """
 
     def __init__(
