@@ -234,6 +234,7 @@ def test_methods_of_a_randomized_search_and_of_none():
 
 
 def test_methods_invents_nothing_for_old_pickles():
+    pytest.importorskip("numpy", "2", reason="NumPy 2 wrote the pickle")
     path = Path(__file__).parents[1] / "data" / "reports_0.1.0.pickle.gz"
     reports = pickle.loads(gzip.decompress(path.read_bytes()))["reports"]
     for report in reports:
