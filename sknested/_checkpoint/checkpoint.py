@@ -62,7 +62,7 @@ class Checkpoint:
         folder: str | os.PathLike,
         data: Dataset,
         warn: Callable[[str], None],
-        search: BaseEstimator | None = None,
+        search: BaseEstimator,
     ) -> None:
         self._hasher = Hasher(self._package_change)
         self._corrections = Corrections(data, search)

@@ -83,7 +83,7 @@ class Entry(NamedTuple):
 class Corrections:
     """Tells which corrections concern a result of one search on some data."""
 
-    def __init__(self, data: Dataset, search: BaseEstimator | None = None) -> None:
+    def __init__(self, data: Dataset, search: BaseEstimator) -> None:
         self._data = data
         has_callbacks = any(name.endswith("callbacks") for name in data.params)
         self._tries_dart = has_callbacks and any(

@@ -321,10 +321,8 @@ def _run(
     scores = np.full((n_sizes, n_repeats, len(_MODES), 2), np.nan)
     n_done = [0] * n_sizes
     causes: list[list[str]] = [[] for _ in range(n_sizes)]
-    with (
-        Workers(data, WarningLog(), n_jobs) as workers,
-        Progress("leakage_curve", "repeats", verbose) as progress,
-    ):
+    progress = Progress("leakage_curve", "repeats", verbose)
+    with Workers(data, WarningLog(), n_jobs) as workers:
         progress.start(len(tasks))
         for task_idx, result in workers.run(tasks):
             repeat_idx, size_idx = divmod(task_idx, n_sizes)

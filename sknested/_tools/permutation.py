@@ -113,10 +113,8 @@ def permutation_test(
     rng = check_random_state(random_state)
     seeds = rng.randint(2**31 - 1, size=n_permutations)
     scores, failures = np.empty(n_permutations), []
-    with (
-        Workers(data, WarningLog(), n_jobs) as workers,
-        Progress("permutation_test", "searches", verbose) as progress,
-    ):
+    progress = Progress("permutation_test", "searches", verbose)
+    with Workers(data, WarningLog(), n_jobs) as workers:
         progress.start(n_permutations + 1)
         # First and alone, so that a fault in the setup shows at once.
         real = last_step(clone(search).fit(data.X, data.y, **data.params))

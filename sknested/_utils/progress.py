@@ -31,12 +31,6 @@ class Progress:
         self._started = self._shown_at = monotonic()
         self._shown_tenth = -1
 
-    def __enter__(self) -> "Progress":
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        pass
-
     def start(self, total: int) -> None:
         """Set the amount of work, and start the clock."""
         self.total, self._started = total, monotonic()

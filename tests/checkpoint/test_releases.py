@@ -63,7 +63,8 @@ def test_settings_of_scikit_learn_change_the_key_if_they_decide_scores(
 ):
     def key():
         split = Split(*map(PackedIndices.of, np.split(np.arange(4), 2)))
-        with Checkpoint(tmp_path, Dataset.checked(X, y, {}), pytest.fail) as checkpoint:
+        data = Dataset.checked(X, y, {})
+        with Checkpoint(tmp_path, data, pytest.fail, Lasso()) as checkpoint:
             return checkpoint.score_key(((),), split, Lasso(), {}, True)
 
     before, changed = key(), sklearn.get_config() | {name: "changed"}

@@ -141,10 +141,10 @@ def test_storage_failure_warns_once_and_the_search_finishes(search, monkeypatch)
 
 def test_discarded_entries_are_gone_for_later_runs(tmp_path):
     data = Dataset.checked(X, y, {})
-    with Checkpoint(tmp_path, data, pytest.fail) as checkpoint:
+    with Checkpoint(tmp_path, data, pytest.fail, Lasso()) as checkpoint:
         checkpoint.save({b"wrong": 1, b"right": 2})
         checkpoint.discard([b"wrong", b"never stored"])
-    with Checkpoint(tmp_path, data, pytest.fail) as checkpoint:
+    with Checkpoint(tmp_path, data, pytest.fail, Lasso()) as checkpoint:
         assert checkpoint.load([b"wrong", b"right"]) == {b"right": 2}
 
 

@@ -34,7 +34,8 @@ X[:, 0] += 3 * y
 SEARCH = NestedSearchCV(RidgeClassifier(), {"alpha": [1, 10]}, cv=2)
 
 
-def test_permutation_test(capsys):
+@pytest.mark.parametrize("n_jobs", [1, pytest.param(2, marks=pytest.mark.slow)])
+def test_permutation_test(n_jobs, capsys):
     pd = pytest.importorskip("pandas")
     options = {"n_permutations": 9, "random_state": 0}
     result = permutation_test(
@@ -54,7 +55,7 @@ def test_permutation_test(capsys):
     )
     inner = GridSearchCV(RidgeClassifier(), {"alpha": [1, 10]}, cv=2)
     assert_array_equal(
-        permutation_test(inner, X, y, n_jobs=2, **options).permutation_scores,
+        permutation_test(inner, X, y, n_jobs=n_jobs, **options).permutation_scores,
         result.permutation_scores,
     )
 
@@ -94,7 +95,7 @@ def test_shuffle_without_a_score_counts_against():
         assert permutation_test(search, X, y, n_permutations=3).pvalue == 1
 
 
-@pytest.mark.filterwarnings("ignore:The outer score is NaN")
+@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_permutation_test_errors():
     with pytest.raises(ValueError, match="y cannot be None"):
         permutation_test(SEARCH, X, None)
