@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 from scipy import sparse
 
+from .._model_selection.labels import is_missing
 from .._utils.fixes.estimators import num_samples
 from .._utils.indexing import (
     as_matrix,
@@ -177,13 +178,7 @@ def _is_numeric(X: MatrixLike) -> TypeGuard[np.ndarray]:
 
 
 def _is_missing(column: np.ndarray) -> np.ndarray:
-    if column.dtype.kind in "fmM":
-        return ~np.isfinite(column)
-    if column.dtype.kind == "O":
-        return np.array(
-            [v is None or (isinstance(v, float) and v != v) for v in column]
-        )
-    return np.zeros(len(column), dtype=bool)
+    return ~np.isfinite(column) if column.dtype.kind == "f" else is_missing(column)
 
 
 def _missing_mask(X: Any) -> np.ndarray:
@@ -225,11 +220,11 @@ def _extreme_rows(numbers: np.ndarray) -> tuple[list[int], list[int]]:
     """Return the `ends` and the `outliers` of a table of numbers."""
     # NumPy reduces a narrow table much faster if its columns are contiguous.
     table = numbers[:, :_COLUMNS_SEARCHED].astype(float, order="F")
-    is_missing = ~np.isfinite(table)
-    if is_missing.any():
-        table[is_missing] = 0
-        means = table.sum(axis=0) / np.maximum((~is_missing).sum(axis=0), 1)
-        table = np.where(is_missing, means, table)
+    is_absent = ~np.isfinite(table)
+    if is_absent.any():
+        table[is_absent] = 0
+        means = table.sum(axis=0) / np.maximum((~is_absent).sum(axis=0), 1)
+        table = np.where(is_absent, means, table)
     distances = np.abs(table - table.mean(axis=0))
     typical = np.maximum(distances.mean(axis=0), np.finfo(float).tiny)
     order = np.argsort(-distances.max(axis=0) / typical, kind="stable")

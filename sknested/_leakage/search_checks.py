@@ -25,8 +25,7 @@ from .._utils.search_info import SearchInfo
 from .._utils.steps import is_fold_safe, is_instance_of
 from .._utils.typing import MatrixLike, Params
 from .._utils.warning_log import WarningLog
-from .checker import LeakChecker
-from .fitted_state import find_fitted_state
+from .checker import LeakChecker, find_fitted_state
 from .resampling import find_resampling
 from .validation_sets import check_validation_reach, find_training_rows
 
@@ -175,6 +174,10 @@ def _check_validation_sets(
             return
         trusted = frozenset(adapter.trusted_parts(estimator))
         checker = LeakChecker(estimator.on_leak, trusted)
+    elif not routing_is_on():
+        # The keywords of a search that follows these steps lack its name.
+        names = tuple(f"{step}__" for step, _ in estimator.steps)
+        route = {k if k.startswith(names) else f"{name}__{k}": route[k] for k in route}
     try:
         if routing_is_on():
             wanted = list(requested_by(estimator, "fit", route))

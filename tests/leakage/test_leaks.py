@@ -26,6 +26,7 @@ from sknested import (
     NestedSearchCV,
     make_fold_safe_pipeline,
 )
+from sknested._utils.estimators import last_step
 
 pd = pytest.importorskip("pandas")
 
@@ -146,13 +147,13 @@ def test_search_never_turns_a_leak_into_an_error_score(step, options):
 
 def test_selection_before_a_search_scores_at_chance():
     search = NestedSearchCV(MODEL, {"C": [0.1, 1]})
-    for make in (make_pipeline, make_fold_safe_pipeline):
-        pipe = make(SelectKBest(k=30), clone(search)).fit(NOISE, LABELS)
-        assert pipe[-1].nested_score_ < 0.65
-    with pytest.raises(LeakageError, match="selectkbest"):
-        make_pipeline(SelectKBest(k=30), make_fold_safe_pipeline(search)).fit(
-            NOISE, LABELS
-        )
+    for make, last in (
+        (make_pipeline, search),
+        (make_fold_safe_pipeline, search),
+        (make_pipeline, make_fold_safe_pipeline(search)),
+    ):
+        pipe = make(SelectKBest(k=30), clone(last)).fit(NOISE, LABELS)
+        assert last_step(pipe).nested_score_ < 0.65
 
 
 @pytest.mark.parametrize(

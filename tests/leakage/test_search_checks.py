@@ -160,8 +160,9 @@ def test_raw_validation_set_is_refused_for_a_final_search():
     search = NestedSearchCV(KeepsPairs(), {}, cv=2)
     pipe = FoldSafePipeline([("scale", StandardScaler()), ("search", search)])
     pairs = [(X_VAL, Y_VAL)]
-    with pytest.raises(LeakageError, match=r"do not transform it.*\['search'\]"):
-        pipe.fit(X, y, search__eval_set=pairs)
+    for kind in (FoldSafePipeline, Pipeline):
+        with pytest.raises(LeakageError, match=r"do not transform it.*\['search'\]"):
+            kind(pipe.steps).fit(X, y, search__eval_set=pairs)
     pipe.set_params(trusted="search").fit(X, y, search__eval_set=pairs)
     assert_array_equal(pipe[-1].best_estimator_.eval_set_[0][0], X_VAL)
 
