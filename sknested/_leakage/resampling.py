@@ -83,11 +83,11 @@ def find_resampling(
     ):
         if _are_separated(pairs, splits, table.shape[0]):
             yield (
-                f"{fact} Test rows then have their like among the training rows, so "
-                "the score is too good. If a sampler, a join or a bootstrap made these "
-                "rows, pass the original ones. Put a sampler into a FoldSafePipeline, "
-                "which resamples training rows only. If the rows are real, pass groups "
-                'that keep such rows together, or on_leak="warn" to go on.'
+                f"{fact} The outer splits put such rows on both sides, so the score "
+                "is too good. If a sampler, a join or a bootstrap made them, pass the "
+                "original rows. Put a sampler into a FoldSafePipeline, which resamples "
+                "training rows only. If the rows are real, pass groups that keep them "
+                'together, or on_leak="warn" to go on.'
             )
             return
 
@@ -174,7 +174,7 @@ def repeats_by_chance(parts: np.ndarray) -> bool:
     """
     shuffled = np.random.default_rng(0).permuted(parts, axis=0)
     n_distinct, n_by_chance = (len(np.unique(p.sum(axis=1))) for p in (parts, shuffled))
-    # Shuffling makes a new row of nearly every copy. The root allows for its noise.
+    # In fine data, shuffling turns each copy into a new row. The root allows for noise.
     scale = min(n_distinct, len(parts) - n_distinct)
     return n_by_chance - n_distinct < scale / 3 + 1.5 * scale**0.5
 
@@ -209,7 +209,7 @@ def has_near_row(parts: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """Tell for each distinct row whether another differs from it in just one place.
 
     `parts` and `targets` are hashes of each row's columns and of its target. A place is
-    the target, a column, or a run of coarse columns, as one-hot encoding makes of one.
+    the target, a column, or a run of coarse columns, such as a one-hot encoded value.
     """
     n_rows, n_parts = parts.shape
     is_coarse = np.array([len(np.unique(part)) < n_rows / 4 for part in parts.T])
@@ -219,9 +219,8 @@ def has_near_row(parts: np.ndarray, targets: np.ndarray) -> np.ndarray:
     whole = parts.sum(axis=1) + targets
     is_near = np.zeros(n_rows, dtype=bool)
     for place in (targets, *places):
-        _, kinds, counts = np.unique(
-            whole - place, return_inverse=True, return_counts=True
-        )
+        rest = whole - place
+        _, kinds, counts = np.unique(rest, return_inverse=True, return_counts=True)
         is_near |= counts[kinds] > 1
     return is_near
 
@@ -245,10 +244,8 @@ def _interpolated_rows(
     found = {n: examine(n, places) for n, places in columns.items() if len(places) >= 2}
     for name, (rate, triples) in found.items():
         # In a plane, more rows line up by chance.
-        if (
-            rate <= (0.1 if len(columns[name]) > 2 else 0.15)
-            or len(triples) < _MIN_ROWS
-        ):
+        min_rate = 0.1 if len(columns[name]) > 2 else 0.15
+        if rate <= min_rate or len(triples) < _MIN_ROWS:
             continue
         other = min(classes, key=lambda n: found[n][0] if n in found else 0)
         # On the same columns, since one may be computed from the others.
@@ -275,9 +272,8 @@ def rows_on_segments(points: np.ndarray) -> np.ndarray:
     rng = np.random.default_rng(0)
     probes = rng.choice(n_rows, min(n_rows, _N_PROBES), replace=False)
     # A coarser column may not have been interpolated, so the finest are tried alone.
-    views = [
-        np.ascontiguousarray(points[:, :n]) for n in {min(n_columns, 3), n_columns}
-    ]
+    widths = sorted({min(n_columns, 3), n_columns})
+    views = [np.ascontiguousarray(points[:, :width]) for width in widths]
     # Most data has no such row, which a third of the probes shows at less cost.
     if not any(len(_between(view, probes[: _N_PROBES // 3])) for view in views):
         return np.empty((0, 3), dtype=int)

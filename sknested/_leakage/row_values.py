@@ -25,7 +25,8 @@ from .training_rows import by_position, hash_values, mix
 _VALUES_IN_CACHE = 2**16
 _ROWS_SEARCHED = _COLUMNS_SEARCHED = 200
 _MAX_PARTS = 16
-_MAX_FINE_COLUMNS = 8
+# With fewer, the ends of a segment are often not among the nearest rows.
+_MAX_FINE_COLUMNS = 16
 
 
 def as_table(X: Any) -> Any:
@@ -34,7 +35,9 @@ def as_table(X: Any) -> Any:
         return X.tocsr()
     if not (isinstance(X, list | tuple) or hasattr(X, "__array__")):
         raise TypeError("These rows may be loaded only on demand.")
-    return X if is_frame(X) else as_matrix(X)
+    if is_frame(X):
+        return X
+    return X.to_frame() if hasattr(X, "to_frame") else as_matrix(X)
 
 
 def hash_rows(table: Any, first_place: int = 0) -> np.ndarray:

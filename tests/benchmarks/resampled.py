@@ -156,7 +156,7 @@ def million_rows():
         "array of 0 and 1": (numbers > 0).astype(float),
         "frame with 5 text columns": pd.DataFrame(numbers[:, 5:]).assign(**texts),
         "sparse": sparse.csr_matrix((numbers.ravel(), *places)),
-        "documents": pd.Series([f"note {row} " * 10 for row in range(n_rows)]),
+        "documents": np.array([f"note {row} " * 10 for row in range(n_rows)], object),
     }.items():
         yield name, X, y
         yield f"{name}, with copies", getattr(X, "iloc", X)[copied], y

@@ -116,7 +116,7 @@ def test_interpolation_in_any_dense_container(container):
     ],
 )
 def test_fit_follows_on_leak(model, data, fact):
-    remedy = ".*original ones.*FoldSafePipeline.*If the rows are real"
+    remedy = ".*original rows.*FoldSafePipeline.*If the rows are real"
     check_policy(NestedSearchCV(model, cv=FOLDS), fact + remedy, *data)
 
 
