@@ -42,16 +42,18 @@ class StopsEarly(RegressorMixin, BaseEstimator):
 class Loop:
     """Nested cross-validation, written out with one fit at a time."""
 
-    def __init__(self, model, X, y, weights, groups, is_dated, pool):
+    def __init__(self, model, X, y, weights, groups, gap, pool):
         self.__dict__.update(locals())
 
     def predict(self, params, train, test):
         metadata = {}
         if self.weights is not None:
             metadata["sample_weight"] = self.weights[train]
-        if self.model.validation and self.groups is not None:
-            name = "validation_times" if self.is_dated else "groups"
-            metadata[name] = self.groups[train]
+        if self.model.validation and self.gap is not None:
+            days = self.groups[train].astype(int)
+            metadata["validation_times"] = np.column_stack([days, days - self.gap])
+        elif self.model.validation and self.groups is not None:
+            metadata["groups"] = self.groups[train]
         model = clone(self.model).set_params(**params)
         return model.fit(self.X[train], self.y[train], **metadata).predict(self.X[test])
 
@@ -104,7 +106,7 @@ def test_agrees_with_a_hand_written_loop(data):
         cv, groups = GroupKFold(3), rng.permutation(N_ROWS) // 4
     elif design == "dates":
         cv = WalkForwardSplit(3, test_size=4, gap=pick(0, 1))
-        groups = np.datetime64("2024-01-01") + rng.permutation(N_ROWS) // 2
+        groups = (rng.permutation(N_ROWS) // 2).astype("datetime64[D]")
     validation, weights = pick(None, 0.25), pick(None, rng.uniform(1, 3, N_ROWS))
     last = StopsEarly() if validation else pick(StopsEarly(), Ridge())
     model = FoldSafePipeline(
@@ -130,7 +132,7 @@ def test_agrees_with_a_hand_written_loop(data):
         )
         for _ in range(1 + bool(search.checkpoint)):
             search.fit(X, y, **metadata)
-        loop = Loop(model, X, y, weights, groups, design == "dates", pool)
+        loop = Loop(model, X, y, weights, groups, getattr(cv, "gap", None), pool)
         winners, score = loop.run(grid, cv, share_folds)
         assert search.best_params_per_fold_ == winners
         assert_allclose(search.nested_score_, score, rtol=1e-9)

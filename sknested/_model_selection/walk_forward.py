@@ -53,7 +53,7 @@ class WalkForwardSplit(BaseCrossValidator):
     >>> from datetime import timedelta
     >>> import numpy as np
     >>> from sknested import WalkForwardSplit
-    >>> day = np.datetime64("2024-03-01") + np.array([5, 0, 0, 1, 2, 3, 4, 4])
+    >>> day = [f"2024-03-0{d}" for d in (6, 1, 1, 2, 3, 4, 5, 5)]
     >>> cv = WalkForwardSplit(2, test_size=timedelta(days=2))
     >>> for train, test in cv.split(np.zeros((8, 1)), groups=day):
     ...     print(train, test)

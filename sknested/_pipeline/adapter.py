@@ -45,8 +45,6 @@ class FoldSafePipelineAdapter(PipelineAdapter):
 
     held_out: DataSubset | None = None
 
-    fits_clones = True
-
     def children(self, estimator: FoldSafePipeline) -> list[Child]:
         children = super().children(estimator)
         if children and estimator.validation is not None:

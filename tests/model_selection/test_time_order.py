@@ -276,7 +276,7 @@ def test_tuning_that_alone_goes_against_the_times_warns(model):
     assert ["Sort the rows by time" in str(w.message) for w in raised] == [True]
 
 
-DAYS = np.datetime64("2024-01-01") + ROWS // 5
+DAYS = np.datetime64("2024-01-01") + (ROWS // 5).astype("timedelta64[D]")
 
 
 @pytest.mark.parametrize("cv", [None, 3])

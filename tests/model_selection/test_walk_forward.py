@@ -19,7 +19,7 @@ pl = pytest.importorskip("polars")
 
 # Berlin changes its clocks on day 30, and New York on day 9.
 DAY = np.random.default_rng(0).permutation(np.arange(80) // 2)
-DATES = np.datetime64("2024-03-01") + DAY
+DATES = np.datetime64("2024-03-01") + DAY.astype("timedelta64[D]")
 STAMPS = pd.Series(DATES.astype("M8[ns]"))
 
 
@@ -80,7 +80,7 @@ def test_timedeltas_span_time(days, n_splits, test_size, gap, most):
         gap=np.timedelta64(24 * gap, "h") if gap else 0,
         max_train_size=pd.Timedelta(days=most),
     )
-    dates = np.datetime64("1500-01-01") + np.array(days)
+    dates = np.datetime64("1500-01-01") + np.array(days, "timedelta64[D]")
     expected = reference(days, n_splits, test_size, gap, most)
     if expected is None:
         with pytest.raises(ValueError, match="Too little history|holds no rows"):

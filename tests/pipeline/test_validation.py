@@ -184,7 +184,9 @@ def test_validation_rows_keep_the_gap(way, routing):
         assert GROUPS[spy.held_out_].min() - GROUPS[spy.train_].max() == 3
 
 
-DAYS = np.datetime64("2024-01-01") + np.cumsum(1 + np.arange(60) % 3)
+DAYS = np.datetime64("2024-01-01") + np.cumsum(1 + np.arange(60) % 3).astype(
+    "timedelta64[D]"
+)
 WEEK = np.timedelta64(7, "D")
 
 
