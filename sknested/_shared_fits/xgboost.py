@@ -2,10 +2,10 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from math import inf, prod
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import softmax
@@ -75,20 +75,13 @@ class XGBoostRounds(SharedFit):
 
 
 class TruncatedXGBoost(TruncatedModels):
-    """Serves every number of rounds with the estimator's own methods.
-
-    Even one model is fitted sooner than on its own.
-    """
+    """Serves every number of rounds with the estimator's own methods."""
 
     needs_seed = False
-    min_candidates = 1
 
     def supports(self, estimator: BaseEstimator) -> bool:
         is_counted = is_integer(estimator.n_estimators, 1)
         return is_counted and _has_independent_rounds(estimator)
-
-    def fit(self, group: CandidateGroup, idx: int) -> BaseEstimator:
-        return group.fit_with_hook(idx, _quick_rounds)
 
     def prediction_keywords(self, model: BaseEstimator, length: int) -> Params:
         return {"iteration_range": (0, length)}
@@ -103,42 +96,17 @@ class TruncatedXGBoost(TruncatedModels):
         return shallow_copy_with(model, _Booster=booster)
 
 
-def _without_name_checks(booster: "Booster") -> AbstractContextManager[None]:
-    """Return a context in which a booster does not compare column names in each round.
-
-    With many columns and few rows, that takes longer than the round itself.
-    """
-    return replaced_method(booster, "_assign_dmatrix_features", lambda data: None)
-
-
-@contextmanager
-def _quick_rounds(model: BaseEstimator) -> Iterator[None]:
-    """Let an estimator's ``fit`` compare column names in its first round only."""
-    from xgboost.callback import TrainingCallback
-
-    class StopNameChecks(TrainingCallback):
-        def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
-            if epoch == 0:
-                stack.enter_context(_without_name_checks(model))
-            return False
-
-    with ExitStack() as stack:
-        model.callbacks = [StopNameChecks()]
-        yield
-    model.callbacks = None
-
-
 class _Trainer:
     """Trains a group's candidates as their own ``fit`` would, on shared matrices.
 
-    One round of the candidate at `idx` lets the estimator validate settings and data.
+    One tree of the candidate at `idx` lets the estimator validate settings and data.
     """
 
     def __init__(self, group: CandidateGroup, idx: int) -> None:
         import xgboost
 
         self.library, self.group = xgboost, group
-        self.first = first = group.fit(idx, n_estimators=1)
+        self.first = first = group.fit(idx, n_estimators=1, num_parallel_tree=None)
         if _has_categories(first.get_booster()):
             # Only the estimator's own methods recode categories, and refuse new ones.
             raise CannotShare("there are categorical columns")
@@ -146,9 +114,11 @@ class _Trainer:
         if is_classifier(first) and (n_axes > 1 or first.n_classes_ < 2):
             raise CannotShare("y is not one column with several classes")
         self.data = group.data.writable(may_overwrite=False)
+        # `fit` has chosen the objective for the number of classes.
+        params = group.estimators[idx].get_xgb_params() | {"objective": first.objective}
         self.params = {
             name: value
-            for name, value in first.get_xgb_params().items()
+            for name, value in params.items()
             if name not in _TREE_PARAMETERS and value is not None
         }
         self.classes = first.classes_ if is_classifier(first) else None
@@ -193,9 +163,13 @@ class _Trainer:
             is_reusable = self.first.tree_method != "approx"
             matrix = self.matrix if is_reusable else self._training_matrix()
             booster = self.library.Booster(params, [matrix])
+        # Comparing the column names again in every round is slow on small data.
+        skips_names = replaced_method(
+            booster, "_assign_dmatrix_features", lambda _: None
+        )
         # XGBoost has one random generator per thread, which a booster seeds at its
         # first round. No other booster may be made before the last round.
-        with _without_name_checks(booster), estimator_errors(), self._verbosity():
+        with skips_names, estimator_errors(), self._verbosity():
             for round_idx in range(n_rounds):
                 booster.update(matrix, round_idx)
         return booster

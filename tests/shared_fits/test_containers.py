@@ -1,4 +1,4 @@
-"""Every shared fit treats a container and its dtype as the estimator itself does."""
+"""Containers, dtypes and mixed grids are treated as the estimator itself does."""
 
 import numpy as np
 import pytest
@@ -9,6 +9,7 @@ from sklearn.decomposition import PCA
 from sklearn.feature_selection import SelectKBest
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics import make_scorer
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from tree_helpers import checksum
 
@@ -39,3 +40,29 @@ def test_responses_are_those_of_plain_fits(model, grid, container):
         "cv": [(np.arange(28), np.arange(28, 40))],
     }
     assert compare(model, grid, CONTAINERS[container](X), y, **options) is not None
+
+
+@pytest.mark.parametrize(
+    "model, grid",
+    [
+        (svm.SVC(random_state=0), {"probability": [False, True], "C": [1, 2]}),
+        (
+            OneVsRestClassifier(linear_model.SGDClassifier(random_state=0)),
+            {"estimator__loss": ["hinge", "log_loss"], "estimator__max_iter": [90, 99]},
+        ),
+        (
+            make_pipeline(SelectKBest(k=3), svm.SVC()),
+            {
+                "svc": [
+                    linear_model.RidgeClassifier(),
+                    linear_model.LogisticRegression(),
+                ]
+            },
+        ),
+    ],
+    ids=["probability", "loss in a wrapper", "last step"],
+)
+def test_grid_that_changes_which_methods_a_model_has(model, grid):
+    methods = ["predict_proba", "decision_function"]
+    scoring = make_scorer(checksum, response_method=methods)
+    assert compare(model, grid, *data_for(model), scoring=scoring) is not None

@@ -7,7 +7,7 @@ import pytest
 from helpers import classification, counting, own_score, regression
 from numpy.testing import assert_array_equal
 from sklearn import config_context
-from sklearn.base import clone, is_classifier
+from sklearn.base import is_classifier
 from sklearn.ensemble import (
     AdaBoostClassifier,
     AdaBoostRegressor,
@@ -28,8 +28,6 @@ from tree_helpers import (
     pick,
 )
 
-from sknested._shared_fits.base import CandidateGroup, FoldData
-from sknested._shared_fits.xgboost import TruncatedXGBoost
 from sknested._utils.fixes.iterations import _set_newton_steps
 
 ALL_FORMS = "array", "nan", "sparse", "frame", "float32", "polars", "categories"
@@ -322,16 +320,6 @@ def test_xgboost_depth_does_not_depend_on_its_text_dump(xgboost):
     with mock.patch.object(xgboost.Booster, "get_dump", return_value=["0:leaf=0"]):
         search = check_shared(model, grid, *regression())
     assert len(set(search.cv_results_["mean_test_predict"])) == 3
-
-
-def test_fitted_xgboost_model_equals_a_plain_one(xgboost):
-    X, y = classification(classes=3)
-    X = pytest.importorskip("pandas").DataFrame(X).add_prefix("c")
-    model = xgboost.XGBClassifier(n_estimators=4, subsample=0.7, n_jobs=1)
-    group = CandidateGroup([model], FoldData(X, y, {}, []))
-    ours, plain = next(TruncatedXGBoost().run(group)).model, clone(model).fit(X, y)
-    assert repr(ours) == repr(plain)
-    assert ours.get_booster().__getstate__() == plain.get_booster().__getstate__()
 
 
 LIGHTGBM_SETTINGS = {
