@@ -6,7 +6,7 @@ from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.metrics.pairwise import KERNEL_PARAMS, pairwise_kernels
 from sklearn.utils import compute_sample_weight
@@ -164,7 +164,7 @@ class _ShiftedSystems:
     ) -> None:
         if not (np.isfinite(gram).all() and np.isfinite(targets).all()):
             raise CannotShare("the products overflow")
-        self.values, vectors = linalg.eigh(gram, driver="evd")
+        self.values, vectors = np.linalg.eigh(gram)
         self.lowest, self.highest = self.values[[0, -1]]
         self.targets = vectors.T @ targets
         self.target_size = _largest_row_norm(targets.T)

@@ -5,7 +5,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from helpers import counting, own_score, quiet
+from helpers import counting, own_score, quiet, without_side_fits
 from hypothesis import given
 from hypothesis import strategies as st
 from model_helpers import compare, small_search
@@ -109,7 +109,8 @@ def test_each_document_is_split_once_for_all_folds():
     texts, y = documents()
     texts = [f"{document} number{idx}" for idx, document in enumerate(texts)]
     model = model_with(TfidfVectorizer(analyzer=split))
-    small_search(model, {"model__alpha": [0.1, 1]}, len(y)).fit(texts, y)
+    with without_side_fits():
+        small_search(model, {"model__alpha": [0.1, 1]}, len(y)).fit(texts, y)
     # The winner reads each document again, and ten are checked for repeatability.
     assert sum(calls.values()) == 2 * len(texts) + 2 * 10
 

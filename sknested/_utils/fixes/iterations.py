@@ -146,7 +146,11 @@ def _set_newton_steps(
     def leaf_sums(terms: np.ndarray) -> np.ndarray:
         padded = np.zeros(len(is_row))
         padded[is_row] = terms[order]
-        return np.add.reduceat(padded, starts)
+        sums = np.add.reduceat(padded, starts)
+        # Older releases of NumPy add up a long array buffer by buffer.
+        for idx in np.flatnonzero(sizes[used] > np.getbufsize()):
+            sums[idx] = terms[leaves == used[idx]].sum()
+        return sums
 
     probability, totals = target - gradient, leaf_sums(weights)
     factor = (n_classes - 1) / n_classes if n_classes > 2 else 1.0
