@@ -1,1 +1,0 @@
-from .uncertainty import doubt_notes  # noqa: F401
