@@ -399,6 +399,8 @@ class NestedSearchCV(CallbackSupport, DelegatesToSearch):
         """
         check_is_fitted(self)
         if X is not None:
+            if y is None:
+                raise ValueError("A report on new rows X needs their targets y too.")
             return NestedReport.from_estimator(
                 self,
                 X,

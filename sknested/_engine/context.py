@@ -208,7 +208,7 @@ def prepare_fit(
         check_search(whole_info, data, log, splits)
     _warn_of_unweighted_scores(data, log)
     route = fit_route(search, data)
-    if splits.time_order is not None:
+    if splits.validation_times is not None:
         data = data.with_column(TIME_ORDER, splits.validation_times)
     n_jobs = (
         search.n_jobs if options.n_jobs is None and info.is_driven else options.n_jobs

@@ -164,7 +164,7 @@ def _is_stock_call(frame: FrameType) -> bool:
     return (
         frame.f_globals.get("__name__") in ("sklearn.pipeline", "imblearn.pipeline")
         and frame.f_code.co_name in _FIT_METHODS
-        and {"X", "y", "params"} <= frame.f_locals.keys()
+        and all(name in frame.f_locals for name in ("X", "y", "params"))
     )
 
 
