@@ -358,15 +358,9 @@ def _scope(result: NestedCVResult, key: str) -> str:
     if key not in result.pooled:
         tests = f"the {'outer ' if result.is_tuned else ''}test set"
         return f"Averaged over {tests}s" if len(result.splits) > 1 else f"On {tests}"
-    repeats, n_tested = result.layout.repeats, len(result.layout.tested)
-    if len(repeats) == 1:
+    if (n_runs := len(result.layout.repeats)) == 1:
         return "On the pooled held-out predictions"
-    part = f"of {len(repeats)} runs of disjoint test sets"
-    if sum(split.test.size for split in result.splits) == len(repeats) * n_tested:
-        part = "repeat"
-    elif len(repeats) == len(result.splits):
-        part = "split"
-    return f"Averaged over the pooled held-out predictions of each {part}"
+    return f"Pooled within each of {n_runs} passes over the data and then averaged"
 
 
 def _final_model(result: NestedCVResult) -> list[str]:

@@ -59,9 +59,6 @@ class Summary(NamedTuple):
     winners : list of dict
         Each fold's winning values by parameter. It is empty if nothing was tuned.
 
-    compares_models : bool
-        Whether the winners are of several model families.
-
     notes : list of str
         Doubts about the score, the warnings of the fit, and remarks on the grid.
     """
@@ -72,13 +69,11 @@ class Summary(NamedTuple):
     facts: list[tuple[str, str]]
     columns: dict[str, list[str]]
     winners: list[dict[str, str]]
-    compares_models: bool
     notes: list[str]
 
 
 def summarise(result: NestedCVResult, in_words: bool = False) -> Summary:
     """Put a result into texts and a table. `in_words` is as for `name_and_sign`."""
-    values = [value for fold in result.folds for value in fold.params.values()]
     sign = name_and_sign(result, result.metric, in_words)[1]
     has_folds = not result.is_external
     notes = [*doubt_notes(result), *(n for n in result.notes if n not in result.leaks)]
@@ -96,7 +91,6 @@ def summarise(result: NestedCVResult, in_words: bool = False) -> Summary:
         facts + (_fold_facts(result, sign) if has_folds else []),
         _fold_columns(result, sign) if has_folds else {},
         _as_texts(result, winners),
-        bool(result.families) or any(map(is_estimator, values)),
         notes,
     )
 

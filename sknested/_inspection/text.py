@@ -1,7 +1,6 @@
 """A summary as plain text that fits one screen."""
 
 import textwrap
-from string import ascii_letters
 
 from .._utils.formatting import shorten
 from .summary import LEAK_HEADING, Summary, winner_text
@@ -58,39 +57,19 @@ def _table(summary: Summary) -> list[str]:
     widths = [max(map(len, column)) for column in columns]
     lines = ["  ".join(map(str.rjust, row, widths)) for row in zip(*columns)]
     if summary.winners:
-        lines = _with_winners(lines, summary.winners[:n_shown], summary.compares_models)
+        lines = _with_winners(lines, summary.winners[:n_shown])
     if n_shown < n_folds:
         lines.append(f"... and {n_folds - n_shown} more folds; see to_html()")
     return lines
 
 
-def _with_winners(
-    lines: list[str], winners: list[dict[str, str]], compares_models: bool
-) -> list[str]:
+def _with_winners(lines: list[str], winners: list[dict[str, str]]) -> list[str]:
     """Add the column of winners to the lines of a table."""
-    room = _WIDTH - len(lines[0]) - 2
     texts = ["winner", *map(winner_text, winners)]
-    if max(map(len, texts)) > room and not compares_models:
-        return _with_letters(lines, winners, room)
-    if max(len(word) for text in texts for word in text.split() or [""]) > room:
+    room = _WIDTH - len(lines[0]) - 2
+    if max(len(word) for text in texts for word in text.split()) > room:
         # A name would be broken, so each winner gets lines of its own.
         rows = ([line, *_wrap(" " * 6, text)] for line, text in zip(lines, texts))
     else:
         rows = (_wrap(f"{line}  ", text) for line, text in zip(lines, texts))
     return [line for row in rows for line in row]
-
-
-def _with_letters(
-    lines: list[str], winners: list[dict[str, str]], room: int
-) -> list[str]:
-    """Add the winners with a letter for each parameter, and the key to the letters."""
-    letters = dict(zip(dict.fromkeys(n for w in winners for n in w), ascii_letters))
-    texts = [
-        winner_text({letters.get(n, n): shorten(v, 24) for n, v in winner.items()})
-        for winner in winners
-    ]
-    rows = [
-        f"{a}  {shorten(b, room)}".rstrip() for a, b in zip(lines, ["winner", *texts])
-    ]
-    key = ", ".join(f"{letter}={name}" for name, letter in letters.items())
-    return rows + textwrap.wrap(f"where {key}", _WIDTH, max_lines=3)

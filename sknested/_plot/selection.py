@@ -227,7 +227,8 @@ class SelectionDisplay:
 def _scale_axis(ax: Axes, values: np.ndarray) -> None:
     """Choose the scale and the ticks of the x axis for some sorted, distinct values."""
     positive = values[values > 0]
-    if values[0] < 0 or not _is_spaced_by_factors(positive):
+    # On a linear axis, half the values would lie in the first quarter.
+    if values[0] < 0 or not len(positive) or np.median(positive) > positive[-1] / 4:
         ax.locator_params(axis="x", integer=bool((values % 1 == 0).all()))
         return
     if values[0] > 0:
@@ -238,19 +239,6 @@ def _scale_axis(ax: Axes, values: np.ndarray) -> None:
         ticks = values[:: ceil(len(values) / _MOST_TICKS)]
         label_ticks(ax, ticks, [f"{tick:.4g}" for tick in ticks])
         ax.minorticks_off()
-
-
-def _is_spaced_by_factors(values: np.ndarray) -> bool:
-    """Tell whether sorted positive values are more evenly spread on a log axis."""
-    if len(values) < 3:
-        return len(values) == 2 and values[1] >= 50 * values[0]
-
-    def unevenness(x: np.ndarray) -> float:
-        return np.abs((x - x[0]) / (x[-1] - x[0]) - np.linspace(0, 1, len(x))).max()
-
-    return values[-1] >= 4 * values[0] and unevenness(np.log(values)) < unevenness(
-        values
-    )
 
 
 class FeatureStabilityDisplay:

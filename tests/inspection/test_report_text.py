@@ -149,7 +149,7 @@ def test_families_are_listed_and_named_in_full():
     text = str(search.fit(X, y).report())
     for winner in search.best_params_per_fold_:
         assert re.search(rf"{name}={type(winner[name]).__name__}\b", text)
-    assert "where a=" not in text and max(map(len, text.splitlines())) <= 88
+    assert max(map(len, text.splitlines())) <= 88
     for line, (label, report) in zip(
         text.splitlines()[1:], search.family_reports().items()
     ):
@@ -370,11 +370,11 @@ def test_methods_counts_no_features_in_a_kernel():
                 "share_folds": True,
                 "pool": True,
             },
-            ["folds of the same repeat", "predictions of each repeat"],
+            ["folds of the same repeat", "Pooled within each of 2 passes"],
         ),
         (
             {"cv": ms.ShuffleSplit(2, test_size=0.5, random_state=0), "pool": True},
-            ["predictions of each split"],
+            ["Pooled within each of 2 passes"],
         ),
         (
             {"cv": ms.PredefinedSplit(np.arange(60) % 3)},

@@ -85,7 +85,7 @@ def test_selection(search):
 @pytest.mark.parametrize(
     "values, scale",
     [
-        ([1, 2, 4], "log"),
+        ([1, 2, 4], "linear"),
         ([1, 3, 10, 30], "log"),
         ([0, 0.01, 0.1, 1], "symlog"),
         ([1, 2, 3, 4, 5], "linear"),
