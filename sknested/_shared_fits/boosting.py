@@ -1,14 +1,12 @@
 """The boosting models of scikit-learn."""
 
 from collections.abc import Sequence
-from math import inf
 
 from sklearn.base import BaseEstimator
 
 from .._utils.estimators import shallow_copy_with
 from .._utils.fixes.iterations import (
     first_histogram_stages,
-    histogram_tree_sizes,
     quick_stages,
 )
 from .._utils.typing import Params
@@ -19,7 +17,6 @@ from .rounds import TruncatedModels
 class TruncatedGradientBoosting(TruncatedModels):
     """Serves ``GradientBoosting*``. Even one model is fitted sooner than on its own."""
 
-    parameters = ("n_estimators", "max_depth")
     min_candidates = 1
 
     def fit(self, group: CandidateGroup, idx: int) -> BaseEstimator:
@@ -33,16 +30,11 @@ class TruncatedGradientBoosting(TruncatedModels):
             model.oob_score_ = model.oob_scores_[-1]
         return model
 
-    def tree_sizes(self, model: BaseEstimator, length: int) -> tuple[float, ...]:
-        if model.ccp_alpha > 0:
-            return (inf,)  # Pruning hides the depth that was grown.
-        return (max(tree.tree_.max_depth for tree in model.estimators_[:length].flat),)
-
 
 class TruncatedHistGradientBoosting(TruncatedModels):
     """Serves ``HistGradientBoosting*``."""
 
-    parameters = ("max_iter", "max_depth", "max_leaf_nodes")
+    parameters = ("max_iter",)
 
     def truncated(self, model: BaseEstimator, length: int) -> BaseEstimator:
         # The first score is that of the model without trees.
@@ -52,9 +44,6 @@ class TruncatedHistGradientBoosting(TruncatedModels):
         return shallow_copy_with(
             model, **scores, **first_histogram_stages(model, length)
         )
-
-    def tree_sizes(self, model: BaseEstimator, length: int) -> tuple[float, ...]:
-        return histogram_tree_sizes(model, length)
 
 
 class TruncatedAdaBoost(TruncatedModels):

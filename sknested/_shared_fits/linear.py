@@ -17,9 +17,7 @@ class LinearFits(SharedFit):
     """Fits the candidates from the smallest limit on, until one stops by itself."""
 
     parameters = ("max_iter",)
-
-    def __init__(self, needs_seed: bool = True) -> None:
-        self.needs_seed = needs_seed
+    needs_seed = True
 
     def run(self, group: CandidateGroup) -> Iterator[FittedCandidate]:
         indices = group.eligible(

@@ -23,7 +23,7 @@ from .base import (
     estimator_errors,
     require_memory,
 )
-from .rounds import Extent, TruncatedModels, is_integer, longest_runs
+from .rounds import TruncatedModels, is_integer
 
 if TYPE_CHECKING:
     from xgboost import Booster, DMatrix
@@ -61,17 +61,34 @@ class XGBoostRounds(SharedFit):
             return repr(sorted(others.items()))
 
         for related in group_by(indices, other_settings):
-            extents = {
-                i: Extent.of(settings[i]["n_estimators"], [settings[i]["max_depth"]])
-                for i in related
-            }
             with group.may_decline():
-                for booster, served in longest_runs(
-                    extents, lambda idx: trainer.boost(settings[idx]), trainer.depth
-                ):
-                    for idx in served:
-                        predictions = trainer.predict(booster, extents[idx].length)
-                        yield predictions.renumbered([[idx]])
+                yield from _serve(trainer, {idx: settings[idx] for idx in related})
+
+
+def _serve(trainer: "_Trainer", settings: dict[int, Params]) -> Iterator[Predictions]:
+    """Serve candidates, by index, whose settings differ only in rounds and depth.
+
+    A run whose trees all stay below its ``max_depth`` also serves every other value
+    that they stay below.
+    """
+    lengths = {idx: own["n_estimators"] for idx, own in settings.items()}
+    limits = {idx: own["max_depth"] or inf for idx, own in settings.items()}
+    pending = sorted(settings, key=lambda idx: (lengths[idx], limits[idx]))
+    while pending:
+        longest, served = pending[-1], pending
+        booster, used = trainer.boost(settings[longest]), limits[longest]
+        # The first round is quick to measure, and usually reaches the limit.
+        for n_rounds in (1, lengths[longest]):
+            if any(limits[idx] != used for idx in served):
+                depth = trainer.depth(booster, n_rounds)
+                served = [
+                    idx
+                    for idx in served
+                    if limits[idx] == used or depth < min(limits[idx], used)
+                ]
+        for idx in served:
+            yield trainer.predict(booster, lengths[idx]).renumbered([[idx]])
+        pending = [idx for idx in pending if idx not in served]
 
 
 class TruncatedXGBoost(TruncatedModels):
@@ -203,14 +220,14 @@ class _Trainer:
             probabilities = np.column_stack([1.0 - output, output])
         return {"predict": labels, "predict_proba": probabilities}
 
-    def depth(self, booster: "Booster", length: int) -> tuple[float]:
+    def depth(self, booster: "Booster", length: int) -> float:
         """Return the depth of the deepest tree in a booster's first rounds."""
         # "exact" prunes its trees, which hides the depth that they were grown to.
         if self.first.tree_method == "exact":
-            return (inf,)
+            return inf
         saved = json.loads(booster[:length].save_raw("json"))
         trees = saved["learner"]["gradient_booster"]["model"]["trees"]
-        return (max(_depth(t["left_children"], t["right_children"]) for t in trees),)
+        return max(_depth(t["left_children"], t["right_children"]) for t in trees)
 
 
 def _depth(left: Sequence[int], right: Sequence[int]) -> int:

@@ -100,12 +100,9 @@ def small_search(model, grid, n_rows, **settings):
     """Return a search with four training sets, and one winner to fit."""
     outer_cv = [(np.arange(n_rows - 8), np.arange(n_rows - 8, n_rows))]
     cv = KFold(2, shuffle=True, random_state=0)
-    settings = {
-        "cv": cv,
-        "outer_cv": outer_cv,
-        "refit": False,
-        "pool": False,
-    } | settings
+    settings = {"cv": cv, "outer_cv": outer_cv, "refit": False} | settings
+    # Some cases have tiny folds or repeated rows on purpose.
+    settings = {"pool": False, "on_leak": "ignore"} | settings
     return NestedSearchCV(model, grid, **settings)
 
 

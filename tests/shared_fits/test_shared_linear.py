@@ -9,7 +9,6 @@ from helpers import (
     classification,
     counting,
     own_score,
-    quiet,
     regression,
 )
 from model_helpers import (
@@ -19,7 +18,6 @@ from model_helpers import (
     small_search,
 )
 from sklearn import linear_model as lm
-from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import make_scorer
 from sklearn.svm import LinearSVC, LinearSVR
@@ -84,13 +82,9 @@ def test_equals_plain_fits(kind, grid, settings, n_cases):
 )
 def test_one_fit_serves_the_limits_that_it_does_not_reach(name):
     kind = {"LinearSVC": LinearSVC, "LinearSVR": LinearSVR}.get(name)
-    kind = kind or getattr(lm, name, None) or pytest.skip("removed from scikit-learn")
-    with quiet():
-        model = kind(tol=0.01)
-    model.set_params(**{"random_state": 0} if "random_state" in vars(model) else {})
+    kind = kind or getattr(lm, name)
+    model = kind(tol=0.01, random_state=0)
     X, y = data_for(model)
-    y = y if is_classifier(model) else y - y.min() + 1
-    y = np.column_stack([y, y[::-1]]) if "MultiTask" in name else y
 
     def scorer(model, X, y):
         return model.score(X, y) + model.max_iter

@@ -13,15 +13,6 @@ from .models import SKLEARN_RELEASE
 from .trees import TreeGrower
 
 
-def histogram_tree_sizes(model: BaseEstimator, n_stages: int) -> tuple[int, int]:
-    """Return the greatest depth and number of leaves in ``HistGradientBoosting*``."""
-    trees = [tree for stage in model._predictors[:n_stages] for tree in stage]
-    return (
-        max(tree.get_max_depth() for tree in trees),
-        max(tree.get_n_leaf_nodes() for tree in trees),
-    )
-
-
 def first_histogram_stages(model: BaseEstimator, n_stages: int) -> dict[str, list]:
     """Return the attribute that holds the trees of ``HistGradientBoosting*``, cut."""
     return {"_predictors": model._predictors[:n_stages]}
