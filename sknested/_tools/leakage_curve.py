@@ -122,7 +122,9 @@ def leakage_curve(
     >>> bool(curve.fit_on_all.bias[0] > 0.2 > abs(curve.train_only.bias[0]))
     True
     """
-    _check_repeats(n_repeats, len(sizes) if isinstance(sizes, Sized) else 1)
+    check_scalar(n_repeats, "n_repeats", Integral, min_val=2)
+    total = int(n_repeats) * (len(sizes) if isinstance(sizes, Sized) else 1)
+    check_scalar(total, "n_repeats * len(sizes)", Integral, max_val=_MAX_REPEATS)
     for name, fraction in (("test_size", test_size), ("new_size", new_size)):
         check_scalar(
             fraction, name, Real, min_val=0, max_val=1, include_boundaries="neither"
@@ -152,15 +154,6 @@ def leakage_curve(
             scores[:, :, mode_idx, 0], scores[:, :, mode_idx, 1], resampler
         )
     return curve
-
-
-def _check_repeats(n_repeats: int, n_sizes: int) -> None:
-    check_scalar(n_repeats, "n_repeats", Integral, min_val=2)
-    if (total := int(n_repeats) * n_sizes) > _MAX_REPEATS:
-        raise ValueError(
-            f"This needs {total:,} repeats ({n_repeats:,} for each of {n_sizes:,} "
-            f"sizes), and the limit is {_MAX_REPEATS:,}. Use fewer repeats or sizes."
-        )
 
 
 def _checked_steps(pipeline: Pipeline, data: Dataset) -> list[BaseEstimator]:

@@ -24,7 +24,6 @@ from .._utils.progress import Progress
 from .._utils.typing import MatrixLike, Params, RandomStateLike, VectorLike
 from .._utils.warning_log import WarningLog
 
-_MAX_PERMUTATIONS = 10**6
 _FEW_TIMES = 20
 
 
@@ -97,13 +96,7 @@ def permutation_test(
     >>> permutation_test(search, X, y, n_permutations=9, random_state=0).pvalue
     0.1
     """
-    check_scalar(n_permutations, "n_permutations", Integral, min_val=1)
-    if n_permutations > _MAX_PERMUTATIONS:
-        raise ValueError(
-            f"n_permutations is {n_permutations:,}, and the limit is "
-            f"{_MAX_PERMUTATIONS:,}. Each reruns the whole nested search. Use fewer: "
-            "999 can give a p-value of 0.001."
-        )
+    check_scalar(n_permutations, "n_permutations", Integral, min_val=1, max_val=10**6)
     if y is None:
         raise ValueError("permutation_test shuffles y, so y cannot be None.")
     params |= {"groups": groups}

@@ -134,8 +134,8 @@ def test_failed_repeats_are_left_out_with_a_warning():
         ({"sizes": [6]}, "too small"),
         ({"sizes": [1.5]}, "numbers of rows or fractions"),
         ({"sizes": []}, "empty"),
-        ({"n_repeats": 10**9}, "needs 1,000,000,000 repeats.*limit is 1,000,000"),
-        ({"sizes": range(10**12)}, "200 for each of 1,000,000,000,000 sizes"),
+        ({"n_repeats": 10**9}, "n_repeats.* == 1000000000, must be <= 1000000"),
+        ({"sizes": range(10**12)}, r"len\(sizes\) == 200000000000000, must be"),
         (
             {"X": np.where(X > 0, np.nan, X)},
             r"size 50 all failed\. Cause: Input X contains NaN",

@@ -185,7 +185,7 @@ def test_leaks_are_looked_for_once_on_the_real_targets():
 def test_too_many_permutations_are_refused_before_any_fit():
     with (
         counting(RidgeClassifier) as counts,
-        pytest.raises(ValueError, match="1,000,001.*limit is 1,000,000"),
+        pytest.raises(ValueError, match="1000001, must be <= 1000000"),
     ):
         permutation_test(SEARCH, X, y, n_permutations=10**6 + 1)
     assert not counts
