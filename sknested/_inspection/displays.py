@@ -141,7 +141,8 @@ def _draw_curve(
         y_label += f" ({label})"
     # The name is replaced, since scikit-learn would add a score without its interval.
     if isinstance(display, CalibrationDisplay):
-        display.plot(ax=ax, name="curve", ref_line=False, marker="o", markersize=4)
+        display.plot(ax=ax, name="curve", ref_line=False)
+        display.line_.set(marker="o", markersize=4)
     else:
         display.plot(ax=ax, name="curve")
     display.line_.set_label(name + score)
