@@ -4,7 +4,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from helpers import SKLEARN_VERSION, regression
+from helpers import SKLEARN_VERSION, regression, shuffled
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
 from sklearn.base import BaseEstimator, TransformerMixin, clone
@@ -162,6 +162,7 @@ def test_cells_that_cannot_be_copied_are_passed_on():
     rows = pd.Series([{"keys": dict.fromkeys(range(n)).keys()} for n in range(30)])
     sizes = FunctionTransformer(lambda X: [[len(cell["keys"])] for cell in X])
     search = NestedSearchCV(make_pipeline(sizes, Lasso()), {"lasso__alpha": [1e-3]})
+    search.set_params(cv=shuffled())
     assert search.fit(rows, np.arange(30.0)).nested_score_ > 0.99
 
 

@@ -33,7 +33,7 @@ class Stretched(RegressorMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X, y, **params):
-        self.coef_ = np.linalg.lstsq(X, y)[0]
+        self.coef_ = np.linalg.lstsq(X, y, rcond=None)[0]
         return self
 
     def predict(self, X):

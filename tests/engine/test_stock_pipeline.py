@@ -19,7 +19,7 @@ from sklearn.feature_selection import SelectKBest
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import Ridge, RidgeClassifier
-from sklearn.metrics import get_scorer
+from sklearn.metrics import get_scorer, r2_score
 from sklearn.model_selection import (
     GridSearchCV,
     GroupKFold,
@@ -170,7 +170,9 @@ def test_routed_metadata(routing_on):
     nested = NestedSearchCV(search, outer_cv=KFold(3))
     build(nested).fit(X, y, sample_weight=weights)
     expected = [
-        build(search).fit(X[a], y[a], sample_weight=weights[a]).score(X[b], y[b])
+        r2_score(
+            y[b], build(search).fit(X[a], y[a], sample_weight=weights[a]).predict(X[b])
+        )
         for a, b in KFold(3).split(X)
     ]
     assert_allclose(nested.outer_results_["test_score"], expected)
