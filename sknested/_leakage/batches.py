@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from .._model_selection.labels import is_missing
@@ -153,50 +153,33 @@ class UnusualRows(NamedTuple):
 def _find_unusual_rows(X: MatrixLike) -> UnusualRows:
     """Return the rows that imputing, clipping or merging categories would change."""
     try:
-        X = _as_numeric_array(X)
+        X = as_matrix(X) if _is_numeric(X) else X
         return UnusualRows(_rows_with_missing_values(X), *_extreme_and_rare_rows(X))
     except (ValueError, TypeError, AttributeError):
         # Ordinary rows still show most statistics.
         return UnusualRows([], [], [], [])
 
 
-def _as_numeric_array(X: Any) -> MatrixLike:
-    """Return numbers of one type as a 2-D array, and any other data as it is."""
-    if is_labelled(X) and is_frame(X):
-        dtypes = list(set(X.dtypes.tolist()))
-        if len(dtypes) == 1 and _is_numpy_type(dtypes[0], "biuf"):
-            X = X.to_numpy()
-    return as_matrix(X) if _is_numeric(X) else X
-
-
-def _is_numpy_type(dtype: DTypeLike, kinds: str) -> bool:
-    return isinstance(dtype, np.dtype) and dtype.kind in kinds
-
-
 def _is_numeric(X: MatrixLike) -> TypeGuard[np.ndarray]:
     return isinstance(X, np.ndarray) and X.dtype.kind in "biuf"
-
-
-def _is_missing(column: np.ndarray) -> np.ndarray:
-    return ~np.isfinite(column) if column.dtype.kind == "f" else is_missing(column)
 
 
 def _missing_mask(X: Any) -> np.ndarray:
     """Return a table that is True where a value is missing or infinite."""
     if _is_numeric(X):
-        # The sum of squares is finite only if all values are, and is cheaper.
-        values = X.ravel(order="K")
-        if values.dtype.kind != "f" or np.isfinite(values @ values):
-            return np.zeros((0, 0), dtype=bool)
         return ~np.isfinite(X)
-    if not hasattr(X, "isna"):
+    if not is_labelled(X):
         return np.column_stack([_is_missing(column) for column in columns_of(X)])
+    # pandas finds missing text many times faster.
     table = X if is_frame(X) else X.to_frame()
     mask = table.isna().to_numpy(copy=True)
-    is_float = [_is_numpy_type(dtype, "f") for dtype in table.dtypes]
-    if any(is_float):
-        mask[:, is_float] |= np.isinf(table.loc[:, is_float].to_numpy())
+    is_float = [dtype in (np.float32, np.float64) for dtype in table.dtypes]
+    mask[:, is_float] |= np.isinf(table.loc[:, is_float].to_numpy(float))
     return mask
+
+
+def _is_missing(column: np.ndarray) -> np.ndarray:
+    return ~np.isfinite(column) if column.dtype.kind == "f" else is_missing(column)
 
 
 def _rows_with_missing_values(X: MatrixLike) -> list[int]:

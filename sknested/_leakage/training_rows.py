@@ -82,15 +82,11 @@ def by_position(table: Any) -> Any:
     return table.iloc if is_labelled(table) else table
 
 
-def _columns(table: np.ndarray, indices: Sequence[int]) -> list[np.ndarray]:
-    """Return some columns of a data frame or a 2-D array, chosen by position."""
-    return [np.asarray(by_position(table)[:, idx]) for idx in indices]
-
-
 def columns_at(X: MatrixLike, places: Sequence[int] | None) -> list[np.ndarray]:
     """Return the columns at some positions, or all, as fingerprints read them."""
     table = _as_table(X)
-    return _columns(table, places or range(table.shape[1]))
+    places = places or range(table.shape[1])
+    return [np.asarray(by_position(table)[:, place]) for place in places]
 
 
 def hash_columns(columns: list[np.ndarray]) -> np.ndarray:
@@ -156,7 +152,7 @@ class TrainingFingerprints:
         try:
             table = _as_table(X)
             for indices in _choices_of_columns(table.shape[1]):
-                columns = _columns(table, indices)
+                columns = columns_at(table, indices)
                 hashes = hash_columns(columns)
                 distinct, counts = np.unique(hashes, return_counts=True)
                 counts = counts[:MAX_FINGERPRINTS]
