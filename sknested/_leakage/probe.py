@@ -337,7 +337,10 @@ def _magnitudes(values: np.ndarray) -> np.ndarray:
 def _apart(first: np.ndarray, second: np.ndarray, limits: np.ndarray) -> np.ndarray:
     """Tell for each pair of values whether they differ by more than its limit."""
     first, second = first.astype(float), second.astype(float)
-    return ~np.isclose(first, second, rtol=0, atol=limits, equal_nan=True)
+    # Not isclose, which before NumPy 2 fails on an array of limits beside a NaN.
+    with np.errstate(invalid="ignore"):
+        is_close = (first == second) | (np.abs(first - second) <= limits)
+    return ~(is_close | (np.isnan(first) & np.isnan(second)))
 
 
 def _objects_differ(first: np.ndarray, second: np.ndarray) -> bool:
