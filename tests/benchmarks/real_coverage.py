@@ -272,7 +272,7 @@ def intervals(seeds, only):
 
 COHORTS = [
     Study("credit", 100, "logistic", "roc_auc"),
-    Study("default", 1000, "bayes", "roc_auc"),
+    Study("default", 1000, "logistic", "roc_auc"),
     Study("cut", 150, "bayes", "accuracy"),
     Study("hotel", 150, "ridge", RMSE),
     Study("schools", 600, "linear", "accuracy"),
