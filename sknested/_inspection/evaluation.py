@@ -11,12 +11,12 @@ from .._exceptions import warn
 from .._model_selection.labels import is_missing
 from .._results.result import NestedCVResult
 from .._results.same_data import check_index_order
-from .._statistics.intervals import Interval, UndefinedError
+from .._statistics.intervals import UndefinedError
 from .._utils.indexing import count_rows
 from .._utils.typing import Params, ScoringLike, VectorLike
 from .labels import class_labels, positive_class, with_positive_class
 from .metrics import Measure, find_measures
-from .pooling import Units, pooled_estimate, units_of
+from .pooling import pooled_estimate, units_of
 from .predictions import (
     check_threshold,
     check_unit,
@@ -25,19 +25,6 @@ from .predictions import (
     require_groups,
 )
 from .uncertainty import Evidence, check_confidence, correlation_within_groups
-
-
-class _Options(NamedTuple):
-    """The arguments of ``evaluate`` that all its metrics share.
-
-    `codes` gives each row of `X` the index of its subgroup in `labels`, or is None.
-    """
-
-    labels: list[Hashable]
-    codes: np.ndarray | None
-    unit: str
-    threshold: float | None
-    confidence: float
 
 
 class _Row(NamedTuple):
@@ -77,10 +64,9 @@ def evaluate(
         measures = find_measures(variant, scoring, params)
         if threshold is not None:
             _check_threshold_has_effect(variant, measures, threshold)
-        options = _Options(
-            [label] if variants else labels, codes, unit, threshold, confidence
-        )
-        tables.append([list(_rows(variant, m, options)) for m in measures])
+        named: list[Hashable] = [label] if variants else labels
+        options = named, codes, unit, threshold, confidence
+        tables.append([list(_rows(variant, m, *options)) for m in measures])
     rows = [row for of_metric in zip(*tables) for part in of_metric for row in part]
     _warn_of_gaps(rows, by is not None)
     return _as_columns(rows, by is not None)
@@ -192,10 +178,15 @@ def _as_list(column: VectorLike) -> list:
 
 
 def _rows(
-    result: NestedCVResult, measure: Measure, options: _Options
+    result: NestedCVResult,
+    measure: Measure,
+    labels: list[Hashable],
+    codes: np.ndarray | None,
+    unit: str,
+    threshold: float | None,
+    confidence: float,
 ) -> Iterator[_Row]:
-    """Yield a measure's row for each subgroup."""
-    labels, codes, unit, threshold, confidence = options
+    """Yield a measure's row for each subgroup, as `_find_subgroups` gives them."""
     metric, positive = measure.served(), measure.positive
     if threshold is not None and positive is None and reads_labels(metric):
         positive = positive_class(result)
@@ -210,32 +201,22 @@ def _rows(
     parts = np.split(np.argsort(own, kind="stable"), ends[:-1])
     counted = units.codes[rows] if unit == "group" else rows
     for label, part in zip(labels, parts):
-        found, gap = _score_part(whole, part, units, correlation, confidence)
+        found, gap = (
+            (np.nan, np.nan, np.nan),
+            "" if len(part) else "has no held-out rows",
+        )
+        try:
+            if len(part):
+                found = whole.take(part).interval(units, correlation, confidence)
+        except UndefinedError as reason:
+            found = reason.estimate, np.nan, np.nan
+            gap = f"has no interval, since {reason}"
+        except ValueError as error:
+            # This raises if the metric fails on all rows too, and not for want of rows.
+            pooled_estimate(metric, whole.held, measure.result.classes)
+            gap = f"fails ({str(error.__cause__ or error).rstrip('.')})"
         n_units = len(np.unique(counted[part]))
         yield _Row(metric.name, label, n_units, *found, positive, gap)
-
-
-def _score_part(
-    whole: Evidence,
-    part: np.ndarray,
-    units: Units,
-    correlation: float,
-    confidence: float,
-) -> tuple[Interval, str]:
-    """Return the score and limits of the entries at `part`, and what is missing."""
-    undefined = Interval(np.nan, np.nan, np.nan)
-    if not len(part):
-        return undefined, "has no held-out rows"
-    try:
-        return whole.take(part).interval(units, correlation, confidence), ""
-    except UndefinedError as reason:
-        found = undefined._replace(estimate=reason.estimate)
-        return found, f"has no interval, since {reason}"
-    except ValueError as error:
-        # This raises if the metric fails on all rows too, and so not for want of rows.
-        measure = whole.measure
-        pooled_estimate(measure.served(), whole.held, measure.result.classes)
-        return undefined, f"fails ({str(error.__cause__ or error).rstrip('.')})"
 
 
 def _warn_of_gaps(rows: list[_Row], has_subgroups: bool) -> None:

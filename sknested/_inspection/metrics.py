@@ -139,8 +139,7 @@ def find_measure(
         return stored_measure(result, result.metric)
     params, key = params or {}, result.key_of(scoring)
     if key is not None:
-        stored = stored_measure(result, key)
-        measure = stored
+        measure = stored = stored_measure(result, key)
         if stored.metric is not None and positive_class(result) is not None:
             given = result.scorers[key][2] if key in result.scorers else {}
             wanted = _for_positive_class(result, stored.metric, given)
@@ -155,19 +154,14 @@ def find_measure(
         scorer = _as_scorer(result, scoring)
         name = scoring if isinstance(scoring, str) else None
         metric = _new_metric(result, scorer, name, params)
-        measure = _for_positive_class(result, metric, _keywords_of(scorer))
+        parts = scorer_parts(scorer) or metric.parts
+        measure = _for_positive_class(result, metric, parts.keywords)
     return _with_params(measure, params) if params else measure
 
 
 def built_in_metric(result: NestedCVResult, name: str) -> Metric:
     """Return one of scikit-learn's metrics, with the weights of the outer scores."""
     return _new_metric(result, built_in_scorer(name), name, {})
-
-
-def _keywords_of(scorer: Scorer) -> Params:
-    parts = scorer_parts(scorer)
-    assert parts is not None
-    return parts.keywords
 
 
 def _as_scorer(result: NestedCVResult, scoring: ScoringLike) -> Scorer:

@@ -137,12 +137,7 @@ class Evidence(NamedTuple):
             error = jackknife_error(
                 left_out, 1 if result.is_external else factor * gain
             )
-            # Precision rests on the rows that are predicted to be of a class.
-            is_precision = metric.parts.function is metrics.precision_score
-            is_precision &= metric.info.evidence == "positives"
-            labels = held.response.ravel() if is_precision else held.y
-            entries = _Entries(held.row, weights_of(held), labels)
-            cap = _most_independent_rows(self.measure, entries, units, correlation)
+            cap = _most_independent_rows(self.measure, held, units, correlation)
             rivals = [score for score in (self.fold_mean, final) if np.isfinite(score)]
             info = _with_known_range(self.measure)
             return shaped_interval(estimate, error, confidence, info, cap, rivals)
@@ -178,35 +173,32 @@ def _with_known_range(measure: Measure) -> MetricInfo:
 # The most independent rows that a score in [0, 1] can be worth
 
 
-class _Entries(NamedTuple):
-    """Positions in `X`, with weights, and the labels that tell which rows count."""
-
-    row: np.ndarray
-    weights: np.ndarray
-    labels: np.ndarray | None
-
-
 def _most_independent_rows(
-    measure: Measure, entries: _Entries, units: Units, correlation: float
+    measure: Measure, held: HeldOut | None, units: Units, correlation: float
 ) -> float:
-    """Return the cap on the sample size of Wilson's interval."""
-    (row, weights, labels), info = entries, measure.info
+    """Return the cap on Wilson's sample size, for some entries or all tested rows."""
+    result, info = measure.result, measure.info
+    row = result.layout.tested if held is None else held.row
+    weights = np.ones(len(row)) if held is None else weights_of(held)
+    if result.classes is None or info.kind != "share":
+        return effective_size(weights, row, units.codes[row], correlation)
+    labels, classes = np.asarray(result.y).ravel()[row], result.classes.tolist()
+    # Precision rests on the rows that are predicted to be of a class.
+    if held and info.evidence == "positives" and info.label.startswith("precision"):
+        labels = held.response.ravel()
 
-    def size_of(classes: Sequence[Hashable]) -> float:
-        own = weights * np.isin(labels, classes) if len(classes) else weights  # type: ignore[arg-type]
+    def size_of(counted: Sequence[Hashable]) -> float:
+        own = weights * np.isin(labels, np.array(counted))
         return effective_size(own, row, units.codes[row], correlation)
 
-    classes = measure.result.classes
-    if classes is None or info.kind != "share":
-        return size_of(())
+    counted = info.labels or classes
     if info.evidence == "rows":
-        return size_of(info.labels)
-    counted = info.labels or classes.tolist()
+        return size_of(counted)
     if info.evidence == "positives" and len(classes) == 2:
         counted = [info.positive]
     # A mean of shares by class. For two classes, this is 4 n+ n- / n.
-    sizes = [size for label in counted if (size := size_of([label]))]
-    return len(sizes) ** 2 / sum(1 / size for size in sizes) if sizes else size_of(())
+    sizes = [size for label in counted if (size := size_of([label]))] or [1.0]
+    return len(sizes) ** 2 / sum(1 / size for size in sizes)
 
 
 def correlation_within_groups(result: NestedCVResult) -> float:
@@ -327,10 +319,7 @@ def interval_around(
     # Repeats reuse the same rows, so they add no degrees of freedom.
     error = error_over_folds(result, score.by_fold)
     error = error._replace(freedom=min(error.freedom, result.layout.n_folds - 1))
-    rows = result.layout.tested
-    labels = np.asarray(result.y).ravel()[rows] if result.has_labels else None
-    entries = _Entries(rows, np.ones(len(rows)), labels)
-    cap = _most_independent_rows(measure, entries, units, correlation)
+    cap = _most_independent_rows(measure, None, units, correlation)
     info = _with_known_range(measure)
     return shaped_interval(score.estimate, error, confidence, info, cap)
 

@@ -5,8 +5,10 @@ probability. All functions take a weight for each row.
 """
 
 import numpy as np
-from scipy.optimize import brentq, minimize
-from scipy.special import expit, log_expit, logit
+from scipy.optimize import brentq
+from scipy.special import expit, logit
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import scale
 
 from .intervals import UndefinedError
 
@@ -43,29 +45,10 @@ def calibration_slope(
         raise UndefinedError("all probabilities are equal")
     if positives.min() >= negatives.max() or positives.max() <= negatives.min():
         raise UndefinedError("the probabilities separate the classes completely")
-    spread, weight = log_odds.std(), weight / weight.sum()
-    design = np.column_stack(
-        [np.ones(len(weight)), (log_odds - log_odds.mean()) / spread]
-    )
-    sign = np.where(is_positive, 1.0, -1.0)
-
-    def loss_and_gradient(coef: np.ndarray) -> tuple[float, np.ndarray]:
-        margin = sign * (design @ coef)
-        return -weight @ log_expit(margin), -(weight * sign * expit(-margin)) @ design
-
-    def hessian(coef: np.ndarray) -> np.ndarray:
-        fitted = expit(design @ coef)
-        return (design.T * (weight * fitted * (1 - fitted))) @ design
-
-    found = minimize(
-        loss_and_gradient,
-        np.zeros(2),
-        method="trust-exact",
-        jac=True,
-        hess=hessian,
-        tol=1e-11,
-    )
-    return float(found.x[1] / spread)
+    # With a unit spread, so large a C leaves no penalty.
+    model = LogisticRegression(C=1e12, solver="newton-cholesky", tol=1e-10)
+    model.fit(scale(log_odds)[:, None], is_positive, weight / weight.mean())
+    return float(model.coef_.item() / log_odds.std())
 
 
 def quantile_bins(
@@ -91,10 +74,6 @@ def net_benefit(
 
     It is TP/n - FP/n * t / (1 - t) (Vickers and Elkin, 2006).
     """
-    order = np.argsort(probability)
-    first_treated = np.searchsorted(probability[order], thresholds)
-    true, false = (
-        np.append(np.cumsum((weight * rows)[order][::-1])[::-1], 0)[first_treated]
-        for rows in (is_positive, ~is_positive)
-    )
+    sides = weight * np.array([is_positive, ~is_positive])
+    true, false = np.transpose([sides @ (probability >= t) for t in thresholds])
     return (true - false * thresholds / (1 - thresholds)) / weight.sum()

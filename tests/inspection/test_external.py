@@ -181,7 +181,8 @@ def test_other_columns_are_refused():
     [
         (lambda: fitted().report(X_NEW, Y_NEW + 1), r"labels \[2\]"),
         (lambda: fitted().report(X_NEW, Y_NEW.astype(str)), r"labels \['0', '1'\]"),
-        (lambda: fitted().report(X_NEW), "needs targets"),
+        (lambda: fitted().report(X_NEW), "needs their targets"),
+        (lambda: fitted().report(X_NEW[:0], Y_NEW[:0]), "needs targets"),
         (lambda: fitted().report(X_NEW, np.c_[Y_NEW, Y_NEW]), "y has the shape"),
         (lambda: fitted().report(X_NEW, Y_NEW[1:]), "inconsistent numbers"),
         (lambda: fitted().report(X_NEW * np.nan, Y_NEW), "NaN"),
