@@ -3,7 +3,9 @@
 python tests/benchmarks/screening.py [--draws 200] [scenario ...]
 
 Each study draws its rows from a population, and the truth is the final model's accuracy
-on 2,000 other rows. The regret is the truth of GridSearchCV's model minus that of ours.
+on 2,000 other rows. The first three columns are errors: of the nested score with
+screen=True and with share_folds=True, and of best_score_. The regret is the truth of
+GridSearchCV's model minus that of ours, and "other" is how often the two differ.
 All figures but the shares are in points of accuracy, with their standard errors.
 """
 
@@ -12,15 +14,15 @@ import argparse
 import numpy as np
 from public_data import load
 from runners import one_quiet_thread
+from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.model_selection import GridSearchCV, StratifiedKFold
+from sklearn.model_selection import StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from xgboost import XGBClassifier
 
 from sknested import NestedSearchCV
-from sknested._engine.nested_cv import fit_search
 
 N_NEW_ROWS = 2000
 MODELS = {
@@ -57,17 +59,18 @@ def draw(population, n_rows, rng):
 
 
 def study(model, population, n_rows, seed):
-    """Return the two errors, the regret, a changed winner, coverage and the width."""
+    """Return the three errors, the regret, a changed winner, coverage and the width."""
     X, y = draw(population, n_rows + N_NEW_ROWS, np.random.default_rng(seed))
     own, new = (X[:n_rows], y[:n_rows]), (X[n_rows:], y[n_rows:])
     cv = StratifiedKFold(5, shuffle=True, random_state=seed)
-    screened = NestedSearchCV(*MODELS[model], cv=cv, screen=True).fit(*own)
-    # The same result as GridSearchCV's own fit, in less time.
-    plain = fit_search(GridSearchCV(*MODELS[model], cv=cv), *own, {})
+    screened = NestedSearchCV(*MODELS[model], cv=cv, screen=True, on_leak="ignore")
+    screened.fit(*own)
+    plain = clone(screened).set_params(screen=False, share_folds=True).fit(*own)
     truth, plain_truth = screened.score(*new), plain.score(*new)
     _, low, high = screened.report().interval()
     return (
         screened.nested_score_ - truth,
+        plain.nested_score_ - plain_truth,
         plain.best_score_ - plain_truth,
         plain_truth - truth,
         screened.best_index_ != plain.best_index_,
@@ -81,7 +84,7 @@ def main():
     parser.add_argument("scenarios", nargs="*")
     parser.add_argument("--draws", type=int, default=200)
     args = parser.parse_args()
-    print("| scenario | bias | best_score_ | regret | other winner | covers | width |")
+    print("| | screen | share_folds | best_score_ | regret | other | covers | width")
     for name in args.scenarios or SCENARIOS:
         with one_quiet_thread():
             found = 100 * np.array(
@@ -91,9 +94,9 @@ def main():
             found.mean(axis=0),
             found.std(axis=0, ddof=1) / len(found) ** 0.5,
         )
-        gaps = " | ".join(f"{m:+.1f} ± {e:.1f}" for m, e in zip(means[:3], errors))
+        gaps = " | ".join(f"{m:+.1f} ± {e:.1f}" for m, e in zip(means[:4], errors))
         print(
-            f"| {name} | {gaps} | {means[3]:.0f}% | {means[4]:.1f}% | {means[5]:.1f}",
+            f"| {name} | {gaps} | {means[4]:.0f}% | {means[5]:.1f}% | {means[6]:.1f}",
             flush=True,
         )
 
