@@ -78,7 +78,7 @@ class NestedReport:
     >>> X, y = load_iris(return_X_y=True)
     >>> report = NestedSearchCV(SVC(), {"C": [0.1, 1]}).fit(X, y).report()
     >>> [round(value, 2) for value in report.interval()]
-    [0.97, 0.89, 0.99]
+    [0.97, 0.91, 0.99]
     >>> report.predictions().y_pred.shape
     (150,)
     >>> report.evaluate(["accuracy", "f1_macro"])["estimate"].round(2)

@@ -327,7 +327,7 @@ def test_weights_repeats_and_subgroups():
 
 def test_unsorted_times_are_left_out_in_ten_stretches():
     days = np.random.default_rng(0).permutation(N) // 2
-    dates = np.datetime64("2020-01-01") + days
+    dates = np.datetime64("2020-01-01") + days.astype("timedelta64[D]")
     cv = WalkForwardSplit(2, test_size=10)
     search = clone_with(RIDGE, cv=WalkForwardSplit(2))
     rows, predicted = loop(search, XR, YR, cv, groups=dates)
