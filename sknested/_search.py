@@ -117,7 +117,8 @@ class NestedSearchCV(CallbackSupport, DelegatesToSearch):
         The outer splits. None splits as the inner level does.
 
     return_estimator : bool, default=False
-        Whether ``outer_results_`` keeps each fold's fitted search.
+        Whether ``outer_results_`` keeps each fold's fitted search. After other steps of
+        a pipeline, its ``best_estimator_`` begins with that fold's fitted steps.
 
     return_indices : bool, default=False
         Whether ``outer_results_`` keeps each fold's rows.
@@ -139,8 +140,8 @@ class NestedSearchCV(CallbackSupport, DelegatesToSearch):
 
     pool : bool or "auto", default="auto"
         Whether a metric is computed on the pooled held-out predictions of each repeat,
-        or on each fold. True pools at both levels. ``"auto"`` pools only an outer
-        metric that no outer fold can define, as under leave-one-out.
+        or on each fold. True pools at both levels. ``"auto"`` pools a metric at a level
+        whose test folds cannot define it, as under leave-one-out.
 
     families : str, default=None
         A searched parameter, such as the name of a pipeline's last step. The best
@@ -156,7 +157,7 @@ class NestedSearchCV(CallbackSupport, DelegatesToSearch):
         and give only the finalists the folds of ``cv``, which are the outer folds too.
         No outer fold helps to choose its own winner, but ``best_params_`` may differ
         from that of ``GridSearchCV``. ``cv_results_`` gains ``ring_score`` and
-        ``finalist``.
+        ``finalist``. With up to three candidates it acts as `share_folds`.
 
     Attributes
     ----------

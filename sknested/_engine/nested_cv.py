@@ -87,7 +87,7 @@ def _run(context: FitContext, data: Dataset, resources: ExitStack) -> NestedRun:
         final_context = _after_steps(
             context, len(context.splits.outer), data, resources
         )
-    *winners, final = _find_all_winners(context, final_context)
+    *winners, final = _find_winners_after_steps(context, final_context)
     warn_of_inner_failures([*winners, final], context)
 
     refits = Refits(context, final)
@@ -128,7 +128,9 @@ def _find_winners(context: FitContext) -> list[Winner]:
     return [strategy.pick_winner() for strategy in strategies]
 
 
-def _find_all_winners(context: FitContext, final_context: FitContext) -> list[Winner]:
+def _find_winners_after_steps(
+    context: FitContext, final_context: FitContext
+) -> list[Winner]:
     """Return what `_find_winners` does, with any earlier steps fitted in each fold."""
     if context.earlier is None or not context.info.is_driven:
         return _find_winners(context)

@@ -45,7 +45,7 @@ class FoldOutcome:
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> "FoldOutcome":
-        """Undo `to_stored`. Earlier releases named a single metric None."""
+        """Undo `to_stored`. The format allows None as the name of a single metric."""
         test, train = (
             {name or "score": score for name, score in stored[side].items()}
             for side in ("test_scores", "train_scores")
@@ -107,13 +107,13 @@ class OuterFoldTask:
             # Some estimators sort a sparse matrix's indices in place.
             is_safe = not (may_overwrite or sparse.issparse(data.X))
             whole = data.whole()
-            return FittedSteps([], whole if is_safe else data.protected(whole))
+            return FittedSteps(whole if is_safe else data.protected(whole))
         rows = self.split.train.positions()
         train = data.subset(
             rows, rows if self.is_pairwise else None, deep=may_overwrite
         )
         if self.earlier is None:
-            return FittedSteps([], train)
+            return FittedSteps(train)
         return self.earlier.fit(train, self.split)
 
     def _winner_of(self, search: BaseEstimator, steps: FittedSteps) -> BaseEstimator:
@@ -150,8 +150,9 @@ class OuterFoldTask:
     ) -> FoldOutcome:
         scorers, start = explicit_scorers(self.scorers, model), perf_counter()
         columns = split.train.positions() if self.is_pairwise else None
-        X, y, params = shared.data.subset(split.test.positions(), columns)
-        X = steps.transform(X)
+        rows = split.test.positions()
+        X, y, params = shared.data.subset(rows, columns)
+        X = steps.transform(X, rows)
         predict = predictor_for(model, X)
         test_scores, failures = score_model(
             scorers, model, X, predict, EvaluationSet(y, params)
@@ -161,7 +162,7 @@ class OuterFoldTask:
         if scorers.return_train_score:
             rows = shared.labelled(split.train.positions())
             X, y, params = shared.data.subset(rows, columns)
-            X = steps.transform(X)
+            X = steps.transform(X, rows)
             train_scores, train_failures = score_model(
                 scorers, model, X, predictor_for(model, X), EvaluationSet(y, params)
             )

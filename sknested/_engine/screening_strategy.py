@@ -30,10 +30,23 @@ class ScreeningStrategy(SklearnSearchStrategy):
     """The search on all rows. Its rounds are the ring, and then the finalists.
 
     The outer folds run ordinary searches, on their two splits of the ring.
+
+    Attributes
+    ----------
+    outer_searches : list of SklearnSearchStrategy
+        Those searches.
+
+    finalists : list of int
+        The candidates of the second round.
+
+    rounds : list of EvaluationRequest
+        The two rounds, once both are done. `requests` then joins them into one.
     """
 
     _is_repeated = True
     outer_searches: list[SklearnSearchStrategy]
+    finalists: list[int]
+    rounds: list[EvaluationRequest]
 
     @classmethod
     def for_all_searches(cls, context: FitContext) -> Sequence[SearchStrategy]:

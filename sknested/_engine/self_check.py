@@ -14,7 +14,6 @@ from sklearn.base import BaseEstimator
 from .._composites.base import StepNode
 from .._model_selection.indices import Split
 from .._scoring.rounding import is_within_tolerance
-from .._shared_fits.registry import shared_fits_for
 from .._utils.fixes.estimators import clone_configured
 from .._utils.grouping import group_by
 from .candidates import Candidate, lacks_seed, params_key
@@ -23,13 +22,16 @@ from .fit_and_predict import SharedFitError
 from .outer_fold import Attempt, FoldOutcome, OuterFoldTask
 from .strategies import EvaluationRequest, Winner
 
+# So many more plain fits must agree before a mismatch is not put down to chance.
+_N_REPEATS = 8
+
 
 def check_shared_fits(
     winner: Winner,
     context: FitContext,
     refits: Mapping[tuple[Split, Hashable], FoldOutcome],
 ) -> None:
-    """Raise `SharedFitError` if plain fits on one split give other scores.
+    """Raise `SharedFitError` if plain fits on the first split give other scores.
 
     `winner` is that of the search on all rows, whose first round is checked. `refits`
     are the fits of the outer folds, which serve where they have the same split.
@@ -37,28 +39,22 @@ def check_shared_fits(
     if not (winner.requests and winner.requests[0].shared):
         return
     request = winner.requests[0]
-    # The first splits of a time-ordered search have the fewest rows to fit.
-    split_idx, split = 0, request.splits[0]
-    outcomes: dict[int, FoldOutcome | None] = {}
-    tasks = {}
-    for idx in _candidates_to_check(winner, request, split_idx):
+    split, outcomes, tasks = request.splits[0], {}, {}
+    for idx in _candidates_to_check(winner, request):
         candidate = request.shared[idx]
-        tasks[idx] = _plain_fit(candidate, split, context, seed_all=False)
+        tasks[idx] = _plain_fit(candidate, split, context)
         key = split, params_key(request.params[idx])
-        if key in refits and not candidate.lacks_seed:
-            outcomes[idx] = refits[key]
-    missing = [idx for idx in tasks if idx not in outcomes]
+        outcomes[idx] = None if candidate.lacks_seed else refits.get(key)
+    missing = [idx for idx, outcome in outcomes.items() if outcome is None]
     for position, outcome in context.workers.run([tasks[idx] for idx in missing]):
         outcomes[missing[position]] = outcome
     for idx, outcome in outcomes.items():
-        difference = _difference(request, idx, split_idx, outcome)
-        if difference and not _is_random(request.shared[idx], split, context, outcome):
+        difference = _difference(request, idx, outcome)
+        if difference and not _is_random(tasks[idx], outcome, context):
             raise SharedFitError(f"{request.params[idx]} {difference}")
 
 
-def _candidates_to_check(
-    winner: Winner, request: EvaluationRequest, split_idx: int
-) -> list[int]:
+def _candidates_to_check(winner: Winner, request: EvaluationRequest) -> list[int]:
     """Return the winner, and for each kind of model the candidate least like it."""
     table = request.table
     failed = {idx for idx, _ in (*table.fit_failures, *table.score_failures)}
@@ -82,20 +78,15 @@ def _candidates_to_check(
     return [best, *(max(group, key=distance) for group in others)]
 
 
-def _plain_fit(
-    candidate: Candidate, split: Split, context: FitContext, *, seed_all: bool
-) -> Attempt:
-    """Return the task that fits a candidate whole, with the seed of its shared fits.
-
-    With `seed_all`, the steps whose shared fits need no seed get one too.
-    """
+def _plain_fit(candidate: Candidate, split: Split, context: FitContext) -> Attempt:
+    """Return the task that fits a candidate whole, with the seed of its shared fits."""
 
     def set_seeds(model: BaseEstimator, node: StepNode) -> None:
         if node.adapter is not None:
             for child, inner in zip(node.adapter.children(model), node.children):
                 set_seeds(child.estimator, inner)
-        elif lacks_seed(node) or (seed_all and shared_fits_for(model)):
-            model.random_state = context.seeds.get(split.train, 0)
+        elif lacks_seed(node):
+            model.random_state = context.seeds[split.train]
 
     model = clone_configured(candidate.model)
     set_seeds(model, candidate.node)
@@ -110,19 +101,19 @@ def _plain_fit(
 
 
 def _difference(
-    request: EvaluationRequest, idx: int, split_idx: int, plain: FoldOutcome | None
+    request: EvaluationRequest, idx: int, plain: FoldOutcome | None
 ) -> str | None:
-    """Say how a candidate's results in the table differ from a plain fit's, if so."""
+    """Say how a candidate's results on the first split differ from a plain fit's."""
     if plain is None:
         return "has a score from a shared fit, but fails in a plain one"
     for name, scores in request.table.scores.items():
-        ours = scores.test[idx, split_idx]
+        ours = scores.test[idx, 0]
         theirs = np.asarray(plain.test_scores.get(name, np.nan))
         is_same = np.array_equal(ours, theirs, equal_nan=True)
         if not (is_same or is_within_tolerance(theirs, abs(ours - theirs))):
             return f"scores {ours} by a shared fit, but {theirs} by a plain one"
     # A pooled metric may have no score on one split.
-    kept = request.table.predictions.get((idx, split_idx))
+    kept = request.table.predictions.get((idx, 0))
     for method, (response,) in kept.values[0].items() if kept else ():
         expected = plain.fold.responses.get(method)
         if isinstance(response, np.ndarray) and not _are_close(response, expected):
@@ -137,21 +128,11 @@ def _are_close(response: np.ndarray, expected: np.ndarray | None) -> bool:
     return np.allclose(response, expected, rtol=0, atol=1e-6 * scale, equal_nan=True)
 
 
-def _is_random(
-    candidate: Candidate, split: Split, context: FitContext, first: FoldOutcome | None
-) -> bool:
-    """Tell whether plain fits differ among themselves, as after an unseeded sampler.
+def _is_random(task: Attempt, first: FoldOutcome | None, context: FitContext) -> bool:
+    """Tell whether a plain fit can differ from `first`, as after a random sampler."""
 
-    `first` is the outcome of one of them.
-    """
-    run, before = context.workers.run_here, joblib.hash(np.random.get_state())
-    run(_plain_fit(candidate, split, context, seed_all=True))
-    if joblib.hash(np.random.get_state()) != before:
-        return True
-    # A step or a scorer may have a generator of its own.
-    second = run(_plain_fit(candidate, split, context, seed_all=False))
-    hashes = {
-        outcome and joblib.hash((outcome.test_scores, outcome.fold.responses))
-        for outcome in (first, second)
-    }
-    return len(hashes) > 1
+    def digest(outcome: FoldOutcome | None) -> str | None:
+        return joblib.hash(outcome and (outcome.test_scores, outcome.fold.responses))
+
+    repeats = (context.workers.run_here(task) for _ in range(_N_REPEATS))
+    return any(digest(outcome) != digest(first) for outcome in repeats)

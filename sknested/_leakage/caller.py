@@ -4,12 +4,16 @@ The pipeline hands its last step only their output, for which they have seen all
 The steps and their input are therefore read from the calls that led to the search.
 """
 
+import copy
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from pickle import PicklingError
 from types import FrameType
 from typing import NamedTuple
 
+import joblib
+import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 
@@ -21,6 +25,8 @@ from .._utils.estimators import (
     is_nested_search,
     is_passthrough,
     is_sampler,
+    parts_of,
+    tags_of,
 )
 from .._utils.indexing import (
     copy_data,
@@ -29,7 +35,12 @@ from .._utils.indexing import (
     is_same_data,
     take_rows,
 )
-from .._utils.metadata_routing import routes_to_steps
+from .._utils.metadata_routing import (
+    requested_by,
+    routes_to_steps,
+    routing_is_on,
+    select_params,
+)
 from .._utils.search_info import SearchInfo
 from .._utils.steps import fit_inner_step, is_fold_safe
 from .._utils.typing import MatrixLike, Params, VectorLike
@@ -39,11 +50,18 @@ _FIT_METHODS = ("fit", "fit_transform", "fit_predict")
 
 
 class Step(NamedTuple):
-    """An unfitted step, and the keyword arguments for each of its methods."""
+    """A step, and the keyword arguments for each of its methods, on all rows."""
 
     name: str
     estimator: BaseEstimator
     params: dict[str, Params]
+
+    def keywords(self, method: str, rows: np.ndarray, n_rows: int) -> Params:
+        """Return a copy of one method's arguments, for some of the `n_rows` rows."""
+        given = self.params.get(method, {}).items()
+        return copy_fit_params(
+            {k: take_rows(v, rows) if count_rows(v) == n_rows else v for k, v in given}
+        )
 
 
 @dataclass(frozen=True)
@@ -56,22 +74,15 @@ class EarlierSteps:
     def fit(self, train: DataSubset, split: Split) -> "FittedSteps":
         """Fit clones of the steps on `train`, the training rows of a split."""
         (X, y, params), rows, fitted = train, split.train.positions(), []
-
-        def in_rows(value: object) -> object:
-            return take_rows(value, rows) if count_rows(value) == self.n_rows else value
-
-        for name, estimator, by_method in self.steps:
-            own = {
-                method: copy_fit_params({k: in_rows(v) for k, v in keywords.items()})
-                for method, keywords in by_method.items()
-            }
-            step, X, y = fit_inner_step(clone(estimator), X, y, own)
-            fitted += [] if is_sampler(step) else [(name, step)]
-        return FittedSteps(fitted, DataSubset(X, y, params))
+        for step in self.steps:
+            own = {m: step.keywords(m, rows, self.n_rows) for m in step.params}
+            model, X, y = fit_inner_step(clone(step.estimator), X, y, own)
+            fitted += [] if is_sampler(model) else [step._replace(estimator=model)]
+        return FittedSteps(DataSubset(X, y, params), fitted, self.n_rows)
 
     def around(self, model: BaseEstimator) -> Pipeline:
         """Return an unfitted model with the steps in front."""
-        return _as_pipeline([step[:2] for step in self.steps], model)
+        return _as_pipeline(self.steps, model)
 
     def in_front_of(self, info: SearchInfo) -> SearchInfo:
         """Return a search's classification with the steps before each of its models."""
@@ -84,15 +95,17 @@ class EarlierSteps:
 
 
 class FittedSteps(NamedTuple):
-    """The fitted transformers by name, and what the last one passed on in training."""
+    """What some steps passed on in training, and the fitted transformers among them."""
 
-    transformers: list[tuple[str, BaseEstimator]]
     output: DataSubset
+    transformers: Sequence[Step] = ()
+    n_rows: int = 0
 
-    def transform(self, X: MatrixLike) -> MatrixLike:
-        """Return rows as the model after the steps gets them."""
-        for _, step in self.transformers:
-            X = step.transform(X)
+    def transform(self, X: MatrixLike, rows: np.ndarray) -> MatrixLike:
+        """Return `X`, the data of some `rows`, as the model after the steps gets it."""
+        for step in self.transformers:
+            keywords = step.keywords("transform", rows, self.n_rows)
+            X = step.estimator.transform(X, **keywords)
         return X
 
     def around(self, model: BaseEstimator) -> BaseEstimator:
@@ -100,13 +113,11 @@ class FittedSteps(NamedTuple):
         return _as_pipeline(self.transformers, model) if self.transformers else model
 
 
-def _as_pipeline(
-    steps: list[tuple[str, BaseEstimator]], model: BaseEstimator
-) -> Pipeline:
-    names = [name for name, _ in steps] + ["search"]
+def _as_pipeline(steps: Sequence[Step], model: BaseEstimator) -> Pipeline:
+    names = [step.name for step in steps] + ["search"]
     if len(set(names)) < len(names):  # nested pipelines may repeat a name
         names = [f"{name}-{idx}" for idx, name in enumerate(names)]
-    return Pipeline(list(zip(names, [step for _, step in steps] + [model])))
+    return Pipeline(list(zip(names, [step.estimator for step in steps] + [model])))
 
 
 def find_earlier_steps(
@@ -140,13 +151,18 @@ def find_earlier_steps(
             routed = routes_to_steps(owner, call.f_code.co_name, params)
             if params.keys() & set(owner.transform_input or ()):
                 cause = "they also transform metadata"
-        steps[:0] = [Step(n, clone(step), routed.get(n, {})) for n, step in earlier]
+            for name, step in earlier if routing_is_on() else ():
+                route = requested_by(step, "transform", params)
+                routed.setdefault(name, {})["transform"] = select_params(route, params)
+        steps[:0] = [Step(name, step, routed.get(name, {})) for name, step in earlier]
     if not steps:
         return None
     if not cause and data.per_row and count_rows(X) != data.n_rows:
         cause = "the search's metadata is for the resampled rows"
     if not cause and _overwrite_input(steps, X, y):
         cause = "one of them has overwritten its input"
+    if cause and not any(_learns(step.estimator) for step in steps):
+        return None
     if cause:
         log.leak(
             f"The steps {[step.name for step in steps]} of a Pipeline were fitted "
@@ -156,7 +172,12 @@ def find_earlier_steps(
         )
         return None
     given = Dataset.checked(X, y, data.params)
-    return EarlierSteps(tuple(steps), given.n_rows), given
+    unfitted = (step._replace(estimator=clone(step.estimator)) for step in steps)
+    return EarlierSteps(tuple(unfitted), given.n_rows), given
+
+
+def _learns(step: BaseEstimator) -> bool:
+    return is_sampler(step) or tags_of(step).requires_fit
 
 
 def _is_stock_call(frame: FrameType) -> bool:
@@ -169,20 +190,37 @@ def _is_stock_call(frame: FrameType) -> bool:
 
 
 def _overwrite_input(steps: list[Step], X: MatrixLike, y: VectorLike | None) -> bool:
-    """Tell whether the steps that get the pipeline's own `X` write into it."""
-    for _, estimator, params in steps:
-        if not may_overwrite_input(estimator):
+    """Tell whether the fitted steps that got the pipeline's own `X` wrote into it.
+
+    If they did, they now fail on it, change it again, or learn something else from it.
+    """
+    for _, step, params in steps:
+        if is_sampler(step) or not may_overwrite_input(step):
             return False
-        # A trial cannot show this for a step that finds nothing left to change.
-        if getattr(estimator, "copy", None) is False:
+        settings = parts_of(step).items()
+        if any(name.endswith("copy") and on is False for name, on in settings):
             return True
         given = copy_data(X)
-        output = fit_inner_step(clone(estimator), given, copy_data(y), params)[1]
-        if not is_same_data(given, X):
+        if isinstance(given, np.ndarray):
+            given.flags.writeable = False
+        try:
+            output = copy.deepcopy(step).transform(given, **params.get("transform", {}))
+            if not is_same_data(given, X):
+                return True
+            if output is not given:
+                return False
+            again = fit_inner_step(clone(step), copy_data(X), copy_data(y), params)[0]
+            if _learnt(again) != _learnt(step):
+                return True
+        except (ValueError, LookupError, TypeError, AttributeError, PicklingError):
             return True
-        if output is not given:
-            return False
     return False
+
+
+def _learnt(step: BaseEstimator) -> str | None:
+    """Return a digest of the attributes of a step that are not its parameters."""
+    settings = step.get_params(deep=False)
+    return joblib.hash({k: v for k, v in vars(step).items() if k not in settings})
 
 
 def _callers(search: BaseEstimator) -> Iterator[tuple[BaseEstimator, list[FrameType]]]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, clone
+from sklearn.pipeline import Pipeline
 from sklearn.utils import Bunch, check_random_state
 from sklearn.utils.validation import check_scalar
 
@@ -154,10 +155,15 @@ def permutation_test(
 
 
 def _check_fitted_alike(search: BaseEstimator, params: Params) -> None:
-    """Raise if a fitted search had groups or weights that the test would lack."""
+    """Raise if the test would lack the steps, groups or weights of a fitted search."""
     result = getattr(last_step(search), "_record", None)
     if result is None:
         return
+    if "n_earlier_steps" in result.description and not isinstance(search, Pipeline):
+        raise LeakageError(
+            "This search was fitted after other steps of a Pipeline, which each "
+            "shuffle has to fit again. Pass that pipeline, with the raw X."
+        )
     keywords = {name.rpartition("__")[2] for name in params}
     if result.has_groups and "groups" not in keywords:
         raise LeakageError(

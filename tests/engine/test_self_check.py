@@ -10,12 +10,13 @@ import sklearn
 from helpers import check_grid, classification, counting, regression, shuffled
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.ensemble import RandomForestRegressor
+from sklearn.feature_selection import SelectFromModel
 from sklearn.kernel_approximation import RBFSampler
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import LeaveOneOut
 from sklearn.neighbors import KNeighborsRegressor
-from sklearn.pipeline import make_pipeline
-from sklearn.svm import SVC
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.svm import SVC, LinearSVR
 
 from sknested import NestedSearchCV
 
@@ -158,3 +159,13 @@ def test_a_model_that_draws_a_seed_without_using_it_is_still_checked(monkeypatch
     search = NestedSearchCV(SVC(gamma=0.1), {"coef0": [0, 30]}, cv=2, scoring="roc_auc")
     with pytest.warns(RuntimeWarning, match="cannot be trusted"):
         search.fit(*classification())
+
+
+def test_a_step_that_draws_a_seed_without_using_it_hides_nothing(drifting_neighbours):
+    selector = SelectFromModel(
+        LinearSVR(dual=False, loss="squared_epsilon_insensitive")
+    )
+    model = Pipeline([("select", selector), ("model", KNeighborsRegressor())])
+    grid = {f"model__{name}": values for name, values in NEIGHBOURS.items()}
+    with pytest.warns(RuntimeWarning, match="cannot be trusted"):
+        NestedSearchCV(model, grid, cv=2).fit(X, y)

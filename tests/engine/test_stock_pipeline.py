@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from helpers import (
+    Recorder,
     assert_same_results,
     classification,
     counting,
@@ -30,10 +31,21 @@ from sklearn.model_selection import (
 )
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import KernelCenterer, StandardScaler, TargetEncoder
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    KernelCenterer,
+    StandardScaler,
+    TargetEncoder,
+)
 from sklearn.svm import SVC
 
-from sknested import FoldSafePipeline, LeakageError, LeakageWarning, NestedSearchCV
+from sknested import (
+    FoldSafePipeline,
+    LeakageError,
+    LeakageWarning,
+    NestedSearchCV,
+    permutation_test,
+)
 
 NOISE, COINS = np.random.default_rng(0).normal(size=(60, 200)), np.arange(60) % 2
 ALPHAS = {"alpha": [0.1, 300]}
@@ -244,6 +256,12 @@ class CentresInPlace(TransformerMixin, BaseEstimator):
         return X
 
 
+class BlanksInPlace(CentresInPlace):
+    def transform(self, X):
+        X[:, 0] = 0
+        return X
+
+
 @pytest.mark.parametrize(
     "build, cause",
     [
@@ -253,6 +271,11 @@ class CentresInPlace(TransformerMixin, BaseEstimator):
         ),
         (lambda s: make_pipeline(SimpleImputer(copy=False), s), "overwritten"),
         (lambda s: make_pipeline(CentresInPlace(), s), "overwritten"),
+        (lambda s: make_pipeline(BlanksInPlace(), s), "overwritten"),
+        (
+            lambda s: make_pipeline(make_pipeline(SimpleImputer(copy=False)), s),
+            "overwritten",
+        ),
     ],
 )
 def test_steps_that_cannot_be_run_again_are_a_leak(build, cause):
@@ -270,3 +293,74 @@ def test_earlier_step_with_fitted_state_is_a_leak():
     frozen = FrozenEstimator(SelectKBest().fit(NOISE, COINS))
     with pytest.raises(LeakageError, match="fitted state"):
         make_pipeline(frozen, NestedSearchCV(GaussianNB())).fit(NOISE, COINS)
+
+
+class DropsInPlace(TransformerMixin, BaseEstimator):
+    def fit(self, X, y):
+        self.weak_ = X.corrwith(y).abs().sort_values().index[:-5]
+        return self
+
+    def transform(self, X):
+        for column in X.columns.intersection(self.weak_):
+            del X[column]
+        return X
+
+
+class EncodesInPlace(TransformerMixin, BaseEstimator):
+    def fit(self, X, y):
+        self.means_ = y.groupby(X[0]).mean()
+        return self
+
+    def transform(self, X):
+        X[0] = X[0].map(self.means_)
+        return X.to_numpy()
+
+
+@pytest.mark.parametrize("step", [DropsInPlace(), EncodesInPlace()])
+def test_frame_that_a_step_has_changed_by_the_targets_is_a_leak(step):
+    pd = pytest.importorskip("pandas")
+    X, y = pd.DataFrame(NOISE.round(1)), pd.Series(COINS)
+    with pytest.raises(LeakageError, match="overwritten"):
+        make_pipeline(step, NestedSearchCV(GaussianNB())).fit(X, y)
+
+
+def test_step_that_passes_its_input_on_is_no_leak():
+    build = lambda s: make_pipeline(Recorder(), SelectKBest(), s)  # noqa: E731
+    search = GridSearchCV(RidgeClassifier(), ALPHAS, cv=2)
+    check_as_written(build, search, NOISE, COINS, 3)
+
+
+def test_stateless_step_before_a_wrapper_is_no_leak():
+    wrapped = TransformedTargetRegressor(NestedSearchCV(Ridge(), ALPHAS))
+    X, y = regression()
+    fitted = make_pipeline(FunctionTransformer(np.tanh), wrapped).fit(X, y)
+    alone = NestedSearchCV(Ridge(), ALPHAS).fit(np.tanh(X), y)
+    assert fitted[-1].regressor_.nested_score_ == alone.nested_score_
+
+
+class Shifts(TransformerMixin, BaseEstimator):
+    def fit(self, X, y=None):
+        self.is_fitted_ = True
+        return self
+
+    def transform(self, X, shift=0):
+        return X - np.reshape(shift, (-1, 1))
+
+    def fit_transform(self, X, y=None, shift=0):
+        return self.fit(X).transform(X, shift)
+
+
+def test_metadata_reaches_the_transform_of_the_test_rows(routing_on):
+    (X, y), shift = regression(), np.arange(60.0)
+    step = Shifts().set_transform_request(shift=True)
+    nested = NestedSearchCV(Ridge(), ALPHAS)
+    make_pipeline(step, nested).fit(X + shift[:, None], y, shift=shift)
+    assert_allclose(nested.nested_score_, clone(nested).fit(X, y).nested_score_)
+
+
+def test_permutation_test_needs_the_whole_pipeline():
+    fitted = selecting(NestedSearchCV(GaussianNB(), cv=2)).fit(NOISE, COINS)
+    with pytest.raises(LeakageError, match="Pass that pipeline"):
+        permutation_test(fitted[-1], NOISE, COINS, n_permutations=2)
+    found = permutation_test(fitted, NOISE, COINS, n_permutations=2)
+    assert found.score == fitted[-1].nested_score_
