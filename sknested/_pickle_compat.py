@@ -64,6 +64,7 @@ MOVED_CLASSES = {
     "_report.record.Record": "_results.result.NestedCVResult",
     "_report.report.NestedReport": "_inspection.report.NestedReport",
     "_results.result.OuterFoldResult": "_results.fold.OuterFoldResult",
+    "_model_selection.layout.FoldLayout": "_model_selection.indices.FoldLayout",
     "_rows.Rows": "_model_selection.indices.PackedIndices",
     "_rows.Split": "_model_selection.indices.Split",
     "_stats.design.FoldLayout": "_model_selection.layout.FoldLayout",

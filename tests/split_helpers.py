@@ -8,7 +8,7 @@ from sklearn.svm import SVC
 
 from sknested._model_selection.nested_splits import draw_nested_splits
 from sknested._utils.data import Dataset
-from sknested._utils.search_info import SearchInfo
+from sknested._utils.estimators import SearchInfo
 from sknested._utils.warning_log import WarningLog
 
 

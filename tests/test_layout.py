@@ -20,7 +20,6 @@ TOP_DOWN = [
     "_checkpoint",
     "_leakage",
     "_results",
-    "_diagnostics",
     "_statistics",
     "_model_selection",
     "_composites",

@@ -17,10 +17,9 @@ from .._model_selection.indices import PackedIndices, Split
 from .._utils.data import Dataset
 from .._utils.metadata_routing import ParamMapping
 from .code_hash import files_digest, installed_versions
-from .codec import decode, encode
 from .corrections import Corrections, Entry
 from .hashing import Hasher, UnhashableError, short_hash
-from .store import Store
+from .store import Store, decode, encode
 
 Value = TypeVar("Value")
 

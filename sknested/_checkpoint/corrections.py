@@ -21,7 +21,7 @@ from sklearn.metrics import explained_variance_score
 
 from .._model_selection.indices import PackedIndices, Split
 from .._model_selection.labels import encode
-from .._scoring.rounding import EPS, TOLERANCE
+from .._scoring.score import EPS, TOLERANCE
 from .._utils.data import Dataset
 from .._utils.estimators import (
     is_estimator,

@@ -216,7 +216,7 @@ class CompositeAdapter:
 
         The keys are keywords of ``fit``, and the values ``"groups"`` or `TIME_ORDER`.
         Each is passed if the search has it. What the children need is added by
-        ``navigation.split_metadata``.
+        ``registry.split_metadata``.
         """
         return {}
 

@@ -11,8 +11,7 @@ from sklearn.pipeline import FeatureUnion
 from .._shared_fits.base import FittedCandidate, FoldData
 from .._utils.estimators import is_estimator, is_sampler, shallow_copy_with
 from .._utils.fixes.estimators import store_output_setting
-from .._utils.grouping import group_by
-from .._utils.indexing import copy_data
+from .._utils.indexing import copy_data, group_by
 from .._utils.metadata_routing import routing_is_on
 from .._utils.typing import MatrixLike, Params
 from .base import Child, CompositeAdapter, FitChildren, FittedChild, Outcome, StepNode

@@ -15,7 +15,7 @@ from .._utils.fixes.estimators import (
     validate_parameters,
     validate_steps,
 )
-from .._utils.grouping import group_by
+from .._utils.indexing import group_by
 from .._utils.metadata_routing import ParamMapping, routes_to_steps, routing_is_on
 from .._utils.typing import Params
 from .base import (

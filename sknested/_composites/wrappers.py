@@ -20,11 +20,10 @@ from .._scoring.predictions import (
     predict_once,
     response_methods_for,
 )
-from .._scoring.rounding import EPS
+from .._scoring.score import EPS
 from .._shared_fits.base import CannotShare, FittedCandidate, FoldData
 from .._utils.estimators import is_estimator, tags_of
-from .._utils.grouping import group_by
-from .._utils.indexing import copy_data
+from .._utils.indexing import copy_data, group_by
 from .._utils.metadata_routing import routing_is_on
 from .._utils.typing import Params
 from .base import Child, CompositeAdapter, FitChildren, FittedChild, Outcome, StepNode

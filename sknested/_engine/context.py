@@ -15,7 +15,7 @@ from sklearn.metrics import get_scorer_names
 
 from .._checkpoint.checkpoint import Checkpoint
 from .._composites.base import TIME_ORDER
-from .._composites.navigation import split_metadata
+from .._composites.registry import split_metadata
 from .._leakage.caller import EarlierSteps
 from .._leakage.search_checks import check_search
 from .._model_selection.indices import PackedIndices
@@ -23,6 +23,7 @@ from .._model_selection.nested_splits import NestedSplits, draw_nested_splits
 from .._scoring.scorers import Scorers, built_in_scorer
 from .._utils.data import Dataset
 from .._utils.estimators import (
+    SearchInfo,
     last_step,
     representative,
     searched_estimator,
@@ -34,7 +35,6 @@ from .._utils.introspection import is_from_sklearn
 from .._utils.metadata_routing import ParamMapping, requested_by, routing_is_on
 from .._utils.parallel import Workers
 from .._utils.progress import Progress
-from .._utils.search_info import SearchInfo
 from .._utils.typing import CVLike, ErrorScore, RefitRule, ScoringLike
 from .._utils.warning_log import WarningLog
 

@@ -20,11 +20,9 @@ from .._shared_fits.base import (
     SharedFit,
 )
 from .._shared_fits.registry import shared_fits_for
-from .._utils.estimators import is_sampler, shallow_copy_with
+from .._utils.estimators import fit_inner_step, is_sampler, shallow_copy_with
 from .._utils.fixes.estimators import clone_configured
-from .._utils.grouping import group_by
-from .._utils.indexing import copy_data
-from .._utils.steps import fit_inner_step
+from .._utils.indexing import copy_data, group_by
 from .._utils.typing import MatrixLike
 from .candidates import lacks_seed
 

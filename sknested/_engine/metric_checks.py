@@ -8,13 +8,11 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.metrics import get_scorer_names
 
-from .._model_selection.indices import Split
-from .._model_selection.layout import FoldLayout
+from .._model_selection.indices import FoldLayout, Split
 from .._model_selection.refit import OneStandardError
 from .._results.data import targets_of
-from .._scoring.evaluation_set import EvaluationSet
 from .._scoring.metric_info import is_maximised_loss, metric_info_of
-from .._scoring.predictions import FoldResponses
+from .._scoring.predictions import EvaluationSet, FoldResponses
 from .._scoring.score import StoredResponse, call_scorer
 from .._scoring.scorers import NamedScorer, Scorers, built_in_names, built_in_scorer
 from .._scoring.small_folds import Trial, lack_variety

@@ -8,8 +8,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from .._exceptions import LeakageError, LeakageWarning
-from .._scoring.evaluation_set import EvaluationSet
-from .._scoring.predictions import Predictions, response_methods_for
+from .._scoring.predictions import EvaluationSet, Predictions, response_methods_for
 from .._scoring.score import NotANumberError, Scores, call_scorer, score_predictions
 from .._scoring.scorers import NamedScorer, Scorers
 from .._utils.typing import ErrorScore, MatrixLike

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.model_selection import GridSearchCV
 
 from .._scoring.predictions import Predictions
-from .._utils.estimators import representative
+from .._utils.estimators import SearchInfo, representative
 from .._utils.fixes.search import BaseSearchCV, should_drive
 from .._utils.metadata_routing import (
     ParamMapping,
@@ -18,11 +18,10 @@ from .._utils.metadata_routing import (
     routing_is_on,
     takes_keyword,
 )
-from .._utils.search_info import SearchInfo
 from .context import FitContext
 from .outer_fold import FoldOutcome
+from .refits import check_can_store
 from .sklearn_strategy import SklearnSearchStrategy, with_model
-from .stored_folds import check_can_store
 from .strategies import SearchStrategy, Winner
 
 

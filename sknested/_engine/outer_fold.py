@@ -13,7 +13,7 @@ from .._leakage.caller import EarlierSteps, FittedSteps
 from .._model_selection.indices import Split
 from .._results.fold import describe_winner, predictor_for, with_search_results
 from .._results.result import OuterFoldResult
-from .._scoring.evaluation_set import EvaluationSet
+from .._scoring.predictions import EvaluationSet
 from .._scoring.scorers import Scorers
 from .._utils.data import Dataset, DataSubset
 from .._utils.estimators import clone_with_params, is_search

@@ -7,13 +7,11 @@ from functools import cached_property
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from .._model_selection.indices import Split
-from .._model_selection.layout import FoldLayout
+from .._model_selection.indices import FoldLayout, Split
 from .._results.data import targets_of
-from .._scoring.evaluation_set import EvaluationSet
 from .._scoring.pooling import HeldOut, Metric, Targets, call_metric, pool
-from .._scoring.predictions import FoldResponses, Predictions
-from .._scoring.rounding import score_error_bounds
+from .._scoring.predictions import EvaluationSet, FoldResponses, Predictions
+from .._scoring.score import score_error_bounds
 from .._scoring.scorers import NamedScorer, Scorers
 from .._scoring.small_folds import lack_variety
 from .._utils.data import Dataset

@@ -13,11 +13,10 @@ from sklearn.base import BaseEstimator
 from .._composites.base import FailedCandidates, StepNode
 from .._model_selection.indices import PackedIndices
 from .._results.fold import RESPONSE_METHODS, describe_winner, predictor_for
-from .._scoring.evaluation_set import EvaluationSet
-from .._scoring.predictions import Predictions, response_methods_for
-from .._scoring.rounding import is_within_tolerance
+from .._scoring.predictions import EvaluationSet, Predictions, response_methods_for
+from .._scoring.score import is_within_tolerance
 from .._shared_fits.base import FittedCandidate, FoldData
-from .._utils.grouping import group_by
+from .._utils.indexing import group_by
 from .._utils.metadata_routing import select_params
 from .candidates import Candidate
 from .context import TaskData

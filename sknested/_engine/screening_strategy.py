@@ -11,12 +11,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._model_selection.indices import Split
-from .._model_selection.layout import find_repeats
-from .candidates import params_key
+from .._model_selection.indices import Split, find_repeats
+from .candidates import candidates_by_family, params_key
 from .context import FitContext
 from .failures import NoWinnerError, check_some_fit_worked
-from .families import candidates_by_family
 from .outer_fold import FoldOutcome
 from .score_table import ScoreTable
 from .sklearn_strategy import SklearnSearchStrategy

@@ -13,9 +13,9 @@ from sklearn.base import BaseEstimator
 
 from .._composites.base import StepNode
 from .._model_selection.indices import Split
-from .._scoring.rounding import is_within_tolerance
+from .._scoring.score import is_within_tolerance
 from .._utils.fixes.estimators import clone_configured
-from .._utils.grouping import group_by
+from .._utils.indexing import group_by
 from .candidates import Candidate, lacks_seed, params_key
 from .context import FitContext
 from .fit_and_predict import SharedFitError

@@ -29,10 +29,9 @@ from .._utils.fixes.search import (
 )
 from .._utils.indexing import take_rows
 from .._utils.typing import CVLike, CVResults, Params, RefitRule
-from .candidates import explicit_scorers
+from .candidates import candidates_by_family, explicit_scorers
 from .context import FitContext
 from .failures import NoWinnerError, check_finite_scores, check_some_fit_worked
-from .families import candidates_by_family
 from .outer_fold import FoldOutcome
 from .pooling import PooledScorer
 from .score_table import ScoreTable

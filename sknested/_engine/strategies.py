@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from .._model_selection.indices import Split
-from .._scoring.rounding import is_within_tolerance
+from .._scoring.score import is_within_tolerance
 from .._utils.metadata_routing import ParamMapping
 from .._utils.typing import Params
 from .candidates import Candidate

@@ -21,14 +21,13 @@ from .._results.fold import (
     with_search_results,
 )
 from .._results.result import NestedCVResult, with_final_scores, with_tried_metrics
-from .._scoring.evaluation_set import EvaluationSet
 from .._scoring.metric_info import (
     MetricInfo,
     built_in_name,
     metric_info_of,
     named_class,
 )
-from .._scoring.predictions import Predictions, response_methods_for
+from .._scoring.predictions import EvaluationSet, Predictions, response_methods_for
 from .._scoring.score import call_scorer, score_predictions
 from .._scoring.scorers import NamedScorer, Scorers, built_in_scorer
 from .._utils.data import Dataset

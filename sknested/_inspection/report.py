@@ -37,8 +37,7 @@ from .page import as_fragment, build_page
 from .predictions import held_out_predictions, predictions_frame
 from .probabilities import calibration, net_benefit
 from .stability import count_wins, nogueira_index, selection_matrix
-from .summary import plot_data, summarise
-from .text import as_text
+from .summary import as_text, plot_data, summarise
 from .uncertainty import (
     check_confidence,
     interval_around,

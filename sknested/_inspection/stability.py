@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._diagnostics.used_features import Selection
 from .._results.result import NestedCVResult
+from .._results.used_features import Selection
 from .._statistics.intervals import UndefinedError
 from .._utils.formatting import format_value
 

@@ -8,11 +8,9 @@ import copy
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from pickle import PicklingError
 from types import FrameType
 from typing import NamedTuple
 
-import joblib
 import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
@@ -21,7 +19,10 @@ from .._composites.inputs import may_overwrite_input
 from .._model_selection.indices import Split
 from .._utils.data import Dataset, DataSubset
 from .._utils.estimators import (
+    SearchInfo,
+    fit_inner_step,
     is_estimator,
+    is_fold_safe,
     is_nested_search,
     is_passthrough,
     is_sampler,
@@ -41,12 +42,11 @@ from .._utils.metadata_routing import (
     routing_is_on,
     select_params,
 )
-from .._utils.search_info import SearchInfo
-from .._utils.steps import fit_inner_step, is_fold_safe
-from .._utils.typing import MatrixLike, Params, VectorLike
+from .._utils.typing import MatrixLike, Params
 from .._utils.warning_log import WarningLog
 
 _FIT_METHODS = ("fit", "fit_transform", "fit_predict")
+_INPUT_ATTRIBUTES = {"n_features_in_", "feature_names_in_"}
 
 
 class Step(NamedTuple):
@@ -159,8 +159,8 @@ def find_earlier_steps(
         return None
     if not cause and data.per_row and count_rows(X) != data.n_rows:
         cause = "the search's metadata is for the resampled rows"
-    if not cause and _overwrite_input(steps, X, y):
-        cause = "one of them has overwritten its input"
+    if not cause and _overwrite_input(steps, X):
+        cause = "one of them may have overwritten its input"
     if cause and not any(_learns(step.estimator) for step in steps):
         return None
     if cause:
@@ -189,10 +189,11 @@ def _is_stock_call(frame: FrameType) -> bool:
     )
 
 
-def _overwrite_input(steps: list[Step], X: MatrixLike, y: VectorLike | None) -> bool:
+def _overwrite_input(steps: list[Step], X: MatrixLike) -> bool:
     """Tell whether the fitted steps that got the pipeline's own `X` wrote into it.
 
-    If they did, they now fail on it, change it again, or learn something else from it.
+    If they did, they now fail on it, change it again, or have nothing left to do: a
+    step that has learnt something then hands back the very object that it was given.
     """
     for _, step, params in steps:
         if is_sampler(step) or not may_overwrite_input(step):
@@ -209,18 +210,12 @@ def _overwrite_input(steps: list[Step], X: MatrixLike, y: VectorLike | None) -> 
                 return True
             if output is not given:
                 return False
-            again = fit_inner_step(clone(step), copy_data(X), copy_data(y), params)[0]
-            if _learnt(again) != _learnt(step):
-                return True
-        except (ValueError, LookupError, TypeError, AttributeError, PicklingError):
+        except (ValueError, LookupError, TypeError, AttributeError):
+            return True
+        learnt = vars(step).keys() - step.get_params(deep=False).keys()
+        if any(not name.startswith("_") for name in learnt - _INPUT_ATTRIBUTES):
             return True
     return False
-
-
-def _learnt(step: BaseEstimator) -> str | None:
-    """Return a digest of the attributes of a step that are not its parameters."""
-    settings = step.get_params(deep=False)
-    return joblib.hash({k: v for k, v in vars(step).items() if k not in settings})
 
 
 def _callers(search: BaseEstimator) -> Iterator[tuple[BaseEstimator, list[FrameType]]]:

@@ -13,6 +13,9 @@ from .._model_selection.nested_splits import NestedSplits
 from .._utils.data import Dataset, is_validation_data
 from .._utils.estimators import (
     SCALARS,
+    SearchInfo,
+    is_fold_safe,
+    is_instance_of,
     is_search,
     listed_values,
     parameter_spaces,
@@ -21,8 +24,6 @@ from .._utils.estimators import (
 )
 from .._utils.indexing import columns_of, is_frame
 from .._utils.metadata_routing import ParamMapping, requested_by, routing_is_on
-from .._utils.search_info import SearchInfo
-from .._utils.steps import is_fold_safe, is_instance_of
 from .._utils.typing import MatrixLike, Params
 from .._utils.warning_log import WarningLog
 from .checker import LeakChecker, find_fitted_state

@@ -6,11 +6,13 @@ from numbers import Real
 from sklearn.base import BaseEstimator
 
 from .._composites.base import TIME_ORDER
-from .._composites.navigation import split_metadata, split_routes
+from .._composites.registry import split_metadata, split_routes
 from .._model_selection.labels import encode
 from .._utils.data import Dataset
 from .._utils.estimators import (
+    SearchInfo,
     clone_with_params,
+    is_fold_safe,
     is_nested_search,
     is_search,
     listed_values,
@@ -19,8 +21,6 @@ from .._utils.estimators import (
 )
 from .._utils.indexing import as_matrix
 from .._utils.metadata_routing import requested_by, routing_is_on
-from .._utils.search_info import SearchInfo
-from .._utils.steps import is_fold_safe
 from .._utils.typing import MatrixLike, Params
 from .._utils.warning_log import WarningLog
 from .training_rows import TrainingFingerprints

@@ -16,8 +16,7 @@ from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 from .._utils.estimators import parameter_spaces
 from .._utils.fixes.search import is_halving
 from .._utils.typing import CVLike
-from .indices import PackedIndices, Split, restrict_splits
-from .layout import find_repeats
+from .indices import PackedIndices, Split, find_repeats, restrict_splits
 from .split import CVLevel
 from .time_order import TimeOrder, first_backward_split
 

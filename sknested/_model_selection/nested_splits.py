@@ -9,10 +9,9 @@ from sklearn.base import BaseEstimator, clone
 
 from .._composites.inputs import is_pairwise
 from .._utils.data import Dataset
-from .._utils.estimators import is_search, last_step, parts_of, tags_of
+from .._utils.estimators import SearchInfo, is_search, last_step, parts_of, tags_of
 from .._utils.introspection import is_from_sklearn, module_of
 from .._utils.metadata_routing import takes_keyword
-from .._utils.search_info import SearchInfo
 from .._utils.typing import CVLike
 from .._utils.warning_log import WarningLog
 from .drawing import RememberSplits, SplitDrawer, check_size

@@ -14,6 +14,8 @@ from sklearn.multioutput import ClassifierChain, RegressorChain
 
 from .._exceptions import warn_of_leak
 from .._utils.estimators import (
+    SearchInfo,
+    is_fold_safe,
     is_nested_search,
     is_search,
     last_step,
@@ -22,14 +24,11 @@ from .._utils.estimators import (
 )
 from .._utils.indexing import columns_of
 from .._utils.introspection import is_from_sklearn
-from .._utils.search_info import SearchInfo
-from .._utils.steps import is_fold_safe
 from .._utils.typing import CVLike, VectorLike
 from .._utils.warning_log import WarningLog
 from .indices import Split
-from .labels import encode
+from .labels import encode, holds_dates
 from .split import CVLevel, needs_groups
-from .times import holds_dates
 
 # With fewer rows or values, a sorted target may be chance, or be made of classes.
 _MIN_SORTED_ROWS, _MIN_SORTED_VALUES = 30, 10

@@ -17,9 +17,8 @@ from .._utils.introspection import is_from_sklearn
 from .._utils.typing import VectorLike
 from .._utils.warning_log import WarningLog
 from .indices import Split
-from .labels import encode
+from .labels import as_times, encode, holds_dates, ranks_in_time
 from .split import SPLITTER_ERRORS, CVLevel, needs_groups
-from .times import as_times, holds_dates, ranks_in_time
 from .walk_forward import WalkForwardSplit, gap_starts
 
 TIME_SPLITTERS = (TimeSeriesSplit, WalkForwardSplit)

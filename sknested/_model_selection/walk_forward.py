@@ -12,7 +12,7 @@ from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_consistent_length
 
 from .._utils.typing import MatrixLike, VectorLike
-from .times import as_times
+from .labels import as_times
 
 Size: TypeAlias = int | timedelta | np.timedelta64
 

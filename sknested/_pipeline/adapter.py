@@ -12,7 +12,7 @@ from .._composites.pipeline import PipelineAdapter
 from .._shared_fits.base import CannotShare, FoldData, estimator_errors
 from .._utils.data import DataSubset
 from .._utils.estimators import is_search
-from .._utils.grouping import group_by
+from .._utils.indexing import group_by
 from .._utils.introspection import users_classes
 from .._utils.metadata_routing import ParamMapping
 from .boosters import (

@@ -11,9 +11,8 @@ from sklearn.utils import compute_sample_weight
 
 from .._exceptions import warn
 from .._utils.data import is_validation_data
-from .._utils.estimators import is_passthrough
+from .._utils.estimators import is_instance_of, is_passthrough
 from .._utils.indexing import count_rows
-from .._utils.steps import is_instance_of
 from .._utils.typing import MatrixLike, Params, VectorLike
 
 # How libraries name the validation rows' counterpart of a per-row keyword.

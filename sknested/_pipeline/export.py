@@ -16,6 +16,7 @@ from .._model_selection.walk_forward import WalkForwardSplit
 from .._utils.estimators import (
     SCALARS,
     is_estimator,
+    is_fold_safe,
     is_nested_search,
     is_sampler,
     is_search,
@@ -23,7 +24,6 @@ from .._utils.estimators import (
     shallow_copy_with,
 )
 from .._utils.introspection import has_foreign_method, module_of
-from .._utils.steps import is_fold_safe
 
 _METHODS = ("predict", "predict_proba", "decision_function", "transform")
 

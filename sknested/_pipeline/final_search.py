@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from sklearn.base import BaseEstimator
 
-from .._composites.navigation import split_metadata
+from .._composites.registry import split_metadata
 from .._engine.nested_cv import fit_search
 from .._utils.data import DataSubset
 from .._utils.fixes.callbacks import callback_task

@@ -16,6 +16,8 @@ from .._leakage.checker import LeakChecker
 from .._leakage.validation_sets import map_tables
 from .._utils.data import DataSubset, is_validation_data
 from .._utils.estimators import (
+    fit_inner_step,
+    is_fold_safe,
     is_passthrough,
     is_sampler,
     is_search,
@@ -37,7 +39,6 @@ from .._utils.metadata_routing import (
     select_params,
     takes_keyword,
 )
-from .._utils.steps import fit_inner_step, is_fold_safe
 from .._utils.typing import MatrixLike, Params, VectorLike
 from .boosters import (
     check_can_stop_early,

@@ -10,8 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from .._model_selection.indices import Split
+from .._model_selection.labels import as_times, holds_dates
 from .._model_selection.time_order import find_time_order, order_of_test_sets
-from .._model_selection.times import as_times, holds_dates
 from .._scoring.pooling import Targets
 from .._utils.data import Dataset
 from .._utils.indexing import (

@@ -23,13 +23,13 @@ from .._scoring.scorers import NamedScorer
 from .._utils.data import Dataset
 from .._utils.estimators import (
     SCALARS,
+    SearchInfo,
     is_estimator,
     is_passthrough,
     parameter_spaces,
 )
 from .._utils.fixes.search import BaseSearchCV
 from .._utils.formatting import format_code
-from .._utils.search_info import SearchInfo
 from .._utils.typing import CVLike, Params
 from .._version import __version__
 from .data import digest_of

@@ -10,11 +10,11 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from .._composites.inputs import may_overwrite_input
-from .._composites.navigation import predicting_step
-from .._diagnostics.base import diagnose
+from .._composites.registry import predicting_step
 from .._scoring.predictions import FoldResponses, Predictions, predict_once
 from .._utils.indexing import copy_data
 from .._utils.typing import CVResults, MatrixLike, Params
+from .diagnostics import diagnose
 
 RESPONSE_METHODS = ("predict", "predict_proba", "decision_function")
 

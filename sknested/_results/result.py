@@ -14,9 +14,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from .._model_selection.indices import Split
+from .._model_selection.indices import FoldLayout, Split
 from .._model_selection.labels import encode
-from .._model_selection.layout import FoldLayout
 from .._scoring.metric_info import MetricInfo
 from .._scoring.pooling import (
     HeldOut,

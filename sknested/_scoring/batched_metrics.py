@@ -17,7 +17,7 @@ from sklearn import metrics
 from .._utils.fixes.scoring import ERRORS_HAVE_TYPE_OF_PREDICTIONS
 from .._utils.typing import Params, VectorLike
 from . import formulas
-from .evaluation_set import EvaluationSet, label_kind
+from .predictions import EvaluationSet, label_kind
 
 
 class Inputs(NamedTuple):

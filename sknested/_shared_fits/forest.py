@@ -19,7 +19,7 @@ from sklearn.utils import check_random_state
 from .._scoring.predictions import Predictions
 from .._utils.estimators import shallow_copy_with
 from .._utils.fixes.trees import TreeGrower, TreeSettings
-from .._utils.grouping import group_by
+from .._utils.indexing import group_by
 from .._utils.typing import Params
 from .base import (
     CandidateGroup,

@@ -15,7 +15,7 @@ from scipy import sparse
 from scipy.linalg.blas import ddot
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
-from .._scoring.rounding import EPS
+from .._scoring.score import EPS
 from .base import CannotShare
 
 Rows: TypeAlias = np.ndarray | sparse.csr_matrix

@@ -7,9 +7,8 @@ import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import compute_class_weight
 
-from .._scoring.evaluation_set import label_kind
-from .._scoring.predictions import Predictions
-from .._scoring.rounding import EPS
+from .._scoring.predictions import Predictions, label_kind
+from .._scoring.score import EPS
 from .._utils.fixes.models import solve_libsvm
 from .base import CannotShare, estimator_errors
 

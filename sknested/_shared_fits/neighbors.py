@@ -8,11 +8,10 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils.extmath import row_norms
 
 from .._scoring.predictions import Predictions
-from .._scoring.rounding import EPS
+from .._scoring.score import EPS
 from .._utils.estimators import shallow_copy_with
 from .._utils.fixes.models import uses_tree, weighted_sums
-from .._utils.grouping import group_by
-from .._utils.indexing import row_indexable, take_rows
+from .._utils.indexing import group_by, row_indexable, take_rows
 from .._utils.typing import MatrixLike, Params
 from .base import (
     CandidateGroup,

@@ -4,11 +4,6 @@ from sklearn.base import BaseEstimator
 
 from .._utils.introspection import qualified_name
 from .base import SharedFit
-from .boosting import (
-    TruncatedAdaBoost,
-    TruncatedGradientBoosting,
-    TruncatedHistGradientBoosting,
-)
 from .dimension_reduction import PCADecomposition, UnivariateScores
 from .forest import SharedTrees, TruncatedForests
 from .lightgbm import TruncatedLightGBM
@@ -16,6 +11,11 @@ from .linear import LinearFits, LogisticFits, SGDFits
 from .mlp import MLPEpochs
 from .neighbors import NeighborQuery
 from .ridge import KernelRidgeDecomposition, RidgeDecomposition
+from .rounds import (
+    TruncatedAdaBoost,
+    TruncatedGradientBoosting,
+    TruncatedHistGradientBoosting,
+)
 from .svm import SVMKernel, SVMSettings
 from .text import VectorizerCounts
 from .xgboost import TruncatedXGBoost, XGBoostRounds

@@ -13,7 +13,7 @@ from sklearn.utils import compute_sample_weight
 from sklearn.utils.multiclass import type_of_target
 
 from .._scoring.predictions import Predictions
-from .._scoring.rounding import EPS
+from .._scoring.score import EPS
 from .._utils.typing import Params
 from .base import (
     CandidateGroup,

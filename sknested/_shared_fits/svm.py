@@ -10,7 +10,7 @@ from sklearn.svm import SVC
 from sklearn.utils.extmath import safe_sparse_dot
 
 from .._scoring.predictions import Predictions
-from .._utils.grouping import group_by
+from .._utils.indexing import group_by
 from .._utils.typing import Params
 from .base import (
     LARGEST_C_INT,

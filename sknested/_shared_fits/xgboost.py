@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator, is_classifier
 from .._scoring.predictions import Predictions
 from .._utils.estimators import SCALARS, shallow_copy_with
 from .._utils.fixes.iterations import replaced_method
-from .._utils.grouping import group_by
+from .._utils.indexing import group_by
 from .._utils.typing import MatrixLike, Params
 from .base import (
     CandidateGroup,

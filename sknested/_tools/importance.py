@@ -31,12 +31,13 @@ from .._pipeline.fold_safe import FoldSafePipeline
 from .._results.fold import describe_winner, predictor_for
 from .._results.result import NestedCVResult, OuterFoldResult
 from .._results.same_data import check_same_data, same_responses
-from .._scoring.evaluation_set import EvaluationSet
+from .._scoring.predictions import EvaluationSet
 from .._scoring.scorers import Scorers
 from .._scoring.small_folds import Trial
 from .._search import NestedSearchCV
 from .._utils.data import Dataset
 from .._utils.estimators import (
+    SearchInfo,
     clone_with_params,
     is_passthrough,
     is_sampler,
@@ -45,7 +46,6 @@ from .._utils.estimators import (
 from .._utils.indexing import copy_data, is_frame, is_labelled
 from .._utils.metadata_routing import ParamMapping, routes_to_steps
 from .._utils.parallel import Workers
-from .._utils.search_info import SearchInfo
 from .._utils.typing import MatrixLike, Params, RandomStateLike, Scorer, VectorLike
 from .._utils.warning_log import WarningLog
 

@@ -19,12 +19,11 @@ from .._engine.nested_cv import fit_search
 from .._exceptions import warn
 from .._model_selection.labels import encode
 from .._utils.data import Dataset
-from .._utils.estimators import is_passthrough, is_sampler, is_search
+from .._utils.estimators import fit_inner_step, is_passthrough, is_sampler, is_search
 from .._utils.indexing import copy_data, take_rows
 from .._utils.metadata_routing import requested_by
 from .._utils.parallel import Workers
 from .._utils.progress import Progress
-from .._utils.steps import fit_inner_step
 from .._utils.typing import MatrixLike, RandomStateLike, Scorer, VectorLike
 from .._utils.warning_log import WarningLog
 

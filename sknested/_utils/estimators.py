@@ -1,7 +1,8 @@
-"""What can be told about an estimator before it is fitted."""
+"""Telling estimators and searches apart, copying them, and fitting one as a step."""
 
 import copy
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,9 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, TargetTags, get_tags
 
 from .fixes.estimators import clone_configured
-from .fixes.search import BaseSearchCV
-from .typing import Params
+from .fixes.search import BaseSearchCV, can_drive
+from .introspection import qualified_name
+from .typing import MatrixLike, Params, VectorLike
 
 SCALARS = (type(None), bool, int, float, str, np.number, np.bool_)
 _SPACE_PARAMETERS = ("param_grid", "param_distributions", "search_spaces")
@@ -165,3 +167,79 @@ def representative(search: BaseEstimator) -> BaseEstimator:
     if is_passthrough(last_step(estimator)):
         return kinds_of_candidate(search)[0]
     return estimator
+
+
+@dataclass(frozen=True)
+class SearchInfo:
+    """An unfitted search, or an estimator that is not tuned, and its kind.
+
+    Attributes
+    ----------
+    search : estimator
+        The object itself.
+    is_search : bool
+        Whether it declares that it is a hyperparameter search.
+    is_driven : bool
+        Whether the engine fits and scores its candidates. If not, it runs its own
+        ``fit``.
+    is_nested : bool
+        Whether it is a search with an outer level of its own.
+    estimator : estimator
+        What it tunes; `search` itself if that is no search.
+    model : estimator
+        The candidate whose methods and tags stand for all.
+    kinds : list of estimator
+        One candidate for each structure that it may try.
+    """
+
+    search: BaseEstimator
+    is_search: bool
+    is_driven: bool
+    is_nested: bool
+    estimator: BaseEstimator
+    model: BaseEstimator
+    kinds: list[BaseEstimator]
+
+    @classmethod
+    def of(cls, search: BaseEstimator) -> "SearchInfo":
+        """Classify a search."""
+        return cls(
+            search,
+            is_search(search),
+            can_drive(search),
+            is_nested_search(search),
+            searched_estimator(search),
+            representative(search),
+            kinds_of_candidate(search),
+        )
+
+
+def is_instance_of(value: BaseEstimator, name: str) -> bool:
+    """Tell whether a value is of a class such as "xgboost.XGBModel", with no import."""
+    return any(qualified_name(kind) == name for kind in type(value).__mro__)
+
+
+def is_fold_safe(estimator: BaseEstimator) -> bool:
+    """Tell whether an estimator is a `FoldSafePipeline`, which checks its own steps."""
+    return isinstance(estimator, Pipeline) and hasattr(estimator, "on_leak")
+
+
+def fit_inner_step(
+    step: BaseEstimator,
+    X: MatrixLike,
+    y: VectorLike | None,
+    params: Mapping[str, Params],
+) -> tuple[BaseEstimator, MatrixLike, VectorLike | None]:
+    """Fit a transformer or sampler. Return it, and the `X` and `y` of the next step.
+
+    `params` holds the keyword arguments for each of the step's methods.
+    """
+    if is_sampler(step):
+        X, y = step.fit_resample(X, y, **params.get("fit", {}))
+    elif hasattr(step, "fit_transform"):
+        # Not fit, then transform: TargetEncoder cross-fits only here.
+        X = step.fit_transform(X, y, **params.get("fit_transform", {}))
+    else:
+        step.fit(X, y, **params.get("fit", {}))
+        X = step.transform(X, **params.get("transform", {}))
+    return step, X, y

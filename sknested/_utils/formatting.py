@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, clone
 
 from .._exceptions import warn
 from .estimators import is_estimator
-from .fixes.printing import full_repr
+from .fixes.estimators import full_repr
 
 _MOST_EVEN_ITEMS = 12
 _MOST_ITEMS = 50

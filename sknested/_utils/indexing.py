@@ -1,10 +1,10 @@
-"""Slicing and copying data without changing its container."""
+"""Slicing, copying and grouping data without changing its container."""
 
 import copy
 import inspect
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -226,3 +226,14 @@ def columns_of(X: Any) -> list[np.ndarray]:
     if is_frame(X):
         return [X[name].to_numpy() for name in X.columns]
     return list(as_matrix(X).T)
+
+
+T = TypeVar("T")
+
+
+def group_by(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+    """Return lists of items with equal keys, in the order of first appearance."""
+    groups: dict[Hashable, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return list(groups.values())

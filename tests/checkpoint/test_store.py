@@ -25,8 +25,7 @@ from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.linear_model import Lasso
 
 from sknested._checkpoint.checkpoint import Checkpoint
-from sknested._checkpoint.codec import decode, encode
-from sknested._checkpoint.store import FILE_NAME, Store
+from sknested._checkpoint.store import FILE_NAME, Store, decode, encode
 from sknested._utils.data import Dataset
 
 

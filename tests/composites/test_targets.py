@@ -25,7 +25,7 @@ from sklearn.preprocessing import FunctionTransformer, PowerTransformer, Standar
 from sklearn.svm import SVC
 
 from sknested import FoldSafePipeline, LeakageError, NestedSearchCV
-from sknested._composites.navigation import split_metadata
+from sknested._composites.registry import split_metadata
 from sknested._composites.wrappers import (
     OneVsRestAdapter,
     TransformedTargetAdapter,

@@ -15,9 +15,8 @@ from sklearn.metrics import get_scorer, get_scorer_names, make_scorer
 from sklearn.utils import get_tags
 
 from sknested._scoring.batched_metrics import find_batched_metric
-from sknested._scoring.evaluation_set import EvaluationSet
 from sknested._scoring.metric_info import metric_info_of
-from sknested._scoring.predictions import Predictions
+from sknested._scoring.predictions import EvaluationSet, Predictions
 from sknested._scoring.score import StoredResponse, score_predictions
 from sknested._scoring.scorers import NamedScorer
 

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from sklearn import model_selection as ms
 from sklearn.metrics import get_scorer
 
-from sknested._model_selection.layout import FoldLayout
+from sknested._model_selection.indices import FoldLayout
 from sknested._scoring.metric_info import metric_info_of
 from sknested._scoring.scorers import NamedScorer
 from sknested._statistics.intervals import (

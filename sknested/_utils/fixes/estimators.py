@@ -4,11 +4,13 @@ Each is looked up when it is used, so one that moves cannot break ``import sknes
 """
 
 import copy
+import sys
 from collections.abc import Callable
 from functools import wraps
 from importlib import import_module
 from typing import Any, TypeVar, cast
 
+from sklearn import config_context
 from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 
@@ -133,3 +135,14 @@ class ShowsWrappedEstimator(BaseEstimator):
 def visual_block(pipeline: Pipeline) -> VisualBlock:
     """Return what a pipeline's HTML diagram is drawn from."""
     return pipeline._sk_visual_block_()
+
+
+def full_repr(value: object) -> str:
+    """Return a value as scikit-learn prints it by default, but with nothing left out.
+
+    The public ``repr`` stops after 30 arguments, before XGBoost's ``random_state``.
+    """
+    from sklearn.utils._pprint import _EstimatorPrettyPrinter
+
+    with config_context(print_changed_only=True):
+        return _EstimatorPrettyPrinter(width=sys.maxsize).pformat(value)

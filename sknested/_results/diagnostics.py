@@ -1,12 +1,15 @@
-"""Settings that a model picks in its own ``fit``, and so are not in its parameters."""
+"""Reading facts off a fitted winner, which the result keeps in place of the model."""
 
-from collections.abc import Iterator
+import warnings
+from collections.abc import Callable, Iterator
 
 from sklearn.base import BaseEstimator
 from sklearn.model_selection import TunedThresholdClassifierCV
 
 from .._utils.estimators import last_step
 from .._utils.introspection import is_from_sklearn
+from .._utils.typing import Params
+from .used_features import selected_features
 
 # Where wrappers keep the one fitted model that predicts for them.
 _WRAPPED = ("best_estimator_", "regressor_", "estimator_")
@@ -51,3 +54,30 @@ def _predicting_steps(model: BaseEstimator) -> Iterator[BaseEstimator]:
     inner = next((own[name] for name in _WRAPPED if name in own), None)
     if inner is not None and "estimators_" not in own:
         yield from _predicting_steps(inner)
+
+
+# Each function returns plain data, which a checkpoint can store, or None if it does
+# not apply to the model. It raises if it applies but cannot tell.
+DIAGNOSTICS: dict[str, Callable[[BaseEstimator], object]] = {
+    "used_features": lambda model: tuple(selected_features(model)),
+    "threshold": tuned_threshold,
+    "rounds": early_stopping_rounds,
+}
+
+
+def diagnose(model: BaseEstimator) -> tuple[Params, dict[str, str]]:
+    """Return each diagnostic's value by name, and the reasons of those that failed."""
+    values: Params = {}
+    failures = {}
+    for name, diagnostic in DIAGNOSTICS.items():
+        try:
+            with warnings.catch_warnings():
+                # The user did not ask for these calls, so cannot act on their warnings.
+                warnings.simplefilter("ignore")
+                value = diagnostic(model)
+        except Exception as error:
+            # Diagnostics call the user's code, and must not cost a finished search.
+            failures[name] = f"{type(error).__name__}: {error}"
+        else:
+            values |= {} if value is None else {name: value}
+    return values, failures

@@ -1,1 +1,0 @@
-"""What is read off each outer fold's fitted winner for the report."""
