@@ -39,22 +39,15 @@ def fit(search, work, rows=None):
     return clone(search).fit(X, y, **({} if groups is None else {"groups": groups}))
 
 
-def loop(work, *search_classes, **settings):
+def loop(work, **settings):
     """Fit and score one search per outer fold, and fit one on all rows."""
-    search = search_for(work, *(search_classes or [GridSearchCV]), **settings)
+    search = search_for(work, GridSearchCV, **settings)
     searches, scores = [], []
     for train, test in work.outer.split(work.X, work.y, work.groups):
         searches.append(fit(search, work, train))
         scores.append(searches[-1].score(take(work.X, test), take(work.y, test)))
     searches.append(fit(search, work))
     return [s.best_params_ for s in searches], scores, [s.cv_results_ for s in searches]
-
-
-def dask_ml_loop(work):
-    from dask_ml import model_selection
-
-    classes = model_selection.GridSearchCV, model_selection.RandomizedSearchCV
-    return loop(work, *classes, scheduler="synchronous", iid=False, error_score=np.nan)
 
 
 def nested(work, **settings):
