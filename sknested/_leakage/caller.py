@@ -46,7 +46,7 @@ from .._utils.typing import MatrixLike, Params
 from .._utils.warning_log import WarningLog
 
 _FIT_METHODS = ("fit", "fit_transform", "fit_predict")
-_INPUT_ATTRIBUTES = {"n_features_in_", "feature_names_in_"}
+_BOOKKEEPING = {"n_features_in_", "feature_names_in_", "is_fitted_"}
 
 
 class Step(NamedTuple):
@@ -192,8 +192,9 @@ def _is_stock_call(frame: FrameType) -> bool:
 def _overwrite_input(steps: list[Step], X: MatrixLike) -> bool:
     """Tell whether the fitted steps that got the pipeline's own `X` wrote into it.
 
-    If they did, they now fail on it, change it again, or have nothing left to do: a
-    step that has learnt something then hands back the very object that it was given.
+    If they did, they now fail on it or change it again. A frame cannot be made
+    read-only, so a step that has learnt something and hands it back counts too: it may
+    just have nothing left to change.
     """
     for _, step, params in steps:
         if is_sampler(step) or not may_overwrite_input(step):
@@ -212,8 +213,8 @@ def _overwrite_input(steps: list[Step], X: MatrixLike) -> bool:
                 return False
         except (ValueError, LookupError, TypeError, AttributeError):
             return True
-        learnt = vars(step).keys() - step.get_params(deep=False).keys()
-        if any(not name.startswith("_") for name in learnt - _INPUT_ATTRIBUTES):
+        learnt = vars(step).keys() - step.get_params(deep=False).keys() - _BOOKKEEPING
+        if not isinstance(X, np.ndarray) and any(name[0] != "_" for name in learnt):
             return True
     return False
 

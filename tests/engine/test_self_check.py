@@ -39,6 +39,8 @@ def drifting_neighbours(monkeypatch):
     monkeypatch.setattr(KNeighborsRegressor, "predict", predict)
 
 
+# scikit-learn's threads reset the shared filters, and it may then warn of their absence.
+@pytest.mark.filterwarnings("ignore:.*delayed. should be used with")
 @pytest.mark.parametrize("n_jobs", [None, 2])
 def test_drift_of_the_neighbours(drifting_neighbours, n_jobs):
     with (
@@ -46,7 +48,7 @@ def test_drift_of_the_neighbours(drifting_neighbours, n_jobs):
         pytest.warns(RuntimeWarning, match="by a shared fit, but") as raised,
     ):
         check_grid(KNeighborsRegressor(), NEIGHBOURS, X, y, n_jobs=n_jobs)
-    assert len(raised) == 1
+    assert [found.category for found in raised].count(RuntimeWarning) == 1
 
 
 @pytest.mark.parametrize(

@@ -306,6 +306,18 @@ class DropsInPlace(TransformerMixin, BaseEstimator):
         return X
 
 
+class KeepsInPlace(TransformerMixin, BaseEstimator):
+    """Learns the same again from the frame that it has changed."""
+
+    def fit(self, X, y):
+        self.strong_ = sorted(X.corrwith(y).abs().nlargest(5).index)
+        return self
+
+    def transform(self, X):
+        X.drop(columns=X.columns.difference(self.strong_), inplace=True)
+        return X
+
+
 class EncodesInPlace(TransformerMixin, BaseEstimator):
     def fit(self, X, y):
         self.means_ = y.groupby(X[0]).mean()
@@ -316,7 +328,7 @@ class EncodesInPlace(TransformerMixin, BaseEstimator):
         return X.to_numpy()
 
 
-@pytest.mark.parametrize("step", [DropsInPlace(), EncodesInPlace()])
+@pytest.mark.parametrize("step", [DropsInPlace(), KeepsInPlace(), EncodesInPlace()])
 def test_frame_that_a_step_has_changed_by_the_targets_is_a_leak(step):
     pd = pytest.importorskip("pandas")
     X, y = pd.DataFrame(NOISE.round(1)), pd.Series(COINS)

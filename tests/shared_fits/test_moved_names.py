@@ -66,7 +66,7 @@ def run(model, X, y, **grid):
         (
             HistGradientBoostingClassifier(),
             "max_iter",
-            "boosting.first_histogram_stages",
+            "rounds.first_histogram_stages",
         ),
         (MLPClassifier(2), "max_iter", "mlp.epoch_hook"),
         (SVC(), "C", "libsvm.solve_libsvm"),
