@@ -7,6 +7,7 @@ from sklearn.base import BaseEstimator
 
 from .._results.data import describe_data
 from .._results.description import describe_run
+from .._results.diagnostics import tuned_threshold
 from .._results.result import NestedCVResult, with_final_scores
 from .._scoring.metric_info import (
     MetricInfo,
@@ -60,7 +61,7 @@ def build_result(run: NestedRun) -> NestedCVResult:
         description=describe_run(
             context.whole_info, context.splits, data, context.options.share_folds
         )
-        | {"pooled_inner": _is_picker_pooled(context)}
+        | _describe_fits(run)
         | run.description,
         named_class=named_class(
             [context.options.scoring, getattr(context.search, "scoring", None)],
@@ -90,6 +91,18 @@ def _notes_on_weights(context: FitContext) -> list[str]:
         for scorer in context.outer_scorers.scorers
         if "sample_weight" not in (*scorer.route, *scorer.route.values())
     ]
+
+
+def _describe_fits(run: NestedRun) -> Params:
+    """Return what the methods paragraph says of the inner fits and the final one."""
+    context = run.context
+    is_refitted = context.options.refit and getattr(run.search, "refit", True)
+    return {
+        "pooled_inner": _is_picker_pooled(context),
+        "weighted_fits": any("sample_weight" in name for name in context.fit_route),
+        "is_refitted": bool(is_refitted),
+        "final_threshold": tuned_threshold(run.search) if is_refitted else None,
+    }
 
 
 def _is_picker_pooled(context: FitContext) -> bool:

@@ -126,7 +126,7 @@ def compare(
     for result in results.values():
         check_unit(result, unit)
     measures = {name: find_measure(result, metric) for name, result in results.items()}
-    _check_comparable(results, measures)
+    _check_comparable(results, measures, unit)
     pairs = list(combinations(results, 2))
     rows = _test_pairs(measures, unit, rope, confidence)
     firsts, seconds = (np.fromiter(names, object) for names in zip(*pairs))
@@ -219,7 +219,9 @@ def _result_of(name: Hashable, search: BaseEstimator | NestedReport) -> NestedCV
 
 
 def _check_comparable(
-    results: dict[Hashable, NestedCVResult], measures: dict[Hashable, Measure]
+    results: dict[Hashable, NestedCVResult],
+    measures: dict[Hashable, Measure],
+    unit: str,
 ) -> None:
     """Raise unless all searches have the same splits, targets, weights and metric."""
     (first, reference), *others = results.items()
@@ -252,6 +254,13 @@ def _check_comparable(
             raise ValueError(
                 f"{first!r} and {name!r} have different targets, or take different "
                 "classes as the positive one. Give both the same y and pos_label."
+            )
+        if unit == "group" and not same_values(
+            reference.group_codes, result.group_codes
+        ):
+            raise ValueError(
+                f"{first!r} and {name!r} group the rows differently. Give both the "
+                "same groups, or compare them with unit='row'."
             )
         if not same_values(reference.sample_weight, result.sample_weight):
             raise ValueError(

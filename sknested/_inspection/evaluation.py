@@ -15,7 +15,7 @@ from .._statistics.intervals import UndefinedError
 from .._utils.indexing import count_rows
 from .._utils.typing import Params, ScoringLike, VectorLike
 from .labels import class_labels, positive_class, with_positive_class
-from .metrics import Measure, find_measures
+from .metrics import Measure, find_measures, has_fixed_labels
 from .pooling import pooled_estimate, units_of
 from .predictions import (
     check_threshold,
@@ -62,6 +62,8 @@ def evaluate(
     tables = []
     for label, variant in variants or [(None, result)]:
         measures = find_measures(variant, scoring, params)
+        if variants and by == "class":
+            _check_follow_class(measures, label)
         if threshold is not None:
             _check_threshold_has_effect(variant, measures, threshold)
         named: list[Hashable] = [label] if variants else labels
@@ -87,6 +89,17 @@ def _variants(
             "has none."
         )
     return list(result.families.items())
+
+
+def _check_follow_class(measures: list[Measure], label: Hashable) -> None:
+    for measure in measures:
+        is_fixed = measure.info.labels or has_fixed_labels(measure.served())
+        if measure.positive != label and (measure.positive is not None or is_fixed):
+            raise ValueError(
+                f"The scorer {measure.name} fixes the classes that it is for, so "
+                "by='class' would repeat one score. Name a metric such as f1, or pass "
+                "a function with the parameter pos_label, and leave that unset."
+            )
 
 
 def _check_threshold_has_effect(

@@ -6,7 +6,9 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from .._exceptions import LeakageWarning
 from .._model_selection.indices import PackedIndices, Split
+from .._model_selection.labels import check_group_labels
 from .._results.data import describe_data
 from .._results.description import changed_steps
 from .._results.fold import describe_winner, predictor_for
@@ -34,6 +36,9 @@ def external_result(estimator: BaseEstimator, data: Dataset) -> NestedCVResult:
     _check_targets(development, described["y"])
     log = WarningLog(search.on_leak)
     _check_rows_are_new(search, data.X, log)
+    if groups is not None:
+        check_group_labels(groups)
+        _check_groups_are_new(development, described["groups"], log)
     predict = predictor_for(estimator, data.X)
     predict("predict")  # raises what is wrong with X, which describe_winner would keep
     fold = describe_winner(estimator, predict)
@@ -145,6 +150,23 @@ def _check_rows_are_new(search: BaseEstimator, X: MatrixLike, log: WarningLog) -
             "fitted on, so its score on them is too good. Pass only new rows; for the "
             "rows of fit, call report() without arguments. If the rows are equal by "
             "chance, set the search's on_leak to 'ignore'."
+        )
+
+
+def _check_groups_are_new(
+    development: NestedCVResult, groups: np.ndarray, log: WarningLog
+) -> None:
+    # Another cohort may well span the same times.
+    if development.groups_are != "names" or development.time_order is not None:
+        return
+    seen = set(np.ravel(development.groups).tolist())  # type: ignore[arg-type]
+    if n_shared := len(seen.intersection(groups.ravel().tolist())):
+        # No proof of a leak, since many cohorts are numbered from 1.
+        log.warn(
+            f"{n_shared} of these groups have the name of a group that fit got. If "
+            "they are the same, these scores do not hold for new groups, so leave "
+            "them out. If only the names are, rename them.",
+            LeakageWarning,
         )
 
 

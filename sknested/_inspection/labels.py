@@ -99,6 +99,7 @@ def against_rest(result: NestedCVResult, subject: str) -> NestedCVResult:
         folds=recode(result.folds),
         final_folds=result.final_folds and recode(result.final_folds),
         pos_label=True,
+        all_classes=result,
     )
     if result.development is None:
         return recoded

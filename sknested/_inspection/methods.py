@@ -10,6 +10,8 @@ from .._utils.typing import Params
 from .labels import positive_class, with_positive_class
 from .summary import (
     ShownScore,
+    final_settings,
+    has_final_model,
     inner_name_and_sign,
     interval_methods,
     name_and_sign,
@@ -344,7 +346,9 @@ def _weights(result: NestedCVResult) -> list[str]:
             if "sample_weight" not in route
         ]
         exception = f", except for {join_words(others)}" if others else ""
-        return [f"The scores were weighted by sample weights{exception}."]
+        has_fits = result.description.get("weighted_fits") and not result.is_external
+        subject = "The fits and the scores" if has_fits else "The scores"
+        return [f"{subject} were weighted by sample weights{exception}."]
     names = result.description.get("metadata", ())
     if not result.is_external and any("sample_weight" in name for name in names):
         return ["The fits were weighted by sample weights, but the scores were not."]
@@ -364,18 +368,24 @@ def _scope(result: NestedCVResult, key: str) -> str:
 
 
 def _final_model(result: NestedCVResult) -> list[str]:
-    if not result.final_params:
+    description = result.description
+    values = join_words(
+        [f"{k}={format_code(v)}" for k, v in final_settings(result).items()]
+    )
+    if not values:
         return []
-    is_shared = result.description.get("share_folds")
+    if not result.final_params:
+        return [f"The final model was fitted on all rows, with {values}."]
+    is_shared = description.get("share_folds")
     how = "tuned on the outer splits" if is_shared else "tuned in the same way"
-    if n_finalists := result.description.get("n_finalists"):
+    if n_finalists := description.get("n_finalists"):
         also = ", overall and in each family" if result.families else ""
+        count = count_of(n_finalists, "finalist")
+        count = "the family's finalists" if "family" in description else count
         how = (
-            f"chosen among {count_of(n_finalists, 'finalist')} (the winners of the "
-            f"outer folds and the best three over the whole ring{also}) by "
-            "cross-validation on the outer folds,"
+            f"chosen among {count} (the winners of the outer folds and the best three "
+            f"over the whole ring{also}) by cross-validation on the outer folds"
         )
-    values = [f"{name}={format_code(v)}" for name, v in result.final_params.items()]
-    return [
-        f"The final model was {how} and fitted on all rows, with {join_words(values)}."
-    ]
+    if not has_final_model(result):
+        return [f"The final parameters, {values}, were {how}."]
+    return [f"The final model was {how} and fitted on all rows, with {values}."]

@@ -140,7 +140,8 @@ def find_measure(
     params, key = params or {}, result.key_of(scoring)
     if key is not None:
         measure = stored = stored_measure(result, key)
-        if stored.metric is not None and positive_class(result) is not None:
+        has_class = positive_class(result) is not None
+        if stored.metric and has_class and not has_fixed_labels(stored.metric):
             given = result.scorers[key][2] if key in result.scorers else {}
             wanted = _for_positive_class(result, stored.metric, given)
             measure = stored if wanted.positive == stored.positive else wanted
@@ -273,6 +274,12 @@ def _for_positive_class(
         return Measure(result, metric, None, _own_class(result, metric))
     if not (depends if is_binary else result.pos_label is not None):
         return Measure(result, metric)
+    if has_fixed_labels(metric):
+        raise ValueError(
+            f"{metric.name} has no parameter pos_label, so it cannot be told to score "
+            f"{result.pos_label!r} against the rest. Give it one, or score all classes "
+            "with a report that has no pos_label."
+        )
     label = code = require_positive_class(result, metric.name)
     # With two classes, a user's function gets the labels that it was written for.
     if not is_binary or is_from_sklearn(metric.parts.function):
@@ -291,6 +298,11 @@ def _for_positive_class(
 
 def _takes_pos_label(metric: Metric) -> bool:
     return "pos_label" in inspect.signature(metric.parts.function).parameters
+
+
+def has_fixed_labels(metric: Metric) -> bool:
+    """Tell whether a user's function can only get the labels that ``fit`` got."""
+    return not (is_from_sklearn(metric.parts.function) or _takes_pos_label(metric))
 
 
 def _depends_on_class(metric: Metric) -> bool:

@@ -13,7 +13,7 @@ from .._results.result import NestedCVResult
 from .._scoring.pooling import HeldOut, Metric
 from .._scoring.predictions import join_responses
 from .._utils.typing import VectorLike
-from .labels import against_rest, require_positive_class
+from .labels import against_rest, positive_class
 from .metrics import built_in_metric
 
 if TYPE_CHECKING:
@@ -182,13 +182,23 @@ def responses_for(
         prefers_proba = unit == "group" and "predict_proba" in usable
         return pooled(result, "predict_proba" if prefers_proba else None)
     if threshold is not None:
-        binary = against_rest(result, "threshold")
+        binary, classes = against_rest(result, "threshold"), np.asarray(result.classes)
+        label = positive_class(result)
+        if len(classes) > 2 and tuple(metric.info.labels) != (label,):
+            raise ValueError(
+                f"threshold tells only {label!r} from the rest, but {metric.name} "
+                "reads other classes too. Name a metric such as sensitivity or f1."
+            )
         held = pooled(binary, _method_to_cut(binary))
-        classes = np.asarray(result.classes)
-        is_last = require_positive_class(result, "threshold") == classes[-1]
-        labels = classes[np.where((held.response >= threshold) == is_last, -1, 0)]
+        negative_and_positive = classes[np.argsort(classes == label)[[0, -1]]]
+        labels = negative_and_positive[(held.response >= threshold).astype(int)]
         y = np.asarray(result.y).ravel()[held.row]
         return replace(held, y=y, response=labels, method="predict")
+    if unit == "group" and result.all_classes is not None:
+        # A group's class is chosen among all classes, and only then recoded.
+        held = responses_for(result.all_classes, metric, unit, None, subgroups)
+        label = positive_class(result.all_classes)
+        return replace(held, y=held.y == label, response=held.response == label)
     if unit == "group" and result.has_labels:
         for method in (m for m in _SCORE_METHODS if m in stored_methods(result)):
             # A model with its own threshold does not predict its most probable class.

@@ -204,10 +204,25 @@ def _facts(result: NestedCVResult, in_words: bool) -> list[tuple[str, str]]:
         facts.append(("Interval method", "; ".join(methods)))
     if result.is_external:
         facts.append(("External data", count_of(result.n_rows, "row")))
-    if result.final_params:
-        texts = _as_texts(result, [result.final_params])[0]
-        facts.append(("Final model", winner_text(texts)))
+    if settings := final_settings(result):
+        label = "Final model" if has_final_model(result) else "Final parameters"
+        facts.append((label, winner_text(_as_texts(result, [settings])[0])))
     return facts
+
+
+def has_final_model(result: NestedCVResult) -> bool:
+    """Tell whether the winner on all rows was fitted, which a family's never is."""
+    description = result.description
+    return description.get("is_refitted", True) and "family" not in description
+
+
+def final_settings(result: NestedCVResult) -> Params:
+    """Return the winner on all rows, with any threshold that its fit tuned."""
+    settings = dict(result.final_params or {})
+    threshold = result.description.get("final_threshold")
+    if threshold is not None and has_final_model(result):
+        settings["threshold"] = float(f"{threshold:.4g}")
+    return settings
 
 
 def _fold_facts(result: NestedCVResult, sign: int) -> list[tuple[str, str]]:

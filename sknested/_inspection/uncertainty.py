@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from numbers import Real
 from typing import NamedTuple
 
@@ -100,7 +99,7 @@ class Evidence(NamedTuple):
             final = held
         elif result.final_folds is not None:
             with suppress(ValueError):  # its responses may be of another kind
-                final = responses(replace(result, folds=result.final_folds))
+                final = responses(result.with_final_folds())
                 final = ranked_responses(result, metric, final)
         if subgroups is None and not (metric.info.sums or result.is_external):
             is_stored = unit == "row" and threshold is None

@@ -170,6 +170,9 @@ class NestedCVResult:
 
     development : NestedCVResult or None
         If this result tests a final model on new rows, the search that gave that model.
+
+    all_classes : NestedCVResult or None
+        If this result takes one class against the rest, the one that it was made from.
     """
 
     splits: list[Split]
@@ -211,6 +214,7 @@ class NestedCVResult:
     named_class: Hashable | None = None
     pos_label: Hashable | None = None
     development: "NestedCVResult | None" = None
+    all_classes: "NestedCVResult | None" = None
 
     def __getstate__(self) -> Params:
         keeps_names = self.pickles_names or self.groups_are != "names"
@@ -299,6 +303,12 @@ class NestedCVResult:
     def inner_scores(self) -> np.ndarray:
         """Each fold winner's mean inner score."""
         return np.array([fold.inner_score for fold in self.folds], dtype=float)
+
+    def with_final_folds(self) -> "NestedCVResult":
+        """Return a result whose responses are those of `final_folds`."""
+        assert self.final_folds is not None
+        source = self.all_classes and self.all_classes.with_final_folds()
+        return replace(self, folds=self.final_folds, all_classes=source)
 
     def nested_score(self, key: str | None = None) -> float:
         """Return an outer metric's final score, by default ``nested_score_``."""

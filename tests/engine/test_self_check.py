@@ -39,7 +39,7 @@ def drifting_neighbours(monkeypatch):
     monkeypatch.setattr(KNeighborsRegressor, "predict", predict)
 
 
-# scikit-learn's threads reset the shared filters, and it may then warn of their absence.
+# scikit-learn's threads reset the shared filters, which it may then warn of.
 @pytest.mark.filterwarnings("ignore:.*delayed. should be used with")
 @pytest.mark.parametrize("n_jobs", [None, 2])
 def test_drift_of_the_neighbours(drifting_neighbours, n_jobs):

@@ -314,7 +314,8 @@ class KeepsInPlace(TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X):
-        X.drop(columns=X.columns.difference(self.strong_), inplace=True)
+        for column in X.columns.difference(self.strong_):
+            del X[column]
         return X
 
 

@@ -202,3 +202,55 @@ def test_calibration_bins_have_wilsons_limits_which_copies_do_not_narrow():
     bins = patients.calibration(1)
     expected = stats.binomtest(y.sum(), 90).proportion_ci(method="wilson")
     assert_allclose([*bins.low, *bins.high], expected)
+
+
+@pytest.mark.parametrize("model", [LogisticRegression(), RidgeClassifier(), SVC()])
+def test_a_groups_class_is_chosen_among_all_classes(model):
+    rng, groups = np.random.default_rng(0), np.arange(240) // 4
+    labels = groups % 3
+    rows = rng.normal(size=(240, 3)) + 0.4 * np.eye(3)[labels]
+    report = NestedSearchCV(model, cv=3).fit(rows, labels, groups=groups).report()
+    found = report.evaluate("sensitivity", by="class", unit="group")["estimate"]
+    scorers = {
+        str(label): metrics.make_scorer(
+            metrics.recall_score, labels=[label], average="macro"
+        )
+        for label in range(3)
+    }
+    assert_allclose(found, report.evaluate(scorers, unit="group")["estimate"])
+
+
+def missed(y_true, y_pred):
+    return np.mean((y_true == 0) & (y_pred != 0))
+
+
+def test_a_users_function_never_gets_recoded_labels_unawares():
+    scorer = metrics.make_scorer(missed)
+    search = fitted(Y3, rows=X3, scoring={"missed": scorer})
+    report, held = search.report(pos_label=0), search.report().predictions()
+    assert_allclose(report.pooled_score("missed"), missed(held.y_true, held.y_pred))
+    with pytest.raises(ValueError, match="no parameter pos_label"):
+        report.evaluate(scorer)
+
+
+@pytest.mark.parametrize("label", range(3))
+def test_threshold_of_a_scorer_that_names_its_class(label):
+    report = fitted(Y3, rows=X3).report(pos_label=label)
+    held = report.predictions("predict_proba")
+    expected = (held.y_pred[held.y_true == label, label] >= 0.3).mean()
+    own, other = (
+        metrics.make_scorer(metrics.recall_score, labels=[c], average="macro")
+        for c in (label, (label + 1) % 3)
+    )
+    assert_allclose(report.evaluate(own, threshold=0.3)["estimate"], expected)
+    with pytest.raises(ValueError, match="reads other classes too"):
+        report.evaluate(other, threshold=0.3)
+
+
+@pytest.mark.parametrize(
+    "scorer",
+    [metrics.make_scorer(metrics.f1_score, pos_label=1), metrics.make_scorer(missed)],
+)
+def test_by_class_refuses_a_scorer_that_fixes_its_class(scorer):
+    with pytest.raises(ValueError, match="would repeat one score"):
+        fitted(y, scoring=scorer).report().evaluate(by="class")

@@ -210,3 +210,23 @@ def test_refusals(call, match):
 def test_what_needs_folds_says_so(call):
     with pytest.raises(ValueError, match="needs outer folds"):
         call(fitted().report(X_NEW, Y_NEW))
+
+
+def test_groups_that_fit_got_are_noted():
+    search = unfitted().fit(X, y, groups=np.arange(100) // 2)
+    with pytest.warns(LeakageWarning, match="10 of these groups"):
+        report = search.report(X_NEW, Y_NEW, 40 + np.arange(500) // 2)
+    assert "10 of these groups" in str(report)
+
+
+def test_missing_groups_are_refused():
+    groups = np.where(np.arange(500) < 80, np.nan, np.arange(500) // 4)
+    with pytest.raises(ValueError, match="groups is missing in 80"):
+        fitted().report(X_NEW, Y_NEW, groups)
+
+
+def test_compare_by_group_needs_the_same_groups():
+    groupings = {"rows": np.arange(500), "pairs": np.arange(500) // 2 * 2 + Y_NEW}
+    reports = {k: fitted().report(X_NEW, Y_NEW, v) for k, v in groupings.items()}
+    with pytest.raises(ValueError, match="group the rows differently"):
+        compare(reports, unit="group")

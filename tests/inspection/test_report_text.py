@@ -556,3 +556,26 @@ def test_nogueira_index():
     for undefined in (np.ones((3, 2)), np.zeros((3, 2)), np.array([[0, 1]])):
         with pytest.raises(UndefinedError):
             nogueira_index(undefined)
+
+
+def test_no_final_model_is_claimed_where_none_was_fitted():
+    X, y = classification(60)
+    model = Pipeline([("model", GaussianNB())])
+    grid = {"model": [GaussianNB(), RidgeClassifier()]}
+    search = NestedSearchCV(model, grid, cv=2, families="model").fit(X, y)
+    assert "fitted on all rows" in search.report().methods()
+    reports = list(search.family_reports().values())
+    reports.append(search.set_params(refit=False).fit(X, y).report())
+    for report in reports:
+        assert "The final parameters, model=" in report.methods()
+        assert "final model" not in f"{report} {report.methods()}".lower()
+
+
+def test_the_final_threshold_and_weighted_fits_are_stated():
+    X, y = classification(60)
+    model = ms.TunedThresholdClassifierCV(GaussianNB(), cv=2, thresholds=5)
+    search = NestedSearchCV(model, {"thresholds": [5, 7]}, cv=2).fit(X, y)
+    expected = f"threshold={search.best_estimator_.best_threshold_:.4g}"
+    assert expected in search.report().methods()
+    search = NestedSearchCV(GaussianNB(), cv=2).fit(X, y, sample_weight=1 + y)
+    assert "The fits and the scores were weighted" in search.report().methods()
