@@ -21,7 +21,8 @@ from sklearn.preprocessing import FunctionTransformer
 
 from sknested import NestedSearchCV
 
-N_FITS = 4 * 3 * 3 + 4
+# The inner fits, the winners, and the final winner in two folds that chose another.
+N_FITS = 4 * 3 * 3 + 4 + 2
 
 
 class Logged(Lasso):

@@ -43,6 +43,7 @@ def test_reports_equal_separate_searches(options):
     assert list(reports) == list(GRIDS) and search.nested_score_ == whole.nested_score_
     for label, grid in GRIDS.items():
         alone = clone(whole).set_params(param_grid=grid).fit(X, y).report()
+        alone._record.description["is_refitted"] = False  # as in a family's report
         assert str(reports[label]) == str(alone)
         assert_allclose(reports[label].predictions().y_pred, alone.predictions().y_pred)
         for ours, theirs in zip(reports[label]._record.folds, alone._record.folds):
