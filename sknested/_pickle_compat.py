@@ -166,6 +166,11 @@ def _with_description(result: NestedCVResult) -> NestedCVResult:
     description = {k: v for k, v in result.description.items() if k != "digest"}
     if "metadata" in description:
         description["metadata"] = dict.fromkeys(description["metadata"])
+        # Weights that no score took were for the fits. Of any others, it is not known.
+        has_weights = any("sample_weight" in name for name in description["metadata"])
+        description["weighted_fits"] = has_weights and result.sample_weight is None
+    if "family" in description:
+        description["is_refitted"] = False
     if "steps" in description:
         # The text of the arguments has changed, so only the classes are compared.
         steps = description["steps"]

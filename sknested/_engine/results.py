@@ -25,6 +25,8 @@ from .nested_cv import NestedRun
 from .outer_fold import FoldOutcome, SearchOutcome
 from .sklearn_strategy import deciding_metric
 
+_NOT_REFITTED = {"is_refitted": False, "final_threshold": None}
+
 
 def build_result(run: NestedRun) -> NestedCVResult:
     """Collect what a report needs, which is no model and no row of `X`."""
@@ -73,7 +75,7 @@ def build_result(run: NestedRun) -> NestedCVResult:
     families = {
         label: replace(
             result,
-            description=result.description | {"family": label},
+            description=result.description | {"family": label} | _NOT_REFITTED,
             **_fields_of_folds(outcome, context),
         )
         for label, outcome in run.families.items()
@@ -82,9 +84,17 @@ def build_result(run: NestedRun) -> NestedCVResult:
     return replace(result, notes=result.notes + context.log.messages[n_messages:])
 
 
+def _has_weighted_fits(context: FitContext) -> bool:
+    """Tell whether the model, or any of its steps, is fitted on weighted rows."""
+    return any(
+        keyword.endswith("sample_weight") and name in context.data.per_row
+        for keyword, name in context.fit_route.items()
+    )
+
+
 def _notes_on_weights(context: FitContext) -> list[str]:
     """Name the outer metrics that are unweighted although the fits are weighted."""
-    if context.data.params.get("sample_weight") is None:
+    if not _has_weighted_fits(context):
         return []
     return [
         f"The fits were weighted, but {_info(scorer, context.kinds).label} is not."
@@ -99,7 +109,7 @@ def _describe_fits(run: NestedRun) -> Params:
     is_refitted = context.options.refit and getattr(run.search, "refit", True)
     return {
         "pooled_inner": _is_picker_pooled(context),
-        "weighted_fits": any("sample_weight" in name for name in context.fit_route),
+        "weighted_fits": _has_weighted_fits(context),
         "is_refitted": bool(is_refitted),
         "final_threshold": tuned_threshold(run.search) if is_refitted else None,
     }
