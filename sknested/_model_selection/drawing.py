@@ -1,232 +1,124 @@
-"""Drawing the outer splits, and the inner splits within each."""
+"""The inner splits of each outer training set, and a limit on how many there are."""
 
-import copy
 import math
-from collections.abc import Callable, Sized
+from collections.abc import Sized
 from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
-from functools import partial
 from numbers import Integral
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 
-from .._utils.estimators import parameter_spaces
+from .._utils.estimators import parameter_spaces, shallow_copy_with
 from .._utils.fixes.search import is_halving
-from .._utils.typing import CVLike
 from .indices import PackedIndices, Split, find_repeats, restrict_splits
 from .split import CVLevel
-from .time_order import TimeOrder, first_backward_split
+from .time_order import first_backward_split
 
 MAX_SPLITS = 10**7
 MAX_SCORES = 10**8
 
-# Gets a function that draws splits, what identifies the splitter, and the outer split
-# that it draws within. Returns the splits that an earlier run drew, or else new ones.
-RememberSplits = Callable[
-    [Callable[[], list[Split]], tuple[str, CVLike], Split | None], list[Split]
-]
+# The inner splits of each outer split. Then those outer splits, with None for all rows,
+# whose inner splits are not those that the search's splitter would draw.
+InnerSplits = tuple[list[list[Split]], set[Split | None]]
 
 
-class SplitDrawer:
-    """Draws the splits of a nested design, of which either level may be absent.
+def draw_inner(level: CVLevel, outer: list[Split]) -> InnerSplits:
+    """Run the inner splitter on each outer training set."""
+    inner, failures = [], {}
+    for fold_idx, fold in enumerate(outer):
+        try:
+            inner.append(level.draw_checked(fold))
+        except ValueError as error:
+            inner.append([])
+            failures[fold_idx] = error
+    # Only in a time-ordered design are some training sets bound to be short.
+    if failures and (
+        level.ranks is None or first_backward_split(outer, level.ranks) is not None
+    ):
+        raise next(iter(failures.values()))
+    for fold_idx in failures:
+        inner[fold_idx] = _draw_as_many_as_fit(level, outer[fold_idx])
+    if level.fixed is not None:
+        return inner, {*outer, None}
+    return inner, {outer[fold_idx] for fold_idx in failures}
 
-    Parameters
-    ----------
-    unlabelled : ndarray of bool or None
-        The rows to take out of every test set.
 
-    remember : callable or None
-        How a checkpoint repeats unseeded splits.
+def _draw_as_many_as_fit(level: CVLevel, within: Split) -> list[Split]:
+    """Return the most splits that a level can make of a short history, if any."""
+    splitters = [level.splitter]
+    if isinstance(n_splits := getattr(level.splitter, "n_splits", None), Integral):
+        # Not through the constructor, since TimeSeriesSplit's refuses 1.
+        fewer = range(int(n_splits) - 1, 0, -1)
+        splitters += [shallow_copy_with(level.splitter, n_splits=n) for n in fewer]
+    for splitter in splitters:
+        with suppress(ValueError):
+            drawn = replace(level, splitter=splitter).draw(within)
+            if splits := [split for split in drawn if split.has_both_sides]:
+                return splits
+    return []
 
-    Attributes
-    ----------
-    outer : list of Split
-        The outer splits.
 
-    inner : list of list of Split
-        The inner splits of each outer split, and then those of all rows.
+def share_outer(level: CVLevel, option: str) -> InnerSplits:
+    """Tune each outer fold on the other folds of its repeat, in their order.
 
-    outer_order, inner_order : TimeOrder or None
-        Set for a level whose splits are time-ordered.
+    `option` names the argument that asked for this, for messages. Time-ordered splits
+    count as one repeat, since each is tuned on the earlier ones.
     """
 
-    def __init__(
-        self, unlabelled: np.ndarray | None, remember: RememberSplits | None
-    ) -> None:
-        self._unlabelled, self._remember = unlabelled, remember
-        self.outer: list[Split] = []
-        self.inner: list[list[Split]] = []
-        self.outer_order: TimeOrder | None = None
-        self.inner_order: TimeOrder | None = None
-        # The outer splits, or None for all rows, whose inner splits are not those
-        # that the search's splitter would draw.
-        self._custom: set[Split | None] = set()
-
-    def draw_outer(self, level: CVLevel) -> None:
-        """Draw the outer splits."""
-        self.outer = level.checked(self._draw(level, None), None)
-        self.outer_order = TimeOrder.of(level, self.outer)
-
-    def draw_inner(self, level: CVLevel) -> None:
-        """Run the inner splitter on each outer training set, and then on all rows."""
-        # All rows come last, so that a seeded global generator gives the same splits
-        # as in a loop over the outer folds.
-        failures: dict[int, ValueError] = {}
-        for fold_idx, fold in enumerate(self.outer):
-            try:
-                splits = level.checked(self._draw(level, fold), fold)
-            except ValueError as error:
-                splits, failures[fold_idx] = [], error
-            self.inner.append(splits)
-        self.inner.append(level.checked(self._draw(level, None), None))
-        self.inner_order = order = TimeOrder.of(level, self.inner[-1])
-        # Only in a time-ordered design are some training sets bound to be short.
-        if failures and (
-            order is None or first_backward_split(self.outer, order.ranks) is not None
-        ):
-            raise next(iter(failures.values()))
-        for fold_idx in failures:
-            fold = self.outer[fold_idx]
-            self.inner[fold_idx] = self._draw_as_many_as_fit(level, fold)
-            self._custom.add(fold)
-        if level.fixed is not None:
-            self._custom.update([*self.outer, None])
-
-    def share_outer(self, level: CVLevel, option: str) -> None:
-        """Tune each outer fold on the other folds of its repeat, in their order.
-
-        `option` names the argument that asked for this, for messages. Time-ordered
-        splits count as one repeat, since each is tuned on the earlier ones.
-        """
-        n_rows, repeats = level.data.n_rows, [self.outer]
-        self.inner_order = self.outer_order
-        if self.outer_order is None:
-            repeats = _repeats_of_folds(self.outer, n_rows, option)
-        if (n_folds := min(map(len, repeats))) < 3:
-            raise ValueError(
-                f"{option}=True needs at least three folds, but cv gives {n_folds}: "
-                "one to test the search, and the others to train and to test its "
-                f"candidates. Use more folds, or {option}=False."
-            )
-        for repeat in repeats:
-            self.inner += [restrict_splits(repeat, fold, n_rows) for fold in repeat]
-        if self.outer_order is None and not all(self.inner):
-            raise ValueError(
-                f"{option}=True tunes each fold of cv on the other folds, but outer "
-                f"split {self.inner.index([])} does not train on them. Use a K-fold "
-                f"splitter, or {option}=False."
-            )
-        self.inner.append(self.outer)
-        self._custom.update(self.outer)
-        has_no_seed = getattr(level.splitter, "random_state", 0) is None
-        is_unseeded = has_no_seed and getattr(level.splitter, "shuffle", True)
-        if level.fixed is not None or is_unseeded:
-            self._custom.add(None)
-
-    def leave_out_untuned_folds(self) -> str | None:
-        """Drop time-ordered folds that have no inner split, and return a note."""
-        if self.inner_order is None or not self.outer:
-            return None
-        *by_fold, of_all_rows = self.inner
-        if not any(by_fold):
-            raise ValueError(
-                "Too little history: no outer training set has room for an inner split "
-                f"of cv. The largest has {max(s.train.size for s in self.outer)} rows. "
-                "Pass these splits as outer_cv, and a time-ordered splitter with "
-                "shorter test sets or a shorter gap as cv."
-            )
-        note = _describe_short_history(self.outer, by_fold, len(of_all_rows))
-        self.outer = [fold for fold, own in zip(self.outer, by_fold) if own]
-        self.inner = [own for own in self.inner if own]
-        return note
-
-    def not_redrawable(self) -> frozenset[int]:
-        """Return the indices of the inner splits that a search must get as pairs."""
-        searched = enumerate([*self.outer, None])
-        return frozenset(idx for idx, fold in searched if fold in self._custom)
-
-    def _draw(self, level: CVLevel, within: Split | None) -> list[Split]:
-        anew = partial(level.draw, within)
-        if self._remember is None or level.fixed is not None:
-            splits = anew()
-        else:
-            splits = self._remember(anew, (level.name, level.splitter), within)
-        if self._unlabelled is None or not splits:
-            return splits
-        return _with_labelled_tests(splits, self._unlabelled, level.name)
-
-    def _draw_as_many_as_fit(self, level: CVLevel, within: Split) -> list[Split]:
-        """Return the most splits that a level can make of a short history, if any."""
-        attempts = [level]
-        n_splits = getattr(level.splitter, "n_splits", None)
-        if isinstance(n_splits, Integral):
-            for fewer in range(int(n_splits) - 1, 0, -1):
-                splitter = copy.copy(level.splitter)
-                # Not through the constructor, since TimeSeriesSplit's refuses 1.
-                vars(splitter)["n_splits"] = fewer
-                attempts.append(replace(level, splitter=splitter))
-        for attempt in attempts:
-            with suppress(ValueError):
-                drawn = self._draw(attempt, within)
-                if splits := [split for split in drawn if split.has_both_sides]:
-                    return splits
-        return []
-
-
-def _with_labelled_tests(
-    splits: list[Split], unlabelled: np.ndarray, level: str
-) -> list[Split]:
-    """Take rows out of the test sets, and drop the splits that then test nothing."""
-    kept = []
-    for train, test in splits:
-        rows = test.positions()
-        if not unlabelled[rows].all():
-            kept.append(Split(train, PackedIndices.of(rows[~unlabelled[rows]])))
-    if not kept:
-        raise ValueError(
-            f"The {level} test sets hold only unlabelled rows (y is -1), so there is "
-            "nothing to score. Use splits that test labelled rows."
+    def refusal(fault: str) -> ValueError:
+        return ValueError(
+            f"{option}=True tunes each fold of cv on the other folds of its repeat, so "
+            f"it needs at least three folds, but {fault}. Use a K-fold splitter of "
+            f"three folds or more, which may be repeated, or {option}=False."
         )
-    return kept
+
+    outer, n_rows, is_ordered = level.splits, level.data.n_rows, level.ranks is not None
+    repeats = [outer]
+    if not is_ordered:
+        found = find_repeats((split.test.positions() for split in outer), n_rows)
+        repeats = [[outer[idx] for idx in repeat] for repeat in found]
+    if len(set(map(_tested_rows, repeats))) > 1:
+        raise refusal("the test sets of cv overlap, and so do not form folds")
+    if (n_folds := min(map(len, repeats))) < 3:
+        raise refusal(f"cv gives {n_folds}")
+    inner = [restrict_splits(own, fold, n_rows) for own in repeats for fold in own]
+    if not (is_ordered or all(inner)):
+        raise refusal(f"outer split {inner.index([])} does not train on them")
+    has_no_seed = getattr(level.splitter, "random_state", 0) is None
+    is_unseeded = has_no_seed and getattr(level.splitter, "shuffle", True)
+    return inner, {*outer, None} if level.fixed or is_unseeded else {*outer}
 
 
-def _repeats_of_folds(
-    splits: list[Split], n_rows: int, option: str
-) -> list[list[Split]]:
-    """Divide splits into repeats, or raise unless all repeats test the same rows."""
-    found = find_repeats((split.test.positions() for split in splits), n_rows)
-    repeats = [[splits[idx] for idx in repeat] for repeat in found]
-    tested = {
-        PackedIndices.of(np.sort(np.concatenate([s.test.positions() for s in repeat])))
-        for repeat in repeats
-    }
-    if len(tested) > 1:
-        raise ValueError(
-            f"{option}=True needs splits that form folds, so that each repeat tests "
-            "the same rows once, but the test sets of cv overlap. Use a K-fold "
-            f"splitter, which may be repeated, or {option}=False."
-        )
-    return repeats
+def _tested_rows(splits: list[Split]) -> PackedIndices:
+    tests = [split.test.positions() for split in splits]
+    return PackedIndices.of(np.sort(np.concatenate(tests)))
 
 
-def _describe_short_history(
-    outer: list[Split], inner: list[list[Split]], n_expected: int
+def describe_short_history(
+    outer: list[Split], inner: list[list[Split]], level: CVLevel
 ) -> str | None:
-    """Return a note on the outer folds that have fewer inner splits, or none."""
-    n_empty = sum(not splits for splits in inner)
-    fewer = [len(splits) for splits in inner if 0 < len(splits) < n_expected]
-    sentences = []
-    if n_empty:
-        n_rows = sum(fold.test.size for fold, own in zip(outer, inner) if not own)
-        sentences.append(
-            f"{n_empty} of {len(outer)} outer folds "
-            f"{'was' if n_empty == 1 else 'were'} left out, with {n_rows} test rows: "
-            "there was too little history for an inner split."
+    """Return a note on the outer folds that have fewer inner splits, or none.
+
+    `inner` holds what the time-ordered `level` drew in each. Raise if that is nothing.
+    """
+    if not any(inner):
+        raise ValueError(
+            "Too little history: no outer training set has room for an inner split "
+            f"of cv. The largest has {max(s.train.size for s in outer)} rows. "
+            "Pass these splits as outer_cv, and a time-ordered splitter with "
+            "shorter test sets or a shorter gap as cv."
         )
-    if fewer:
+    sentences, n_expected = [], len(level.splits)
+    if empty := [fold.test.size for fold, own in zip(outer, inner) if not own]:
+        sentences.append(
+            f"{len(empty)} of {len(outer)} outer folds "
+            f"{'was' if len(empty) == 1 else 'were'} left out, with {sum(empty)} test "
+            "rows: there was too little history for an inner split."
+        )
+    if fewer := [len(splits) for splits in inner if 0 < len(splits) < n_expected]:
         least, most = min(fewer), max(fewer)
         count = least if least == most else f"{least} to {most}"
         sentences.append(

@@ -43,17 +43,17 @@ class PackedIndices(NamedTuple):
         mask[self.positions()] = True
         return mask
 
+    def restricted_to(self, is_kept: np.ndarray) -> "PackedIndices":
+        """Return those of the positions that a mask over the full data keeps."""
+        rows = self.positions()
+        return self.of(rows[is_kept[rows]])
+
 
 class Split(NamedTuple):
     """Training and test rows, as positions in the full data."""
 
     train: PackedIndices
     test: PackedIndices
-
-    def restricted_to(self, is_kept: np.ndarray) -> "Split":
-        """Return the split of only those rows that a mask over the full data keeps."""
-        sides = (side.positions() for side in self)
-        return Split(*(PackedIndices.of(rows[is_kept[rows]]) for rows in sides))
 
     @property
     def has_both_sides(self) -> bool:
@@ -64,7 +64,10 @@ class Split(NamedTuple):
 def restrict_splits(splits: list[Split], within: Split, n_rows: int) -> list[Split]:
     """Keep only the training rows of `within`, and drop splits that lose a side."""
     is_kept = within.train.mask(n_rows)
-    restricted = (split.restricted_to(is_kept) for split in splits)
+    restricted = (
+        Split(train.restricted_to(is_kept), test.restricted_to(is_kept))
+        for train, test in splits
+    )
     return [split for split in restricted if split.has_both_sides]
 
 

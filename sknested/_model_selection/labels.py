@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from contextlib import suppress
 from datetime import date, datetime, timedelta
 from functools import lru_cache
 from numbers import Number
@@ -52,10 +53,14 @@ def is_missing(values: np.ndarray) -> np.ndarray:
 
 def check_group_labels(groups: VectorLike) -> None:
     """Raise if a row has no group."""
-    if (missing := is_missing(np.asarray(groups))).any():
+    _refuse_missing_groups(is_missing(np.asarray(groups)))
+
+
+def _refuse_missing_groups(missing: np.ndarray) -> None:
+    if missing.any():
         raise ValueError(
             f"groups is missing in {missing.sum()} row(s), first at position "
-            f"{missing.argmax()}, so it is not known which rows belong together. Fill "
+            f"{missing.argmax()}, so it is not known in which fold they belong. Fill "
             "in those values, or drop the rows."
         )
 
@@ -84,13 +89,7 @@ def as_times(groups: VectorLike) -> np.ndarray:
     """
     values, codes = _values_and_codes(flat_groups(groups))
     # pandas codes a missing value as -1, which selects the appended True.
-    missing = np.append(is_missing(values), True)[codes]
-    if missing.any():
-        raise ValueError(
-            f"groups must give every row's time, but it is missing in {missing.sum()} "
-            f"row(s), first at position {missing.argmax()}. Fill in those times, or "
-            "drop the rows."
-        )
+    _refuse_missing_groups(np.append(is_missing(values), True)[codes])
     if values.dtype.kind not in "iufmM":
         values = _convert_objects([_as_time(value) for value in values.tolist()])
     return values[codes]
@@ -130,7 +129,9 @@ def _as_time(value: object) -> Number | datetime | np.datetime64 | np.timedelta6
     if isinstance(value, Number | np.datetime64) and not isinstance(value, bool):
         return value
     raise ValueError(
-        f"groups must hold numbers, dates or timestamps, but {value!r} is not a time."
+        f"groups must give every row's time, but {value!r} is not a date, a timestamp "
+        "or a number. Text must be in ISO format, such as '2024-01-31'. If it stands "
+        "for a time, convert the column to dates first."
     )
 
 
@@ -141,19 +142,14 @@ def _to_numpy(value: date | timedelta) -> np.datetime64 | np.timedelta64:
 
 
 @lru_cache(maxsize=4096)
-def _parse(text: str) -> datetime:
+def _parse(text: str) -> datetime | str:
+    """Return a date in ISO format as a datetime, and other text as it is."""
     # Digits alone are more likely to be an identifier than a date.
     if re.match(r"\d{4}-\d\d", text):
-        try:
-            full = f"{text}-01" if len(text) == len("2024-01") else text
+        full = f"{text}-01" if len(text) == len("2024-01") else text
+        with suppress(ValueError):
             return datetime.fromisoformat(full.replace("Z", "+00:00"))
-        except ValueError:
-            pass
-    raise ValueError(
-        f"groups must give every row's time, but the text {text!r} is not a date in "
-        "ISO format, such as '2024-01-31'. If it stands for a time, convert the "
-        "column to dates first."
-    )
+    return text
 
 
 def _convert_objects(times: list) -> np.ndarray:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from numbers import Integral, Real
+from itertools import chain, compress
+from numbers import Integral
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
@@ -14,29 +15,18 @@ from .._utils.introspection import is_from_sklearn, module_of
 from .._utils.metadata_routing import takes_keyword
 from .._utils.typing import CVLike
 from .._utils.warning_log import WarningLog
-from .drawing import RememberSplits, SplitDrawer, check_size
+from .drawing import check_size, describe_short_history, draw_inner, share_outer
 from .indices import Split, as_index_pairs
-from .labels import check_group_labels, encode, has_class_labels
-from .split import CVLevel, needs_groups
+from .labels import check_group_labels, has_class_labels
+from .own_cv import find_own_cvs, first_time_ordered, warn_of_split_groups
+from .split import CVLevel, RememberSplits, needs_groups
 from .split_checks import (
-    OwnCV,
     check_groups,
-    check_inner_overlap,
-    check_outer_overlap,
+    check_overlap,
     check_target_order,
-    find_own_cvs,
-    is_splitter,
     warn_of_missing_classes,
-    warn_of_split_groups,
 )
-from .time_order import (
-    TimeOrder,
-    check_times_in_groups,
-    check_tuning_order,
-    describe_limited_window,
-    finest_ranks,
-    with_gaps,
-)
+from .time_checks import check_time
 
 
 @dataclass(frozen=True)
@@ -59,8 +49,8 @@ class NestedSplits:
     search_cv : splitter, int or None
         The ``cv`` with which the search itself draws the inner splits.
 
-    as_pairs : frozenset of int
-        The indices into `inner` for which `search_cv` would draw other splits.
+    as_pairs : set of Split or None
+        Those of `searched` for which `search_cv` would draw other splits.
 
     time_order : ndarray or None
         Each row's rank in time, if the splits are time-ordered. Rows share a rank if
@@ -77,13 +67,13 @@ class NestedSplits:
 
     outer: list[Split]
     inner: list[list[Split]]
-    outer_splitter: CVLike = None
-    inner_splitter: CVLike = None
-    search_cv: CVLike = None
-    as_pairs: frozenset[int] = frozenset()
-    time_order: np.ndarray | None = None
-    validation_times: np.ndarray | None = None
-    n_unlabelled: int = 0
+    outer_splitter: CVLike
+    inner_splitter: CVLike
+    search_cv: CVLike
+    as_pairs: set[Split | None]
+    time_order: np.ndarray | None
+    validation_times: np.ndarray | None
+    n_unlabelled: int
 
     @property
     def searched(self) -> list[Split | None]:
@@ -99,8 +89,8 @@ class NestedSplits:
 
     def inner_cv(self, search_idx: int) -> CVLike:
         """Return the ``cv`` with which a search splits its rows as `inner` does."""
-        if search_idx in self.as_pairs:
-            return as_index_pairs(self.inner[search_idx], self.searched[search_idx])
+        if (fold := self.searched[search_idx]) in self.as_pairs:
+            return as_index_pairs(self.inner[search_idx], fold)
         return clone(self.search_cv, safe=False)
 
 
@@ -130,13 +120,13 @@ def draw_nested_splits(
     remember : callable or None
         How a checkpoint repeats unseeded splits.
     """
-    groups = data.params.get("groups")
     stratify = has_class_labels(data.y) and (
         all(map(_is_classifier, info.kinds)) or _is_classifier(info.model)
     )
     if share_folds and not _can_share_folds(info, outer_cv, share_folds):
         share_folds = None
-    blank = CVLevel("inner", "cv", data, any(map(is_pairwise, info.kinds)))
+    is_kernel, unlabelled = any(map(is_pairwise, info.kinds)), _unlabelled(info, data)
+    blank = CVLevel("inner", "cv", data, log, is_kernel, unlabelled, remember)
     inner = blank.resolve(info.search.cv, stratify) if _has_readable_cv(info) else None
     outer = None
     if is_nested and outer_cv is None and inner is not None:
@@ -145,108 +135,85 @@ def draw_nested_splits(
         cv = _cv_of_final_search(info.search) if outer_cv is None else outer_cv
         outer = replace(blank, name="outer", argument="outer_cv").resolve(cv, stratify)
     levels = [level for level in (outer, inner) if level is not None]
-    if groups is not None:
-        check_group_labels(groups)
+    if data.groups is not None:
+        check_group_labels(data.groups)
     if is_nested and _may_be_regressor(info.model):
         check_target_order(levels, data.y)
     check_size(info.search, outer, inner, bool(share_folds))
-
-    unlabelled = _unlabelled_rows(info, data)
-    drawer = SplitDrawer(unlabelled, remember)
-    if outer is not None:
-        drawer.draw_outer(outer)
-        check_outer_overlap(drawer.outer, data.n_rows, log)
     if outer is not None and share_folds:
-        drawer.share_outer(outer, share_folds)
-    elif inner is not None:
-        drawer.draw_inner(inner)
-    if note := drawer.leave_out_untuned_folds():
-        log.messages.append(note)
+        inner = outer  # so that the splitter is run only once
+    folds, by_search, as_pairs = _draw(outer, inner, share_folds)
 
     own_cvs = list(find_own_cvs(info))
-    ranks, validation_times = _check_time(drawer, levels, own_cvs, blank, log)
-    distinct = list(dict.fromkeys(split for own in drawer.inner for split in own))
-    by_level = {"outer": drawer.outer, "inner": distinct}
+    own = first_time_ordered(own_cvs, blank)
+    ranks, validation_times = check_time(outer, inner, own, folds, by_search)
+    distinct = list(dict.fromkeys(chain.from_iterable(by_search)))
+    drawn = {level: folds if level is outer else distinct for level in levels}
     # scikit-learn's splitters keep the sides apart, unless a training set repeats rows.
-    if not all(is_from_sklearn(type(level.splitter)) for level in levels):
-        check_inner_overlap(distinct, data.n_rows)
-    if groups is not None and not check_groups(by_level, groups, ranks, log):
-        warn_of_split_groups(own_cvs, groups, ranks, log)
+    if inner and not all(is_from_sklearn(type(level.splitter)) for level in levels):
+        check_overlap(levels[-1], distinct)
+    if data.groups is not None and not check_groups(drawn, data.groups, ranks):
+        warn_of_split_groups(own_cvs, data.groups, ranks, log)
     if stratify and data.y is not None:
-        warn_of_missing_classes(by_level, data.y, unlabelled, log)
+        warn_of_missing_classes(drawn, data.y, unlabelled, log)
 
-    splits = NestedSplits(
-        drawer.outer,
-        drawer.inner,
+    search_cv = None
+    if inner is not None:
+        lacks_groups = not takes_keyword(info.search.fit, "groups")
+        if unlabelled is not None or (lacks_groups and needs_groups(inner.splitter)):
+            as_pairs = {*folds, None}
+        # The search would make other folds of a number than we did.
+        would_differ = data.groups is not None or (
+            stratify and not _is_classifier(info.estimator)
+        )
+        search_cv = inner.splitter if would_differ else info.search.cv
+    return NestedSplits(
+        folds,
+        by_search,
         outer and outer.splitter,
         inner and inner.splitter,
-        as_pairs=drawer.not_redrawable(),
-        time_order=ranks,
-        validation_times=validation_times,
-        n_unlabelled=0 if unlabelled is None else int(unlabelled.sum()),
+        search_cv,
+        as_pairs,
+        ranks,
+        validation_times,
+        0 if unlabelled is None else int(unlabelled.sum()),
     )
-    return splits if inner is None else _with_search_cv(splits, info, inner, stratify)
 
 
-def _with_search_cv(
-    splits: NestedSplits, info: SearchInfo, inner: CVLevel, stratify: bool
-) -> NestedSplits:
-    """Add what a search that runs its own ``fit`` needs to draw the inner splits."""
-    lacks_groups = not takes_keyword(info.search.fit, "groups")
-    if splits.n_unlabelled or (lacks_groups and needs_groups(inner.splitter)):
-        splits = replace(splits, as_pairs=frozenset(range(len(splits.inner))))
-    # The search would make other folds of a number than we did.
-    would_differ = inner.data.params.get("groups") is not None or (
-        stratify and not _is_classifier(info.estimator)
-    )
-    return replace(splits, search_cv=inner.splitter if would_differ else info.search.cv)
+def _draw(
+    outer: CVLevel | None, inner: CVLevel | None, share_folds: str | None
+) -> tuple[list[Split], list[list[Split]], set[Split | None]]:
+    """Return the `outer`, `inner` and `as_pairs` of `NestedSplits`.
 
-
-def _check_time(
-    drawer: SplitDrawer,
-    levels: list[CVLevel],
-    own_cvs: list[OwnCV],
-    blank: CVLevel,
-    log: WarningLog,
-) -> tuple[np.ndarray | None, np.ndarray | None]:
-    """Report where the design breaks its time order.
-
-    `blank` is an inner level without a splitter, in which those of `own_cvs` are tried.
-    Return the `time_order` and the `validation_times` of `NestedSplits`.
+    Time-ordered folds that have no inner split are left out, with a note.
     """
-    own_order = TimeOrder.of_first(
-        replace(blank, splitter=own.cv, argument=own.name)
-        for own in own_cvs
-        if is_splitter(own.cv)
-    )
-    by_name = {"outer": drawer.outer_order, "inner": drawer.inner_order}
-    orders = [(level, by_name[level.name]) for level in levels]
-    if own_order is not None:
-        orders.append((own_order.level, own_order))
-    groups, tuning = blank.data.params.get("groups"), drawer.inner_order or own_order
-    is_reported = groups is not None and check_times_in_groups(orders, groups, log)
-    if tuning is not None and not is_reported:
-        inner = drawer.inner if drawer.inner_order else None
-        check_tuning_order(tuning, drawer.outer, inner, log)
-    if drawer.outer_order and (
-        note := describe_limited_window(drawer.outer, drawer.outer_order.ranks)
-    ):
-        log.messages.append(note)
-    if (ranks := finest_ranks(tuning, drawer.outer_order)) is None:
-        return None, None
-    return ranks, with_gaps(ranks, [order for _, order in orders if order])
+    folds = []
+    if outer is not None:
+        folds = outer.splits
+        check_overlap(outer, folds)
+    if inner is None:
+        return folds, [], set()
+    if inner is outer and share_folds:
+        by_fold, as_pairs = share_outer(inner, share_folds)
+    else:
+        by_fold, as_pairs = draw_inner(inner, folds)
+    # All rows come last, so that a seeded global generator gives the same splits as in
+    # a loop over the outer folds.
+    by_search = [*filter(None, by_fold), inner.splits]
+    is_ordered = folds and inner.ranks is not None
+    if is_ordered and (note := describe_short_history(folds, by_fold, inner)):
+        inner.log.messages.append(note)
+    return list(compress(folds, by_fold)), by_search, as_pairs
 
 
-def _unlabelled_rows(info: SearchInfo, data: Dataset) -> np.ndarray | None:
+def _unlabelled(info: SearchInfo, data: Dataset) -> np.ndarray | None:
     """Mark the rows whose y is -1, if there are any and a model is semi-supervised."""
     parts = [part for kind in info.kinds for part in parts_of(kind).values()]
     kinds = {kind for part in parts for kind in type(part).__mro__}
     is_semi_supervised = any("semi_supervised" in module_of(kind) for kind in kinds)
     if not is_semi_supervised or (y := np.asarray(data.y, object)).size != data.n_rows:
         return None
-    classes, codes = encode(y)
-    is_no_class = np.array([isinstance(c, Real) and c == -1 for c in classes])
-    return is_no_class[codes] if is_no_class.any() else None
+    return mask if (mask := y.ravel() == -1).any() else None
 
 
 def _is_classifier(estimator: BaseEstimator) -> bool:

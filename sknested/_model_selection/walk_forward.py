@@ -1,11 +1,10 @@
 """Splits that train on earlier times and test on later ones."""
 
-from bisect import bisect_right
-from collections.abc import Iterator
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
 from datetime import timedelta
-from functools import cached_property
 from numbers import Integral
-from typing import NamedTuple, TypeAlias, TypeGuard
+from typing import TypeAlias, TypeGuard
 
 import numpy as np
 from sklearn.model_selection import BaseCrossValidator
@@ -74,12 +73,10 @@ class WalkForwardSplit(BaseCrossValidator):
         if not _is_count(n_splits) or n_splits < 1:
             raise ValueError(f"n_splits must be a positive integer, not {n_splits!r}.")
         _check_size("gap", gap, least=0)
-        for name, size in (
-            ("test_size", test_size),
-            ("max_train_size", max_train_size),
-        ):
-            if size is not None:
-                _check_size(name, size, least=1)
+        if test_size is not None:
+            _check_size("test_size", test_size, least=1)
+        if max_train_size is not None:
+            _check_size("max_train_size", max_train_size, least=1)
         self.n_splits = n_splits
         self.test_size = test_size
         self.gap = gap
@@ -148,26 +145,24 @@ class WalkForwardSplit(BaseCrossValidator):
         """Yield each split's training and test times, as indices of sorted `times`."""
         if len(times) <= self.n_splits:
             raise self._too_little_history(times)
-        axis = _TimeAxis(times)
-        size = self.test_size
+        size, gap, most = self.test_size, self.gap, self.max_train_size
         if size is None:
             size = len(times) // (self.n_splits + 1)
+        ticks = _ticks(times, [size, gap, most or 0])
         for n_later in reversed(range(self.n_splits)):
-            start = axis.back(axis.end, size, n_later + 1)
-            stop = axis.back(axis.end, size, n_later)
-            if start.tick is None and not _is_count(self.gap):
-                # A window of counted times starts at the first of them.
-                start = axis.just_before_next(start)
-            train_stop = axis.back(start, self.gap)
+            start = _back(ticks, ticks[-1], size, n_later + 1)
+            stop = _back(ticks, ticks[-1], size, n_later)
+            test = range(bisect_right(ticks, start), bisect_right(ticks, stop))
             if _is_count(size):
-                train_stop = _Cut(train_stop.n_before)
-            train_start = 0
-            if self.max_train_size is not None:
-                train_start = axis.back(train_stop, self.max_train_size).n_before
-            if train_stop.n_before == 0:
+                # A window of counted times starts at the first of them.
+                start = ticks[test.start] - 1
+            train_end = _back(ticks, start, gap)
+            if not (n_known := bisect_right(ticks, train_end)):
                 raise self._too_little_history(times)
-            train = range(train_start, train_stop.n_before)
-            test = range(start.n_before, stop.n_before)
+            if _is_count(size):
+                train_end = ticks[n_known - 1]
+            n_old = bisect_right(ticks, _back(ticks, train_end, most)) if most else 0
+            train = range(n_old, n_known)
             if not (train and test):
                 side, name = (
                     ("training", "max_train_size") if test else ("test", "test_size")
@@ -197,60 +192,38 @@ def gap_starts(times: np.ndarray, gap: Size) -> np.ndarray:
     """
     if _is_count(gap):
         return np.maximum(np.arange(len(times)) - gap, 0)
-    axis = _TimeAxis(times)
-    ticks = np.array(axis.ticks)
-    return np.searchsorted(ticks, ticks - axis.length(gap))
+    ticks, length = _ticks(times, [gap]), _nanoseconds(gap)
+    return np.array([bisect_left(ticks, tick - length) for tick in ticks])
 
 
-class _Cut(NamedTuple):
-    """A point in time, and the number of distinct times up to and including it.
+def _ticks(times: np.ndarray, sizes: list[Size]) -> Sequence[int]:
+    """Return sorted distinct times as Python integers, which cannot overflow.
 
-    `tick` is None for a cut that was found by counting times.
+    They are nanoseconds if any of the `sizes` is a timedelta.
     """
+    if all(map(_is_count, sizes)):
+        return range(len(times))
+    if times.dtype.kind not in "mM":
+        raise ValueError(
+            "A timedelta size needs dates or timestamps in groups, but they hold "
+            "numbers. Convert them to dates, or use integer sizes, which count "
+            "distinct times."
+        )
+    # NumPy's nanoseconds cannot hold dates before 1678, so they are read only if given.
+    is_fine = np.datetime_data(times.dtype)[0] == "ns"
+    unit, length = ("ns", 1) if is_fine else ("us", 1000)
+    counts = times.astype(f"{times.dtype.kind}8[{unit}]").astype(np.int64)
+    return [count * length for count in counts.tolist()]
 
-    n_before: int
-    tick: int | None = None
 
-
-class _TimeAxis:
-    """Sorted, distinct times, along which a cut moves by counts or by timedeltas."""
-
-    def __init__(self, times: np.ndarray) -> None:
-        self.times, self.end = times, _Cut(len(times))
-
-    @cached_property
-    def _unit(self) -> str:
-        if self.times.dtype.kind not in "mM":
-            raise ValueError(
-                "A timedelta size needs dates or timestamps in groups, but they hold "
-                "numbers. Convert them to dates, or use integer sizes, which count "
-                "distinct times."
-            )
-        # Nanoseconds cannot hold dates before 1678, so they are used only if given.
-        return "ns" if np.datetime_data(self.times.dtype)[0] == "ns" else "us"
-
-    @cached_property
-    def ticks(self) -> list[int]:
-        """The times as Python integers, which cannot overflow."""
-        dtype = f"{self.times.dtype.kind}8[{self._unit}]"
-        return self.times.astype(dtype).astype(np.int64).tolist()
-
-    def length(self, duration: Size, n_steps: int = 1) -> int:
-        """Return `n_steps` times a duration, in ticks."""
-        return n_steps * _nanoseconds(duration) // (1 if self._unit == "ns" else 1000)
-
-    def back(self, cut: _Cut, size: Size, n_steps: int = 1) -> _Cut:
-        """Return the cut that lies `n_steps` times `size` before another."""
-        if _is_count(size):
-            n_times = n_steps * int(size)
-            return _Cut(max(cut.n_before - n_times, 0)) if n_times else cut
-        tick = self.ticks[max(cut.n_before - 1, 0)] if cut.tick is None else cut.tick
-        tick -= self.length(size, n_steps)
-        return _Cut(min(bisect_right(self.ticks, tick), cut.n_before), tick)
-
-    def just_before_next(self, cut: _Cut) -> _Cut:
-        """Move a cut forward as far as it can go without passing a time."""
-        return _Cut(cut.n_before, self.ticks[cut.n_before] - 1)
+def _back(ticks: Sequence[int], tick: int, size: Size, n_steps: int = 1) -> int:
+    """Return the point in time that lies `n_steps` times `size` before `tick`."""
+    if not size:
+        return tick
+    if not _is_count(size):
+        return tick - n_steps * _nanoseconds(size)
+    n_left = bisect_right(ticks, tick) - n_steps * int(size)
+    return ticks[n_left - 1] if n_left > 0 else ticks[0] - 1
 
 
 def _is_count(size: object) -> TypeGuard[int]:
@@ -260,9 +233,8 @@ def _is_count(size: object) -> TypeGuard[int]:
 
 def _nanoseconds(size: Size) -> int:
     if isinstance(size, timedelta):
-        return size // timedelta(microseconds=1) * 1000 + getattr(
-            size, "nanoseconds", 0
-        )
+        microseconds = size // timedelta(microseconds=1)
+        return microseconds * 1000 + getattr(size, "nanoseconds", 0)
     # Casting the size itself to nanoseconds could overflow.
     span = np.asarray(size)
     one_unit = np.ones_like(span).astype("timedelta64[ns]")

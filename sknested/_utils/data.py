@@ -80,6 +80,11 @@ class Dataset:
         _check_index_order({"X": X, "y": y} | {n: params[n] for n in sorted(per_row)})
         return cls(X, y, params, per_row, n_rows)
 
+    @property
+    def groups(self) -> VectorLike | None:
+        """Each row's group or time, if they were given."""
+        return self.params.get("groups")
+
     def subset(
         self, rows: np.ndarray, columns: np.ndarray | None = None, *, deep: bool = True
     ) -> DataSubset:

@@ -254,7 +254,7 @@ def test_overlapping_splits():
     one_warning(LeakageWarning, "10 row", allowed, X, y)
     one_warning(
         LeakageWarning,
-        "An inner split has rows in both",
+        "An inner split has 5 row.* in both",
         NestedSearchCV(SVC(), C, cv=overlapping, outer_cv=shuffled()),
         X,
         y,
