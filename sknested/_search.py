@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Hashable
+from dataclasses import fields, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -518,29 +519,8 @@ class NestedSearchCV(CallbackSupport, DelegatesToSearch):
         data, log = Dataset.checked(X, y, params), WarningLog(self.on_leak)
         reached = find_earlier_steps(self, data, log)
         search, output = self._search_to_fit(), output_setting(self)
-        outer_cv = self.outer_cv
-        if outer_cv is None and not is_search(search):
-            outer_cv = self.cv  # with nothing to tune, there is one level
         with callback_progress(self, X, y) as on_progress:
-            options = FitOptions(
-                is_nested=True,
-                outer_cv=outer_cv,
-                scoring=self.scoring if self.param_grid is None else None,
-                error_score=self.error_score,
-                return_train_score=self.return_train_score,
-                return_estimator=self.return_estimator,
-                refit=self.refit,
-                share_work=self.share_work,
-                share_folds=self.share_folds,
-                screen=self.screen,
-                pool=self.pool if isinstance(self.pool, str) else bool(self.pool),
-                families=self.families,
-                checkpoint=self.checkpoint,
-                n_jobs=self.n_jobs,
-                pre_dispatch=self.pre_dispatch,
-                verbose=self.verbose,
-                on_progress=on_progress,
-            )
+            options = replace(self._options(), on_progress=on_progress)
             run = run_nested_cv(search, data, options, log, reached)
         self._record = result = build_result(run)
         self._training_rows = TrainingFingerprints.of(run.context.data.X)
@@ -553,6 +533,17 @@ class NestedSearchCV(CallbackSupport, DelegatesToSearch):
         if output is not None:
             self.set_output(transform=output)
         return run
+
+    def _options(self) -> FitOptions:
+        names = {field.name for field in fields(FitOptions)}
+        given = {name: value for name, value in vars(self).items() if name in names}
+        if self.param_grid is not None:
+            given["scoring"] = None  # the grid search holds it
+        elif self.outer_cv is None:
+            given["outer_cv"] = self.cv  # with nothing to tune, there is one level
+        if not isinstance(self.pool, str):
+            given["pool"] = bool(self.pool)
+        return FitOptions(is_nested=True, **given)
 
     def _search_to_fit(self) -> BaseEstimator:
         search = self._inner_search()

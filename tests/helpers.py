@@ -17,6 +17,7 @@ from sklearn.utils import _safe_indexing as take
 
 from sknested import NestedSearchCV
 from sknested._engine import nested_cv
+from sknested._engine.score_task import ScoreTask
 
 SKLEARN_VERSION = tuple(map(int, sklearn.__version__.split(".")[:2]))
 
@@ -173,6 +174,11 @@ def without_side_fits():
         mock.patch.object(nested_cv.Refits, "final_folds", return_value=None),
     ):
         yield
+
+
+def without_inner_fits():
+    """Fail if a candidate is scored, also by a shared fit, which calls no `fit`."""
+    return mock.patch.object(ScoreTask, "run", side_effect=AssertionError("inner fit"))
 
 
 class Recorder(TransformerMixin, BaseEstimator):

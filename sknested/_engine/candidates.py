@@ -1,8 +1,8 @@
 """Candidates as trees of steps, in which equal steps are one node."""
 
-from collections import Counter
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from sklearn.base import BaseEstimator
@@ -24,7 +24,7 @@ from .._utils.fixes.callbacks import has_callbacks
 from .._utils.fixes.estimators import has_valid_parameters
 from .._utils.metadata_routing import ParamMapping
 from .._utils.typing import Params
-from .context import FitContext
+from .context import FitContext, route_for
 
 
 @dataclass(eq=False)
@@ -60,10 +60,23 @@ class Candidate:
         """The steps that may be served by a shared fit."""
         return [n for n in self.node.walk() if n.group_keys and n.adapter is None]
 
-    @property
+    @cached_property
     def lacks_seed(self) -> bool:
         """Whether one of its steps gets the seed of each training set."""
         return any(map(lacks_seed, self.shared_nodes))
+
+    @cached_property
+    def sharing_keys(self) -> tuple[Hashable, ...]:
+        """Keys of which two candidates have the more in common, the more they share."""
+        keys: list[Hashable] = [self.is_pairwise]
+        leaves = [node for node in self.node.walk() if not node.children]
+        for node in leaves:
+            keys.append(node.group_keys[:1] or node)
+            if node.group_keys and (
+                node is not leaves[-1] or shared_fits_for(node.estimator)[0].fits_each
+            ):
+                keys.append(node)
+        return tuple(keys)
 
 
 def lacks_seed(node: StepNode) -> bool:
@@ -72,6 +85,15 @@ def lacks_seed(node: StepNode) -> bool:
     return any(fit.needs_seed for fit in shared_fits) and (
         node.estimator.random_state is None
     )
+
+
+def set_seeds(model: BaseEstimator, node: StepNode, seed: int | None) -> None:
+    """Give `seed` to the steps that lack one, in a `model` with the tree `node`."""
+    if node.adapter is not None:
+        for child, child_node in zip(node.adapter.children(model), node.children):
+            set_seeds(child.estimator, child_node, seed)
+    elif lacks_seed(node):
+        model.random_state = seed
 
 
 def explicit_scorers(scorers: Scorers, model: BaseEstimator) -> Scorers:
@@ -122,7 +144,7 @@ class CandidateBuilder:
 
     def _build(self, params: Params) -> Candidate:
         model = clone_with_params(self.context.search.estimator, params)
-        route = self.context.route_for(model, self.context.fit_route)
+        route = route_for(model, self.context.fit_route, self.context.data)
         scorers = explicit_scorers(self.scorers, model)
         scorers = self._scorers.setdefault(
             tuple((id(s.scorer), *s.route.items()) for s in scorers.scorers), scorers
@@ -221,7 +243,6 @@ class CandidateBuilder:
         children = adapter.children(node.estimator)
         child_names = {child.name for child in children}
         own_names = node.estimator.get_params(deep=False).keys() - child_names
-        own_names -= set(adapter.output_params)
         own = [(n, _value_key(by_part[n])) for n in by_part if n in own_names]
         origin = (*origin, *own)
         nodes = []
@@ -279,13 +300,28 @@ def candidates_by_family(
     name = context.options.families
     if name is None:
         return {}
-    values = _family_values(context, name)
+    spaces = parameter_spaces(context.search)
+    searched = sorted({parameter for space in spaces for parameter in space})
+    if name not in searched:
+        raise ValueError(
+            f"families must name a searched parameter, one of {searched}, but is "
+            f"{name!r}."
+        )
     default = context.search.estimator.get_params().get(name)
-    families: dict[str, list[int]] = {}
-    for label, value in zip(_labels(values), values):
-        families[label] = [
-            idx for idx, p in enumerate(params) if _is_same(p.get(name, default), value)
-        ]
+    axes = [listed_values(space.get(name, [default])) for space in spaces]
+    if not all(map(len, axes)):
+        raise ValueError(
+            f"families names {name!r}, whose values are drawn from a distribution. "
+            "List its values instead."
+        )
+    values = {_family_key(value): value for axis in axes for value in axis}
+    names = [type(v).__name__ if is_estimator(v) else str(v) for v in values.values()]
+    keys = [_family_key(setting.get(name, default)) for setting in params]
+    families = {}
+    for position, (key, label) in enumerate(zip(values, names)):
+        if names.count(label) > 1:
+            label += f"-{names[: position + 1].count(label)}"
+        families[label] = [idx for idx, own in enumerate(keys) if own == key]
         if not families[label]:
             raise ValueError(
                 f"The family {label!r} is in none of the {len(params)} candidates that "
@@ -294,47 +330,11 @@ def candidates_by_family(
     return families
 
 
-def _family_values(context: FitContext, name: str) -> list[Any]:
-    """Return the distinct values of a parameter, in the order of the grid."""
-    spaces = parameter_spaces(context.search)
-    searched = sorted({parameter for space in spaces for parameter in space})
-    if name not in searched:
-        raise ValueError(
-            f"families must name a searched parameter, one of {searched}, but is "
-            f"{name!r}."
-        )
-    values: list[Any] = []
-    for space in spaces:
-        own = [context.search.estimator.get_params().get(name)]
-        listed = listed_values(space.get(name, own))
-        if not len(listed):
-            raise ValueError(
-                f"families names {name!r}, whose values are drawn from a distribution. "
-                "List its values instead."
-            )
-        for value in listed:
-            values += [] if any(_is_same(value, known) for known in values) else [value]
-    return values
-
-
-def _is_same(first: Any, second: Any) -> bool:
-    """Tell whether two values are one family; equally configured estimators are."""
-    if first is second or type(first) is not type(second):
-        return first is second
-    if is_estimator(first) and hasattr(first, "get_params"):
-        first, second = first.get_params(deep=False), second.get_params(deep=False)
-    if isinstance(first, dict):
-        first, second = list(first.items()), list(second.items())
-    if isinstance(first, list | tuple):
-        return len(first) == len(second) and all(map(_is_same, first, second))
-    return repr(first) == repr(second)
-
-
-def _labels(values: list[Any]) -> list[str]:
-    names = [type(v).__name__ if is_estimator(v) else str(v) for v in values]
-    n_named, seen = Counter(names), Counter[str]()
-    labels = []
-    for name in names:
-        seen[name] += 1
-        labels.append(f"{name}-{seen[name]}" if n_named[name] > 1 else name)
-    return labels
+def _family_key(value: Any) -> tuple:
+    """Return a key that is equal for equal values, or equally configured models."""
+    if is_estimator(value) and hasattr(value, "get_params"):
+        return type(value), _family_key(value.get_params(deep=False))
+    if isinstance(value, dict | list | tuple):
+        items = value.items() if isinstance(value, dict) else value
+        return type(value), *map(_family_key, items)
+    return type(value), repr(value)

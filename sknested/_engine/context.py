@@ -154,10 +154,6 @@ class FitContext:
         """`info`, with any earlier steps in front of its models."""
         return self.earlier.in_front_of(self.info) if self.earlier else self.info
 
-    def route_for(self, estimator: BaseEstimator, route: ParamMapping) -> ParamMapping:
-        """Call `route_for` with this data."""
-        return route_for(estimator, route, self.data)
-
     def route_identity(self, route: ParamMapping) -> dict[str, Any]:
         """Return a route as a checkpoint keys it, whose data lacks the time order."""
         if TIME_ORDER not in route.values():

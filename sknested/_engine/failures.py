@@ -9,7 +9,6 @@ from sklearn.exceptions import FitFailedWarning, UndefinedMetricWarning
 from .context import FitContext
 from .model_scores import Failure
 from .outer_fold import FoldOutcome
-from .score_table import ScoreTable
 from .strategies import EvaluationRequest, Winner
 
 _MOST_CAUSES = 3
@@ -38,13 +37,9 @@ def _causes(texts: Iterable[str]) -> str:
     return "".join(lines)
 
 
-def _failed_scores(table: ScoreTable) -> list[Failure]:
-    return [failures[0] for failures in table.score_failures.values()]
-
-
 def check_some_fit_worked(request: EvaluationRequest, where: str) -> None:
     """Raise if every fit of a request failed."""
-    failures = request.table.fit_failures.values()
+    failures = [failure for failure in request.table.failed() if failure.in_fit]
     if len(failures) == request.table.fit_time.size:
         sizes = [split.train.size for split in request.splits]
         raise _error_for(failures)(
@@ -60,7 +55,7 @@ def check_finite_scores(
     """Raise unless some of the mean scores that can pick a winner are finite."""
     if any(np.isfinite(scores).any() for scores in means):
         return
-    failures = [*request.table.fit_failures.values(), *_failed_scores(request.table)]
+    failures = request.table.failed()
     sizes = [split.test.size for split in request.splits]
     if failures:
         causes = _causes(failure.text for failure in failures)
@@ -82,68 +77,50 @@ def warn_of_inner_failures(winners: Sequence[Winner], context: FitContext) -> No
     """Issue one warning for all failed fits, and one for all failed scores."""
     tables = [request.table for winner in winners for request in winner.requests]
     n_fits = sum(table.fit_time.size for table in tables)
-    failed_fits = [f for table in tables for f in table.fit_failures.values()]
-    failed_scores = [f for table in tables for f in _failed_scores(table)]
-    for failures, category, lead, in_fit in (
-        (failed_fits, FitFailedWarning, "{} of {} inner fits failed", True),
-        (failed_scores, UserWarning, "Scoring failed for {} of {} inner fits", False),
+    failures = [failure for table in tables for failure in table.failed()]
+    for in_fit, category, lead in (
+        (True, FitFailedWarning, "{} of {} inner fits failed"),
+        (False, UserWarning, "Scoring failed for {} of {} inner fits"),
     ):
-        if not failures:
+        texts = [failure.text for failure in failures if failure.in_fit == in_fit]
+        if not texts:
             continue
-        error_score, won = tables[0].error_score, ""
-        n_won = sum(_has_failed(winner, in_fit) for winner in winners)
-        if n_won and np.isfinite(error_score):
+        won = ""
+        if n_won := sum(map(_won_by_error_score, winners)):
             won = (
                 f" A failed candidate won in {n_won} of {len(winners)} searches, "
                 "because that is better than the real scores: use error_score=np.nan."
             )
         context.log.warn(
-            f"{lead.format(len(failures), n_fits)} and got the score {error_score}."
-            f"{won} {_TRACEBACK}{_causes(failure.text for failure in failures)}",
+            f"{lead.format(len(texts), n_fits)} and got the score "
+            f"{tables[0].error_score}.{won} {_TRACEBACK}{_causes(texts)}",
             category,
         )
-    is_pooled = context.inner_scorers and context.inner_scorers.pooled
-    if not (failed_fits or failed_scores or is_pooled):
-        _warn_of_non_finite_scores(tables, context)
-
-
-def _has_failed(winner: Winner, in_fit: bool) -> bool:
-    """Tell whether a failure gave a winner a part of the score that it won by."""
-    table, winner_idx = winner.requests[-1].table, winner.index_in(winner.requests[-1])
-    if in_fit:
-        return any(idx == winner_idx for idx, _ in table.fit_failures)
-    return any(
-        idx == winner_idx and failure.metric in (winner.metric, "score")
-        for (idx, _), failures in table.score_failures.items()
-        for failure in failures
-    )
-
-
-def _warn_of_non_finite_scores(tables: list[ScoreTable], context: FitContext) -> None:
+    scorers = context.inner_scorers
+    if failures or scorers is None or scorers.pooled:
+        return
     scores = [arrays for table in tables for arrays in table.scores.values()]
-    if not all(np.isfinite(arrays.test).all() for arrays in scores):
-        context.log.warn(
-            "One or more of the test scores are non-finite in the inner search, so "
-            "those candidates rank last by that metric. See inner_results_."
-        )
-    has_train = context.inner_scorers and context.inner_scorers.return_train_score
-    if has_train and not all(np.isfinite(arrays.train).all() for arrays in scores):
-        context.log.warn(
-            "One or more of the train scores are non-finite in the inner search. See "
-            "inner_results_."
-        )
+    for side in ("test", "train") if scorers.return_train_score else ("test",):
+        if not all(np.isfinite(getattr(arrays, side)).all() for arrays in scores):
+            context.log.warn(
+                f"One or more of the {side} scores are non-finite in the inner search. "
+                "See inner_results_, where a candidate without a test score ranks last."
+            )
+
+
+def _won_by_error_score(winner: Winner) -> bool:
+    """Tell whether a failure gave a winner a part of the score that it won by."""
+    table, idx = winner.requests[-1].table, winner.index_in(winner.requests[-1])
+    scores = table.metric(winner.metric).test[idx]
+    return table.error_score in scores[table.failures[idx].nonzero()]
 
 
 def warn_of_outer_failures(folds: list[FoldOutcome], context: FitContext) -> None:
     """Issue one warning if outer scores are missing for a metric that is not pooled."""
-    pooled = context.outer_scorers.pooled
+    pooled = set(context.outer_scorers.pooled)
     failures = [[failure.text for failure in fold.failures] for fold in folds]
     undefined = [
-        [
-            n
-            for n, score in fold.test_scores.items()
-            if np.isnan(score) and n not in pooled
-        ]
+        {name for name, score in fold.test_scores.items() if np.isnan(score)} - pooled
         for fold in folds
     ]
     if any(failures):
@@ -153,7 +130,7 @@ def warn_of_outer_failures(folds: list[FoldOutcome], context: FitContext) -> Non
             f"{_causes(text for texts in failures for text in texts)}"
         )
     elif any(undefined):
-        names = sorted({name for names in undefined for name in names})
+        names = sorted(set().union(*undefined))
         context.log.warn(
             f"The outer {' and '.join(names)} is NaN in {sum(map(bool, undefined))} of "
             f"{len(folds)} folds. Metrics such as AUC and R^2 are undefined on one row "

@@ -24,7 +24,7 @@ from .._utils.estimators import fit_inner_step, is_sampler, shallow_copy_with
 from .._utils.fixes.estimators import clone_configured
 from .._utils.indexing import copy_data, group_by
 from .._utils.typing import MatrixLike
-from .candidates import lacks_seed
+from .candidates import set_seeds
 
 
 class SharedFitError(Exception):
@@ -109,7 +109,9 @@ class StepTreeRunner:
         keywords = {keyword for params in data.params.values() for keyword in params}
         if unknown := keywords.difference(shared_fit.fit_params):
             raise CannotShare(f"fit gets {', '.join(sorted(unknown))}")
-        estimators = [self._seeded(node) for node in nodes]
+        estimators = [shallow_copy_with(node.estimator) for node in nodes]
+        for estimator, node in zip(estimators, nodes):
+            set_seeds(estimator, node, self.seed)
         may_overwrite = any(node.may_overwrite for node in nodes)
         group = CandidateGroup(estimators, data, may_overwrite, self.cache_across_folds)
         spent, start = 0.0, perf_counter()
@@ -135,12 +137,6 @@ class StepTreeRunner:
             for reason in set(group.reasons):
                 self._note(nodes[0], reason)
 
-    def _seeded(self, node: StepNode) -> BaseEstimator:
-        """Return a step's estimator with the seed that all its fits here get."""
-        if not lacks_seed(node):
-            return node.estimator
-        return shallow_copy_with(node.estimator, random_state=self.seed)
-
     def _note(self, node: StepNode, reason: str) -> None:
         self.not_shared.add(f"{type(node.estimator).__name__}: {reason}")
 
@@ -148,7 +144,8 @@ class StepTreeRunner:
         """Fit one estimator as scikit-learn would."""
         train, start = data.writable(node.may_overwrite), perf_counter()
         try:
-            model = clone_configured(self._seeded(node))
+            model = clone_configured(node.estimator)
+            set_seeds(model, node, self.seed)
             fitted = FittedCandidate([0], model)
             if data.transforms:
                 _, X, y = fit_inner_step(model, train.X, train.y, train.params)

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -17,23 +17,24 @@ from .._utils.typing import ErrorScore, MatrixLike
 _ALWAYS_RAISED = (LeakageError, LeakageWarning, NotANumberError)
 
 
-class Failure(NamedTuple):
-    """An exception as plain data. `metric` names the scorer, unless a fit failed."""
+@dataclass(frozen=True)
+class Failure:
+    """An exception as plain data. It is a scorer's, unless it arose `in_fit`."""
 
     text: str
     is_type_error: bool
-    metric: str | None = None
+    in_fit: bool
 
     @classmethod
     def of(
-        cls, error: Exception, error_score: ErrorScore, metric: str | None = None
+        cls, error: Exception, error_score: ErrorScore, *, in_fit: bool = False
     ) -> "Failure":
         """Describe an exception, or raise it if `error_score` does not cover it."""
         if error_score == "raise" or isinstance(error, _ALWAYS_RAISED):
             raise error
         drop_tracebacks(error)
         text = f"{type(error).__name__}: {error}"
-        return cls(text, isinstance(error, TypeError), metric)
+        return cls(text, isinstance(error, TypeError), in_fit)
 
 
 def drop_tracebacks(*errors: BaseException) -> None:
@@ -93,5 +94,5 @@ def score_model(
                 raise found.errors[0]
             scores[scorer.name] = found.values[0]
         except Exception as error:
-            failures.append(Failure.of(error, scorers.error_score, scorer.name))
+            failures.append(Failure.of(error, scorers.error_score))
     return scores, failures

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
 from sklearn.base import BaseEstimator
 
 from .._composites.base import TIME_ORDER
@@ -20,7 +21,7 @@ from .evaluation import evaluate_candidates
 from .failures import warn_of_inner_failures, warn_of_outer_failures
 from .fit_and_predict import SharedFitError
 from .metric_checks import decide_pooling
-from .opaque_strategy import OpaqueSearchStrategy
+from .opaque_strategy import OpaqueSearchStrategy, finish_opaque_search
 from .outer_fold import FoldOutcome, OuterFoldTask, SearchOutcome
 from .refits import Refits
 from .screening_strategy import ScreeningStrategy
@@ -94,12 +95,16 @@ def _run(context: FitContext, data: Dataset, resources: ExitStack) -> NestedRun:
     folds = refits.outer_folds(winners)
     families = _fit_families(winners, final, refits)
     search = _fit_final_model(final, folds, context, final_context)
-    outcome = _outcome(final, folds, refits)
-    if final.params is None:
-        outcome = outcome._replace(
-            best_score=getattr(search, "best_score_", final.score),
-            final_params=getattr(search, "best_params_", None),
+    if final.is_opaque:
+        is_tuned = any(outcome.fold.params for outcome in folds)
+        outcome = SearchOutcome(
+            folds,
+            getattr(search, "best_score_", np.nan),
+            getattr(search, "best_params_", None),
+            None if is_tuned else [outcome.fold for outcome in folds],
         )
+    else:
+        outcome = _outcome(final, folds, refits)
     is_comparable = context is final_context and context.options.scoring is None
     check_shared_fits(final, final_context, refits.outcomes if is_comparable else {})
     context.progress.advance()
@@ -173,14 +178,10 @@ def _fit_families(
 
 def _outcome(final: Winner, folds: list[FoldOutcome], refits: Refits) -> SearchOutcome:
     """Join the outer folds with what the report needs of the search on all rows."""
-    if final.params is not None:
-        final_folds = refits.final_folds(final)
-    else:
-        is_tuned = any(outcome.fold.params for outcome in folds)
-        final_folds = None if is_tuned else [outcome.fold for outcome in folds]
-    has_best_score = not callable(getattr(refits.context.search, "refit", None))
-    best_score = final.score if has_best_score else float("nan")
-    return SearchOutcome(folds, best_score, final.params, final_folds)
+    has_best_score = not callable(refits.context.search.refit)
+    best_score = final.inner.inner_score if has_best_score else np.nan
+    final_folds = refits.final_folds(final)
+    return SearchOutcome(folds, best_score, final.inner.params, final_folds)
 
 
 def _fit_final_model(
@@ -193,7 +194,7 @@ def _fit_final_model(
 
     Its model is fitted in this process, so that it has the user's own classes.
     """
-    info, is_opaque = context.info, final.params is None
+    info, is_opaque = context.info, final.is_opaque
     is_needed = bool(context.options.refit)
     if is_opaque:
         is_needed |= info.is_search or any(outcome.fold.params for outcome in folds)
@@ -207,7 +208,9 @@ def _fit_final_model(
             final.model, None, route, False, context.outer_scorers, True, is_opaque
         )
         outcome = final_context.workers.run_here(task)
-    return final.finish(outcome, folds).fitted
+    if is_opaque:
+        return finish_opaque_search(outcome, folds, context)
+    return final.fitted_search(outcome)
 
 
 def fit_search(

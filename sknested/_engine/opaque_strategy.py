@@ -9,6 +9,7 @@ import sklearn
 from sklearn.base import BaseEstimator, clone
 from sklearn.model_selection import GridSearchCV
 
+from .._model_selection.nested_splits import NestedSplits
 from .._scoring.predictions import Predictions
 from .._utils.estimators import SearchInfo, representative
 from .._utils.fixes.search import BaseSearchCV, should_drive
@@ -18,10 +19,10 @@ from .._utils.metadata_routing import (
     routing_is_on,
     takes_keyword,
 )
-from .context import FitContext
+from .context import FitContext, route_for
 from .outer_fold import FoldOutcome
 from .refits import check_can_store
-from .sklearn_strategy import SklearnSearchStrategy, with_model
+from .sklearn_strategy import SklearnSearchStrategy
 from .strategies import SearchStrategy, Winner
 
 
@@ -35,21 +36,9 @@ class OpaqueSearchStrategy(SearchStrategy):
 
     def pick_winner(self) -> Winner:
         search = self._configured_search()
-        route = self.context.route_for(representative(search), self._fit_route(search))
-        return Winner(clone(search), route, self._finish)
-
-    def _finish(
-        self, outcome: FoldOutcome, folds: Sequence[FoldOutcome] | None
-    ) -> FoldOutcome:
-        search = outcome.fitted
-        if folds is None:
-            return outcome
-        if not (self.context.info.is_search or hasattr(search, "best_params_")):
-            return self._as_grid_search(outcome, folds)
-        if not self.context.options.refit and getattr(search, "refit", None):
-            vars(search).pop("best_estimator_", None)
-            vars(search)["refit"] = False
-        return outcome
+        route = self._fit_route(search)
+        route = route_for(representative(search), route, self.context.data)
+        return Winner(clone(search), route)
 
     def _configured_search(self) -> BaseEstimator:
         context, options = self.context, self.context.options
@@ -83,46 +72,52 @@ class OpaqueSearchStrategy(SearchStrategy):
             route["groups"] = "groups"
         return route
 
-    def _as_grid_search(
-        self, final: FoldOutcome, folds: Sequence[FoldOutcome]
-    ) -> FoldOutcome:
-        """Present an estimator that is not tuned as a search with one candidate."""
-        context, options = self.context, self.context.options
-        search = GridSearchCV(
-            context.search,
-            {},
-            scoring=options.scoring,
-            refit=options.refit,
-            error_score=options.error_score,
-            return_train_score=options.return_train_score,
+
+def finish_opaque_search(
+    final: FoldOutcome, folds: Sequence[FoldOutcome], context: FitContext
+) -> BaseEstimator:
+    """Return ``search_``, given the fit on all rows and the outer folds."""
+    search = final.fitted
+    if not (context.info.is_search or hasattr(search, "best_params_")):
+        return _as_grid_search(folds, context).fitted_search(final)
+    if not context.options.refit and getattr(search, "refit", None):
+        vars(search).pop("best_estimator_", None)
+        vars(search)["refit"] = False
+    return search
+
+
+def _as_grid_search(folds: Sequence[FoldOutcome], context: FitContext) -> Winner:
+    """Present an estimator that is not tuned as a search with one candidate."""
+    options, scorers = context.options, context.outer_scorers
+    search = GridSearchCV(
+        context.search,
+        {},
+        scoring=options.scoring,
+        refit=options.refit,
+        error_score=options.error_score,
+        return_train_score=options.return_train_score,
+    )
+    splits = NestedSplits([], [context.splits.outer], search_cv=context.splits.outer_cv)
+    context = replace(
+        context, info=SearchInfo.of(search), splits=splits, inner_scorers=scorers
+    )
+    strategy = SklearnSearchStrategy(context, 0)
+    strategy.ask()
+    table = strategy.requests[0].table
+    for split_idx, fold in enumerate(folds):
+        table.fit_time[0, split_idx] = fold.fit_time
+        table.score_time[0, split_idx] = fold.score_time
+        responses = {m: [response] for m, response in fold.fold.responses.items()}
+        table.predictions[0, split_idx] = Predictions(
+            [0], fold.fold.classes, [responses]
         )
-        splits = replace(context.splits, outer=[], inner=[context.splits.outer])
-        scorers = context.outer_scorers
-        strategy = SklearnSearchStrategy(
-            replace(
-                context,
-                info=SearchInfo.of(search),
-                splits=splits,
-                inner_scorers=scorers,
-            ),
-            0,
-        )
-        strategy.ask()
-        table = strategy.requests[0].table
-        for split_idx, fold in enumerate(folds):
-            table.fit_time[0, split_idx] = fold.fit_time
-            table.score_time[0, split_idx] = fold.score_time
-            responses = {m: [response] for m, response in fold.fold.responses.items()}
-            table.predictions[0, split_idx] = Predictions(
-                [0], fold.fold.classes, [responses]
-            )
-            for name, score in fold.test_scores.items():
-                table.metric(name).test[0, split_idx] = score
-            for name, score in fold.train_scores.items():
-                table.metric(name).train[0, split_idx] = score
-        strategy.add_results()
-        finished = strategy.finished_search(0, context.splits.outer_cv)
-        return replace(final, fitted=with_model(finished, strategy.metric, final))
+        for name, score in fold.test_scores.items():
+            table.metric(name).test[0, split_idx] = score
+        for name, score in fold.train_scores.items():
+            table.metric(name).train[0, split_idx] = score
+    strategy.add_results()
+    strategy.best_index = 0  # also if it has no score
+    return strategy.pick_winner()
 
 
 def _check_options(context: FitContext) -> None:

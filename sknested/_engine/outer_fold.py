@@ -194,8 +194,11 @@ class Attempt:
 
     def run(self, shared: TaskData) -> FoldOutcome | None:
         """Return the outcome, or None if the model fails on these training rows."""
+        scorers = replace(
+            self.task.scorers, error_score=np.nan, return_train_score=False
+        )
         try:
-            return self.task.run(shared)
+            return replace(self.task, scorers=scorers).run(shared)
         except Exception as error:  # the user's estimator can fail in any way
             Failure.of(error, np.nan)  # raises a leak
             return None

@@ -49,8 +49,8 @@ class PooledScorer:
         scores = np.full(table.shape[0], float(table.error_score))
         bounds = np.zeros(len(scores))
         for idx in range(len(scores)):
-            found = [table.predictions.get((idx, s)) for s in range(len(splits))]
-            if len(kept := [p for p in found if p is not None]) < len(splits):
+            kept = list(table.predictions[idx])
+            if any(predictions is None for predictions in kept):
                 continue
             scorers = self.model_and_scorers(idx)[1]
             try:
@@ -58,8 +58,7 @@ class PooledScorer:
                     scorers[metric], kept, tests, repeats
                 )
             except Exception as error:  # of the user's metric
-                failure = Failure.of(error, scorers.error_score, metric)
-                table.score_failures[idx, 0] = [failure]
+                table.failures[idx, 0] = Failure.of(error, scorers.error_score)
         return scores, bounds
 
     @cached_property

@@ -1,8 +1,6 @@
 """Fitting winners on the outer training sets, or restoring finished outer folds."""
 
-from collections.abc import Hashable, Sequence
-from dataclasses import replace
-from itertools import chain
+from collections.abc import Hashable, Iterator, Sequence
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -37,24 +35,14 @@ class Refits:
         context, splits = self.context, self.context.splits.outer
         keeps = context.options.return_estimator and not is_family
         tasks = [self._task(*pair, keeps) for pair in zip(winners, splits)]
-        keys = [
-            (split, idx if winner.params is None else params_key(winner.params))
-            for idx, (winner, split) in enumerate(zip(winners, splits))
-        ]
-        stored = StoredFolds(tasks, context)
-        folds = stored.load()
-        context.progress.skip(len(folds))
         context.progress.extend(len(splits) if is_family else 0)
-        pending = [idx for idx in range(len(splits)) if idx not in folds]
-        known = [
-            (i, self.outcomes[keys[i]]) for i in pending if keys[i] in self.outcomes
-        ]
-        missing = [idx for idx in pending if keys[idx] not in self.outcomes]
-        fitted = context.workers.run([tasks[idx] for idx in missing])
-        for idx, outcome in chain(known, ((missing[i], new) for i, new in fitted)):
-            self.outcomes[keys[idx]] = outcome
-            stored.save(idx, outcome)
-            folds[idx] = done = winners[idx].finish(outcome, None)
+        if not context.info.is_driven:
+            outcomes = _run_or_restore(tasks, context)
+        else:
+            outcomes = self._run_once(tasks, winners)
+        folds = {}
+        for idx, outcome in outcomes:
+            folds[idx] = done = winners[idx].outer_fold(outcome)
             if is_family:
                 context.progress.advance()
             else:
@@ -66,32 +54,35 @@ class Refits:
 
         The result is None if it cannot be fitted on every outer training set.
         """
-        assert final.params is not None
-        keys = [
-            (split, params_key(final.params)) for split in self.context.splits.outer
-        ]
-        missing = [key for key in dict.fromkeys(keys) if key not in self.outcomes]
-        scorers = replace(
-            self.context.outer_scorers, error_score=np.nan, return_train_score=False
-        )
-        tasks = [
-            Attempt(replace(self._task(final, split, False), scorers=scorers))
-            for split, _ in missing
-        ]
-        for position, outcome in self.context.workers.run(tasks):
-            if outcome is not None:
-                self.outcomes[missing[position]] = outcome
-        if not all(key in self.outcomes for key in keys):
+        splits = self.context.splits.outer
+        tasks = [Attempt(self._task(final, split, False)) for split in splits]
+        outcomes = dict(self._run_once(tasks, [final] * len(splits)))
+        if len(outcomes) < len(splits):
             return None
-        folds = (self.outcomes[key].fold for key in keys)
+        folds = (outcomes[idx].fold for idx in range(len(splits)))
         return [
             OuterFoldResult(classes=f.classes, responses=f.responses) for f in folds
         ]
 
+    def _run_once(
+        self, tasks: Sequence[OuterFoldTask | Attempt], winners: Sequence[Winner]
+    ) -> Iterator[tuple[int, FoldOutcome]]:
+        """Yield each outer fold's index and outcome, unless its `Attempt` fails."""
+        params = (params_key(winner.inner.params) for winner in winners)
+        keys = list(zip(self.context.splits.outer, params))
+        missing = [idx for idx, key in enumerate(keys) if key not in self.outcomes]
+        for idx, key in enumerate(keys):
+            if key in self.outcomes:
+                yield idx, self.outcomes[key]
+        for position, new in self.context.workers.run([tasks[i] for i in missing]):
+            if new is not None:
+                self.outcomes[keys[missing[position]]] = new
+                yield missing[position], new
+
     def _task(self, winner: Winner, split: Split, keep_fitted: bool) -> OuterFoldTask:
-        context, is_opaque = self.context, winner.params is None
+        context = self.context
         # An opaque search can pick any of its kinds, and earlier steps get X first.
-        is_known = not (is_opaque or context.earlier)
+        is_known = not (winner.is_opaque or context.earlier)
         kinds = [winner.model] if is_known else context.whole_info.kinds
         return OuterFoldTask(
             winner.model,
@@ -100,63 +91,48 @@ class Refits:
             any(map(is_pairwise, kinds)),
             context.outer_scorers,
             keep_fitted,
-            is_opaque,
+            winner.is_opaque,
             context.earlier,
         )
 
 
-class StoredFolds:
-    """The checkpoint's entries for some tasks. It is empty unless they are opaque."""
+def _run_or_restore(
+    tasks: Sequence[OuterFoldTask], context: FitContext
+) -> Iterator[tuple[int, FoldOutcome]]:
+    """Yield each opaque task's index and outcome, which a checkpoint keeps whole."""
+    if (checkpoint := context.checkpoint) is None:
+        yield from context.workers.run(tasks)
+        return
+    scoring = context.outer_scorers.checkpoint_identity
+    keys = [
+        checkpoint.fold_key(scoring, split, *_identity(task, context))
+        for task, split in zip(tasks, context.splits.outer)
+    ]
+    stored, missing = checkpoint.load(keys), []
+    for idx, entry in enumerate(map(stored.get, keys)):
+        if entry and _is_sound(outcome := FoldOutcome.from_stored(entry), context):
+            leaks = entry.get("leaks", ())
+            context.log.add_leaks(leaks, entry.get("invalidating", leaks))
+            context.progress.skipped += 1
+            yield idx, outcome
+        else:
+            missing.append(idx)
+    for position, outcome in context.workers.run([tasks[idx] for idx in missing]):
+        if _is_sound(outcome, context):
+            leaks = {"leaks": context.workers.leaks, "invalidating": context.log.leaks}
+            checkpoint.save({keys[missing[position]]: outcome.to_stored() | leaks})
+        yield missing[position], outcome
 
-    def __init__(self, tasks: Sequence[OuterFoldTask], context: FitContext) -> None:
-        self.context, self.keys = context, []
-        if context.checkpoint is None or not any(task.is_opaque for task in tasks):
-            return
-        scoring = context.outer_scorers.checkpoint_identity
-        self.keys = [
-            context.checkpoint.fold_key(
-                scoring,
-                task.split,
-                *_identity(task, context),
-            )
-            for task in tasks
-            if task.split is not None
-        ]
 
-    def load(self) -> dict[int, FoldOutcome]:
-        """Return the stored outcomes by task index, and repeat their leak warnings."""
-        checkpoint = self.context.checkpoint
-        stored = checkpoint.load(self.keys) if checkpoint else {}
-        outcomes = {}
-        for task_idx, key in enumerate(self.keys):
-            if key in stored and self._is_sound(
-                outcome := FoldOutcome.from_stored(stored[key])
-            ):
-                leaks = stored[key].get("leaks", ())
-                self.context.log.add_leaks(
-                    leaks, stored[key].get("invalidating", leaks)
-                )
-                outcomes[task_idx] = outcome
-        return outcomes
-
-    def save(self, task_idx: int, outcome: FoldOutcome) -> None:
-        """Store a task's outcome, unless a failure that may pass has shaped it."""
-        if self.context.checkpoint and self.keys and self._is_sound(outcome):
-            entry = outcome.to_stored() | {
-                "leaks": self.context.workers.leaks,
-                "invalidating": self.context.log.leaks,
-            }
-            self.context.checkpoint.save({self.keys[task_idx]: entry})
-
-    def _is_sound(self, outcome: FoldOutcome) -> bool:
-        """Tell whether no outer score failed, and no inner score is the error score."""
-        error_score = getattr(self.context.search, "error_score", np.nan)
-        for name, column in outcome.fold.tried.items():
-            if str(name).startswith(("split", "mean_test_")) and "_test_" in name:
-                scores = np.asarray(column, dtype=float)
-                if np.isnan(scores).any() or error_score in scores.tolist():
-                    return False
-        return not outcome.failures
+def _is_sound(outcome: FoldOutcome, context: FitContext) -> bool:
+    """Tell whether no failure, which may pass, has shaped an outer or inner score."""
+    error_score = getattr(context.search, "error_score", np.nan)
+    for name, column in outcome.fold.tried.items():
+        if str(name).startswith(("split", "mean_test_")) and "_test_" in name:
+            scores = np.asarray(column, dtype=float)
+            if np.isnan(scores).any() or error_score in scores.tolist():
+                return False
+    return not outcome.failures
 
 
 def _identity(task: OuterFoldTask, context: FitContext) -> tuple[BaseEstimator, Params]:

@@ -2,14 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._results.result import OuterFoldResult
 from .._scoring.predictions import Predictions
 from .._utils.typing import ErrorScore
 from .model_scores import Failure
+
+# Some candidates on all splits, or on the one with an index.
+Index: TypeAlias = slice | list[int] | tuple[list[int], int]
+_OTHER_ARRAYS = "fit_time", "score_time", "failures", "predictions", "descriptions"
 
 
 class MetricScores(NamedTuple):
@@ -27,8 +30,24 @@ class MetricScores(NamedTuple):
 class ScoreTable:
     """Results by candidate and split. A score that is never set is the error score.
 
-    The dicts are keyed by ``(candidate_idx, split_idx)``. `predictions` are kept only
-    if the scores are to be pooled, and `descriptions` if the request asks for them.
+    All arrays have the shape (n_candidates, n_splits).
+
+    Attributes
+    ----------
+    scores : dict of MetricScores
+        By the metric's name.
+
+    fit_time, score_time : ndarray of float
+        In seconds.
+
+    failures : ndarray of Failure or None
+        The error of the fit, or of one of its scorers.
+
+    predictions : ndarray of Predictions or None
+        Those on the test set, if the scores are to be pooled.
+
+    descriptions : ndarray of OuterFoldResult or None
+        What the report needs of the fitted model, if the request asks for it.
     """
 
     def __init__(
@@ -37,12 +56,9 @@ class ScoreTable:
         self.shape = n_candidates, n_splits
         self.error_score = np.nan if isinstance(error_score, str) else error_score
         self.scores: dict[str, MetricScores] = {}
-        self.fit_time = np.zeros(self.shape)
-        self.score_time = np.zeros(self.shape)
-        self.fit_failures: dict[tuple[int, int], Failure] = {}
-        self.score_failures: dict[tuple[int, int], list[Failure]] = {}
-        self.predictions: dict[tuple[int, int], Predictions] = {}
-        self.descriptions: dict[tuple[int, int], OuterFoldResult] = {}
+        self.fit_time, self.score_time = np.zeros((2, *self.shape))
+        objects = np.full((3, *self.shape), None)
+        self.failures, self.predictions, self.descriptions = objects
 
     def metric(self, name: str) -> MetricScores:
         """Return the arrays of one metric, which can be written to."""
@@ -51,53 +67,29 @@ class ScoreTable:
             self.scores[name] = MetricScores(test, train, np.zeros(self.shape))
         return self.scores[name]
 
-    def copy_from(
-        self,
-        source: "ScoreTable",
-        source_candidates: Sequence[int],
-        source_split: int,
-        candidates: Sequence[int],
-        split_idx: int,
-    ) -> None:
-        """Copy the results of some candidates on one split from another table."""
-        here = np.asarray(candidates), split_idx
-        there = np.asarray(source_candidates), source_split
-        for name in {**self.scores, **source.scores}:
+    def assign(self, here: Index, source: "ScoreTable", there: Index) -> None:
+        """Do ``self[here] = source[there]`` for all arrays."""
+        for name in self.scores | source.scores:
             for ours, theirs in zip(self.metric(name), source.metric(name)):
                 ours[here] = theirs[there]
-        self.fit_time[here] = source.fit_time[there]
-        self.score_time[here] = source.score_time[there]
-        for attribute in (
-            "fit_failures",
-            "score_failures",
-            "predictions",
-            "descriptions",
-        ):
-            target, entries = getattr(self, attribute), getattr(source, attribute)
-            for new, old in zip(candidates, source_candidates) if entries else ():
-                if (old, source_split) in entries:
-                    target[new, split_idx] = entries[old, source_split]
+        for name in _OTHER_ARRAYS:
+            getattr(self, name)[here] = getattr(source, name)[there]
 
-    def take(self, candidates: Sequence[int]) -> "ScoreTable":
-        """Return a table of only some candidates."""
-        table = ScoreTable(len(candidates), self.shape[1], self.error_score)
-        for split_idx in range(self.shape[1]):
-            table.copy_from(
-                self, candidates, split_idx, range(len(candidates)), split_idx
-            )
-        return table
+    def failed(self) -> list[Failure]:
+        """Return the failures, one for each candidate and split that has any."""
+        return list(self.failures[self.failures.nonzero()])
 
     def to_stored(self, candidate_idx: int, split_idx: int) -> list[Any] | None:
         """Return one result in the checkpoint's format, or None if it failed."""
         entry = candidate_idx, split_idx
-        if entry in self.fit_failures or entry in self.score_failures:
+        if self.failures[entry]:
             return None
         scores = [
             [None if name == "score" else name, *(float(a[entry]) for a in arrays)]
             for name, arrays in self.scores.items()
         ]
         stored = [float(self.fit_time[entry]), float(self.score_time[entry]), scores]
-        if (kept := self.predictions.get(entry)) is not None:
+        if (kept := self.predictions[entry]) is not None:
             stored.append([kept.classes, kept.values, kept.error_bounds])
         return stored
 

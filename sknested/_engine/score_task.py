@@ -4,13 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from time import perf_counter
-from typing import NamedTuple
 
 import numpy as np
 from sklearn import get_config
 from sklearn.base import BaseEstimator
 
-from .._composites.base import FailedCandidates, StepNode
+from .._composites.base import StepNode
 from .._model_selection.indices import PackedIndices
 from .._results.fold import RESPONSE_METHODS, describe_winner, predictor_for
 from .._scoring.predictions import EvaluationSet, Predictions, response_methods_for
@@ -25,14 +24,7 @@ from .model_scores import Failure, drop_tracebacks, score_fold, score_model
 from .score_table import ScoreTable
 
 
-class TaskScores(NamedTuple):
-    """A table with one split per test set, and why work was not shared."""
-
-    table: ScoreTable
-    not_shared: set[str]
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ScoreTask:
     """Fit `candidates` on `train`, and score them on each of `tests`.
 
@@ -46,11 +38,11 @@ class ScoreTask:
     candidates: tuple[Candidate, ...]
     use_shared_fits: bool
     seed: int | None
-    unchecked: frozenset[StepNode]
+    unchecked: set[StepNode]
     describes: bool
 
-    def run(self, shared: TaskData) -> TaskScores:
-        """Return the scores and failures, unless ``error_score`` raises these."""
+    def run(self, shared: TaskData) -> tuple[ScoreTable, set[str]]:
+        """Return a table with one split per test set, and why work was not shared."""
         error_score = self.candidates[0].scorers.error_score
         table = ScoreTable(len(self.candidates), len(self.tests), error_score)
         runner = StepTreeRunner(
@@ -67,7 +59,7 @@ class ScoreTask:
         for indices in group_by(range(len(self.candidates)), kind_of_input):
             _CandidateScorer(self, indices, shared, table).run(runner)
         self._divide_time(runner, table)
-        return TaskScores(table, runner.not_shared)
+        return table, runner.not_shared
 
     def _divide_time(self, runner: StepTreeRunner, table: ScoreTable) -> None:
         """Divide the time of each step equally among the candidates that have it."""
@@ -116,46 +108,41 @@ class _CandidateScorer:
         """Score predictions where they suffice, and fitted models otherwise."""
         need_models = self.indices
         if self.data.methods:
-            inexact, need_models = self._fit_and_score(runner, self.indices, self.data)
+            need_models = self._fit_and_score(runner, self.indices, self.data)
             runner = replace(runner, use_shared_fits=False)
-            need_models += self._fit_and_score(runner, inexact, self.data)[1]
         self._fit_and_score(
             runner, need_models, replace(self.data, evaluate=(), methods=())
         )
 
     def _fit_and_score(
         self, runner: StepTreeRunner, indices: list[int], data: FoldData
-    ) -> tuple[list[int], list[int]]:
-        """Return the candidates with inexact scores, and those that need a model."""
+    ) -> list[int]:
+        """Score some candidates, and return those whose predictions did not suffice."""
         nodes = [self.task.candidates[idx].node for idx in indices]
         numbers = [[idx] for idx in indices]
-        inexact: list[int] = []
         need_models: list[int] = []
         for outcome in runner.fit(nodes, data) if nodes else ():
             outcome = outcome.renumbered(numbers)
             if isinstance(outcome, Predictions):
-                inexact += self._score_predictions(outcome)
+                need_models += self._score_predictions(outcome, runner.not_shared)
             elif isinstance(outcome, FittedCandidate):
                 for idx in outcome.candidates:
                     self._score_model(idx, outcome.model)
             elif outcome.in_fit or not data.methods:
-                self._record_failed_fit(outcome)
+                failure = Failure.of(
+                    outcome.error, self.scorers.error_score, in_fit=True
+                )
+                self.table.failures[outcome.candidates] = failure
             else:
                 # The error may concern only some of the test sets or metrics.
                 need_models += outcome.candidates
                 drop_tracebacks(outcome.error)
-        if inexact:
-            runner.not_shared.add("Rounding could move a score by more than 1e-9")
-        return inexact, need_models
+        return need_models
 
-    def _record_failed_fit(self, failed: FailedCandidates) -> None:
-        failure = Failure.of(failed.error, self.scorers.error_score)
-        for idx in failed.candidates:
-            for split_idx in range(self.n_tests):
-                self.table.fit_failures[idx, split_idx] = failure
-
-    def _score_predictions(self, predictions: Predictions) -> list[int]:
-        """Store the scores that are exact enough, and return the other candidates."""
+    def _score_predictions(
+        self, predictions: Predictions, not_shared: set[str]
+    ) -> list[int]:
+        """Store the scores, and return the candidates of failed or inexact ones."""
         start, indices = perf_counter(), np.array(predictions.candidates)
         model = self.task.candidates[indices[0]].model
         found = {
@@ -165,31 +152,24 @@ class _CandidateScorer:
             for set_idx, targets in enumerate(self.sets)
             for scorer in self.scorers.scorers
         }
-        is_exact = np.ones(len(indices), dtype=bool)
-        for scores in found.values():
-            is_exact &= is_within_tolerance(scores.values, scores.error_bounds)
-        for (set_idx, name), scores in found.items():
-            is_kept = is_exact.copy()
-            for position, error in scores.errors.items():
-                is_kept[position] = False
-                if is_exact[position]:
-                    failure = Failure.of(error, self.scorers.error_score, name)
-                    self._record_failed_score(indices[position], set_idx, failure)
-                else:
-                    drop_tracebacks(error)
-            self._store(
-                indices[is_kept],
-                set_idx,
-                name,
-                scores.values[is_kept],
-                scores.error_bounds[is_kept],
-            )
-        if self.scorers.pooled:
-            self._keep(predictions, np.flatnonzero(is_exact).tolist())
-        self.table.score_time[indices] += (perf_counter() - start) / (
-            len(indices) * self.n_tests
+        is_kept = np.all(
+            [is_within_tolerance(s.values, s.error_bounds) for s in found.values()],
+            axis=0,
         )
-        return indices[~is_exact].tolist()
+        if not is_kept.all():
+            not_shared.add("Rounding could move a score by more than 1e-9")
+        for scores in found.values():
+            is_kept[list(scores.errors)] = False
+            drop_tracebacks(*scores.errors.values())
+        for (set_idx, name), (values, bounds, _) in found.items():
+            self._store(
+                indices[is_kept], set_idx, name, values[is_kept], bounds[is_kept]
+            )
+        for position in np.flatnonzero(is_kept).tolist() if self.scorers.pooled else ():
+            self._keep(predictions.take([position]))
+        seconds = (perf_counter() - start) / (len(indices) * self.n_tests)
+        self.table.score_time[indices] += seconds
+        return indices[~is_kept].tolist()
 
     def _score_model(self, idx: int, model: BaseEstimator) -> None:
         for set_idx, (X, targets) in enumerate(zip(self.data.evaluate, self.sets)):
@@ -197,11 +177,14 @@ class _CandidateScorer:
             scores, failures = score_model(self.scorers, model, X, predict, targets)
             for name, score in scores.items():
                 self._store([idx], set_idx, name, np.array([score]), np.zeros(1))
-            if self.scorers.pooled and set_idx < self.n_tests and not failures:
+            if failures:
+                # One on the training set counts as one of the first split.
+                self.table.failures[idx, set_idx % self.n_tests] = failures[0]
+            if set_idx == self.n_tests:
+                return
+            if self.scorers.pooled and not failures:
                 methods = response_methods_for(model, self.scorers.methods)
-                values = {
-                    method: predict(method).values[0][method] for method in methods
-                }
+                values = {m: predict(m).values[0][m] for m in methods}
                 kept = replace(predict(methods[0]), values=[values])
                 self.table.predictions[idx, set_idx] = kept
             if (
@@ -210,10 +193,7 @@ class _CandidateScorer:
                 and self._responds_alike(idx, model)
             ):
                 self.table.descriptions[idx, set_idx] = describe_winner(model, predict)
-            for failure in failures:
-                self._record_failed_score(idx, set_idx, failure)
-            if set_idx < self.n_tests:
-                self.table.score_time[idx, set_idx] += perf_counter() - start
+            self.table.score_time[idx, set_idx] += perf_counter() - start
 
     def _responds_alike(self, idx: int, model: BaseEstimator) -> bool:
         """Tell whether a model lacks no method, as one of equivalent parameters may."""
@@ -235,15 +215,10 @@ class _CandidateScorer:
         else:
             arrays.train[indices] = scores[:, None]
 
-    def _record_failed_score(self, idx: int, set_idx: int, failure: Failure) -> None:
-        split_idx = set_idx if set_idx < self.n_tests else 0
-        self.table.score_failures.setdefault((int(idx), split_idx), []).append(failure)
-
-    def _keep(self, predictions: Predictions, positions: list[int]) -> None:
-        for position in positions:
-            own = predictions.take([position])
-            for split_idx in range(self.n_tests):
-                bounds = own.error_bounds and [own.error_bounds[split_idx]]
-                self.table.predictions[own.candidates[0], split_idx] = Predictions(
-                    [0], own.classes, [own.values[split_idx]], bounds
-                )
+    def _keep(self, own: Predictions) -> None:
+        """Keep one candidate's predictions on the test sets."""
+        for split_idx in range(self.n_tests):
+            bounds = own.error_bounds and [own.error_bounds[split_idx]]
+            self.table.predictions[own.candidates[0], split_idx] = Predictions(
+                [0], own.classes, [own.values[split_idx]], bounds
+            )

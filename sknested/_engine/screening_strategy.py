@@ -41,7 +41,7 @@ class ScreeningStrategy(SklearnSearchStrategy):
         The two rounds, once both are done. `requests` then joins them into one.
     """
 
-    _is_repeated = True
+    repeats_draws = True
     outer_searches: list[SklearnSearchStrategy]
     finalists: list[int]
     rounds: list[EvaluationRequest]
@@ -118,9 +118,7 @@ class ScreeningStrategy(SklearnSearchStrategy):
         ring, finals = self.rounds = self.requests
         table = ScoreTable(len(ring.params), len(finals.splits), np.nan)
         table.fit_time[:] = table.score_time[:] = np.nan
-        sources = range(len(self.finalists))
-        for split_idx in range(len(finals.splits)):
-            table.copy_from(finals.table, sources, split_idx, self.finalists, split_idx)
+        table.assign(self.finalists, finals.table, slice(None))
         columns = {
             "ring_score": ring.mean_scores(self.metric)[0].tolist(),
             "finalist": [idx in self.finalists for idx in range(len(ring.params))],
@@ -149,15 +147,16 @@ def _as_outer_folds(
 ) -> dict[tuple[Split, Hashable], FoldOutcome]:
     """Return the finalists' fits on the ordinary folds, which are the outer folds."""
     table = finals.table
-    return {
-        (finals.splits[split_idx], params_key(finals.params[idx])): FoldOutcome(
-            fold,
+    outcomes: dict[tuple[Split, Hashable], FoldOutcome] = {}
+    for idx, split_idx in zip(*table.descriptions.nonzero()):
+        key = finals.splits[split_idx], params_key(finals.params[idx])
+        outcomes[key] = FoldOutcome(
+            table.descriptions[idx, split_idx],
             fit_time=table.fit_time[idx, split_idx],
             score_time=table.score_time[idx, split_idx],
             test_scores={n: s.test[idx, split_idx] for n, s in table.scores.items()},
         )
-        for (idx, split_idx), fold in table.descriptions.items()
-    }
+    return outcomes
 
 
 def _check_can_screen(context: FitContext) -> None:

@@ -5,18 +5,15 @@ net under code that should be exact, and excuses no known mismatch.
 """
 
 from collections.abc import Hashable, Mapping
-from dataclasses import replace
 
 import joblib
 import numpy as np
-from sklearn.base import BaseEstimator
 
-from .._composites.base import StepNode
 from .._model_selection.indices import Split
 from .._scoring.score import is_within_tolerance
 from .._utils.fixes.estimators import clone_configured
 from .._utils.indexing import group_by
-from .candidates import Candidate, lacks_seed, params_key
+from .candidates import Candidate, params_key, set_seeds
 from .context import FitContext
 from .fit_and_predict import SharedFitError
 from .outer_fold import Attempt, FoldOutcome, OuterFoldTask
@@ -41,7 +38,7 @@ def check_shared_fits(
     request = winner.requests[0]
     split, outcomes, tasks = request.splits[0], {}, {}
     for idx in _candidates_to_check(winner, request):
-        candidate = request.shared[idx]
+        candidate = request.candidates[idx]
         tasks[idx] = _plain_fit(candidate, split, context)
         key = split, params_key(request.params[idx])
         outcomes[idx] = None if candidate.lacks_seed else refits.get(key)
@@ -56,9 +53,7 @@ def check_shared_fits(
 
 def _candidates_to_check(winner: Winner, request: EvaluationRequest) -> list[int]:
     """Return the winner, and for each kind of model the candidate least like it."""
-    table = request.table
-    failed = {idx for idx, _ in (*table.fit_failures, *table.score_failures)}
-    usable = [idx for idx in request.shared if idx not in failed]
+    usable = [idx for idx in request.shared if not any(request.table.failures[idx])]
     if not usable:
         return []
     best = winner.index_in(request)
@@ -72,7 +67,8 @@ def _candidates_to_check(winner: Winner, request: EvaluationRequest) -> list[int
         return len(settings.symmetric_difference(params_key(request.params[idx])))
 
     def kind(idx: int) -> tuple[type, ...]:
-        return tuple(type(node.estimator) for node in request.shared[idx].shared_nodes)
+        nodes = request.candidates[idx].shared_nodes
+        return tuple(type(node.estimator) for node in nodes)
 
     others = group_by((idx for idx in usable if idx != best), kind)
     return [best, *(max(group, key=distance) for group in others)]
@@ -80,21 +76,10 @@ def _candidates_to_check(winner: Winner, request: EvaluationRequest) -> list[int
 
 def _plain_fit(candidate: Candidate, split: Split, context: FitContext) -> Attempt:
     """Return the task that fits a candidate whole, with the seed of its shared fits."""
-
-    def set_seeds(model: BaseEstimator, node: StepNode) -> None:
-        if node.adapter is not None:
-            for child, inner in zip(node.adapter.children(model), node.children):
-                set_seeds(child.estimator, inner)
-        elif lacks_seed(node):
-            model.random_state = context.seeds[split.train]
-
     model = clone_configured(candidate.model)
-    set_seeds(model, candidate.node)
-    assert context.inner_scorers is not None
-    scorers = replace(
-        context.inner_scorers, error_score=np.nan, return_train_score=False
-    )
-    route = candidate.fit_route
+    set_seeds(model, candidate.node, context.seeds.get(split.train))
+    scorers, route = context.inner_scorers, candidate.fit_route
+    assert scorers is not None
     return Attempt(
         OuterFoldTask(model, split, route, candidate.is_pairwise, scorers, False)
     )
@@ -113,7 +98,7 @@ def _difference(
         if not (is_same or is_within_tolerance(theirs, abs(ours - theirs))):
             return f"scores {ours} by a shared fit, but {theirs} by a plain one"
     # A pooled metric may have no score on one split.
-    kept = request.table.predictions.get((idx, 0))
+    kept = request.table.predictions[idx, 0]
     for method, (response,) in kept.values[0].items() if kept else ():
         expected = plain.fold.responses.get(method)
         if isinstance(response, np.ndarray) and not _are_close(response, expected):

@@ -8,8 +8,9 @@ import copy
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from math import ceil
 
 import numpy as np
@@ -19,7 +20,7 @@ from sklearn.base import BaseEstimator, clone
 from .._model_selection.indices import PackedIndices, Split
 from .._results.result import OuterFoldResult
 from .._scoring.scorers import Scorers
-from .._utils.estimators import clone_with_params
+from .._utils.estimators import clone_with_params, shallow_copy_with
 from .._utils.fixes.search import (
     drive_search,
     format_results,
@@ -28,11 +29,10 @@ from .._utils.fixes.search import (
     select_best_index,
 )
 from .._utils.indexing import take_rows
-from .._utils.typing import CVLike, CVResults, Params, RefitRule
+from .._utils.typing import CVResults, Params, RefitRule
 from .candidates import candidates_by_family, explicit_scorers
-from .context import FitContext
+from .context import FitContext, route_for
 from .failures import NoWinnerError, check_finite_scores, check_some_fit_worked
-from .outer_fold import FoldOutcome
 from .pooling import PooledScorer
 from .score_table import ScoreTable
 from .strategies import EvaluationRequest, Ranking, SearchStrategy, Winner
@@ -72,6 +72,9 @@ class _ScoresNeeded(Exception):
 class SklearnSearchStrategy(SearchStrategy):
     """Runs a grid or randomized search, which has a single round."""
 
+    # Whether an unseeded search has to draw the same candidates more than once.
+    repeats_draws = False
+
     def __init__(self, context: FitContext, search_idx: int) -> None:
         super().__init__(context, search_idx)
         assert context.inner_scorers is not None
@@ -100,20 +103,14 @@ class SklearnSearchStrategy(SearchStrategy):
 
     def _draw_seed(self) -> int | None:
         """Return a seed for an unseeded search whose draws have to be repeated."""
-        if (
-            getattr(self.template, "random_state", 0) is not None
-            or not self._is_repeated
-        ):
+        is_repeated = self.repeats_draws or self.context.checkpoint is not None
+        if not is_repeated or getattr(self.template, "random_state", 0) is not None:
             return None
         seed, checkpoint = int(np.random.randint(2**31 - 1)), self.context.checkpoint
         return checkpoint.same_seed(seed, self.split) if checkpoint else seed
 
-    @property
-    def _is_repeated(self) -> bool:
-        return self.context.checkpoint is not None
-
     def _fresh_search(self) -> BaseEstimator:
-        search = copy.copy(self.template)
+        search = shallow_copy_with(self.template, verbose=0)
         if self.seed is not None:
             search.random_state = np.random.RandomState(self.seed)
         elif hasattr(search, "random_state"):
@@ -143,11 +140,8 @@ class SklearnSearchStrategy(SearchStrategy):
             raise _ScoresNeeded
 
         self.search = self._fresh_search()
-        with self.context.log.collecting():
-            try:
-                self._drive(evaluate)
-            except _ScoresNeeded:
-                return
+        with self.context.log.collecting(), suppress(_ScoresNeeded):
+            self._drive(evaluate)
 
     def _drive(self, evaluate: Callable[..., CVResults]) -> None:
         drive_search(self.search, evaluate, self.cv)
@@ -231,12 +225,13 @@ class SklearnSearchStrategy(SearchStrategy):
             results[f"rank_test_{name}"] = ranks.astype(np.int32)
         self.results.append(results)
 
-    def restricted_to(self, candidates: Sequence[int]) -> "SklearnSearchStrategy":
+    def restricted_to(self, candidates: list[int]) -> "SklearnSearchStrategy":
         """Return the finished search as it would be with only some candidates."""
         (request,), part = self.requests, copy.copy(self)
         params = [request.params[idx] for idx in candidates]
         pooled = request.pooled and self._pooled_scorer(params)
-        table = request.table.take(candidates)
+        table = ScoreTable(len(params), len(request.splits), self.scorers.error_score)
+        table.assign(slice(None), request.table, candidates)
         part.requests = [
             EvaluationRequest(params, request.splits, table, pooled=pooled)
         ]
@@ -279,35 +274,24 @@ class SklearnSearchStrategy(SearchStrategy):
         )
         search = None
         if self.split is None or context.options.return_estimator:
-            cv = context.splits.inner_cv(self.search_idx)
-            search = self.finished_search(self.best_index, cv)
-        tables = [request.table for request in self.requests]
-        seconds = sum(t.fit_time.sum() + t.score_time.sum() for t in tables)
+            search = self._finished_search(inner)
+            vars(search).update(shown)
         model = clone_with_params(self.template.estimator, inner.params)
-        return Winner(
-            model,
-            context.route_for(model, context.fit_route),
-            # No bound method, which would keep this search's data in memory.
-            partial(_finish, inner, search, metric, seconds),
-            inner.params,
-            inner.inner_score,
-            metric,
-            self.requests,
-        )
+        route = route_for(model, context.fit_route, context.data)
+        return Winner(model, route, inner, metric, self.requests, search)
 
-    def finished_search(self, best_index: int, cv: CVLike) -> BaseEstimator:
-        """Return the search as its own ``fit`` would be before it refits."""
+    def _finished_search(self, inner: OuterFoldResult) -> BaseEstimator:
+        """Return the search with the user's settings, its scorers and its winner."""
         search, template = copy.copy(self.search), self.template
-        results = self.results[-1]
-        search.estimator, search.cv = clone(template.estimator), copy.deepcopy(cv)
+        search.estimator = clone(template.estimator)
+        search.cv = self.context.splits.inner_cv(self.search_idx)
         for name in {"verbose", "random_state"}.intersection(vars(template)):
             setattr(search, name, copy.deepcopy(getattr(template, name)))
-        vars(search).update(result_attributes(search, results, best_index))
         search.scorer_ = self.scorers.scorer_attribute
         search.multimetric_ = self.scorers.multimetric or self.metric_names != ["score"]
-        search.best_params_ = results["params"][best_index]
+        search.best_params_ = inner.params
         if not callable(template.refit):
-            search.best_score_ = results[f"mean_test_{self.metric}"][best_index]
+            search.best_score_ = inner.inner_score
         return search
 
 
@@ -319,7 +303,7 @@ class HalvingSearchStrategy(SklearnSearchStrategy):
     with the scores that are known so far.
     """
 
-    _is_repeated = True
+    repeats_draws = True
 
     @classmethod
     def for_all_searches(cls, context: FitContext) -> Sequence[SearchStrategy]:
@@ -348,11 +332,6 @@ class HalvingSearchStrategy(SklearnSearchStrategy):
             dry_run.add_results()
         return sum(request.table.fit_time.size for request in dry_run.requests)
 
-    def _fresh_search(self) -> BaseEstimator:
-        search = super()._fresh_search()
-        search.verbose = 0
-        return search
-
     def _drive(self, evaluate: Callable[..., CVResults]) -> None:
         n_rows, y = self.context.data.n_rows, self.context.data.y
         if self.split is not None:
@@ -364,47 +343,6 @@ class HalvingSearchStrategy(SklearnSearchStrategy):
     def _n_ranked(self, params: list[Params]) -> int:
         # The survivors' order matters too: it breaks exact ties in later rounds.
         return ceil(len(params) / self.template.factor)
-
-
-def _finish(
-    inner: OuterFoldResult,
-    search: BaseEstimator | None,
-    metric: str,
-    seconds: float,
-    refit: FoldOutcome,
-    folds: Sequence[FoldOutcome] | None,
-) -> FoldOutcome:
-    """Join a search's results with its winner's refit, as `Winner.finish` does.
-
-    `inner` holds the winner and the inner scores, and `seconds` is what these took.
-    """
-    fold = replace(
-        inner,
-        classes=refit.fold.classes,
-        responses=refit.fold.responses,
-        diagnostics=refit.fold.diagnostics,
-        unavailable=refit.fold.unavailable,
-    )
-    fitted = None
-    if search is not None and (folds is not None or refit.fitted is not None):
-        fitted = with_model(search, metric, refit)
-    return replace(refit, fold=fold, fitted=fitted, fit_time=refit.fit_time + seconds)
-
-
-def with_model(search: BaseEstimator, metric: str, refit: FoldOutcome) -> BaseEstimator:
-    """Return a finished search with its refitted winner, or as with ``refit=False``."""
-    search = copy.copy(search)
-    if refit.fitted is None:
-        if search.multimetric_ and not search.refit:
-            del search.best_index_, search.best_params_, search.best_score_
-        search.refit = False
-        return search
-    if not callable(search.refit):
-        search.refit = metric if search.multimetric_ else search.refit or True
-    search.best_estimator_, search.refit_time_ = refit.fitted, refit.fit_time
-    if hasattr(refit.fitted, "feature_names_in_"):
-        search.feature_names_in_ = refit.fitted.feature_names_in_
-    return search
 
 
 def _entries(table: ScoreTable, names: list[str]) -> list[dict[str, object]]:

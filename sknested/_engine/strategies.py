@@ -1,13 +1,15 @@
 """The protocol between the engine and one search on one set of rows."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+import copy
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
 from .._model_selection.indices import Split
+from .._results.result import OuterFoldResult
 from .._scoring.score import is_within_tolerance
 from .._utils.metadata_routing import ParamMapping
 from .._utils.typing import Params
@@ -53,9 +55,12 @@ class EvaluationRequest:
     describes : bool
         Whether the table should also keep what the report needs of each fitted model.
 
-    shared : dict of Candidate
-        Set by the engine: by index, the candidates whose scores may come from a shared
-        fit, and can be reproduced by a plain one.
+    candidates : list of Candidate
+        Set by the engine: what it built from `params`.
+
+    shared : list of int
+        Set by the engine: the candidates whose scores may come from a shared fit, and
+        can be reproduced by a plain one.
     """
 
     params: list[Params]
@@ -65,7 +70,8 @@ class EvaluationRequest:
     pooled: PooledScorer | None = None
     more_results: dict[str, list] = field(default_factory=dict)
     describes: bool = False
-    shared: dict[int, Candidate] = field(default_factory=dict)
+    candidates: list[Candidate] = field(default_factory=list)
+    shared: list[int] = field(default_factory=list)
 
     def mean_scores(self, metric: str) -> tuple[np.ndarray, np.ndarray]:
         """Return the score that ranks each candidate, and a bound on its error."""
@@ -77,11 +83,8 @@ class EvaluationRequest:
             bounds = np.where(bounds.any(axis=1), bounds.mean(axis=1) + rounding, 0)
             return scores.mean(axis=1), bounds
 
-    def near_ties(self, identities: Sequence[Hashable]) -> list[int]:
-        """Return the candidates whose rounding errors could change a decision.
-
-        Candidates that are one and the same fit have the same identity.
-        """
+    def near_ties(self) -> set[int]:
+        """Return the candidates whose rounding errors could change a decision."""
         names, everyone = list(self.table.scores), range(len(self.params))
         rankings = self.rankings or [Ranking(n, everyone, len(everyone)) for n in names]
         means = {name: self.mean_scores(name) for name in names}
@@ -93,10 +96,10 @@ class EvaluationRequest:
             # The names that a callable returns were not known when the search asked.
             scores, bounds = means.get(metric) or means[names[0]]
             chosen = list(candidates)
-            own = [identities[idx] for idx in chosen]
+            own = [self.candidates[idx].node for idx in chosen]
             tied = near_ties(scores[chosen], bounds[chosen], own, n_ranked)
             found.update(chosen[position] for position in tied)
-        return sorted(found)
+        return found
 
 
 @dataclass(frozen=True)
@@ -106,24 +109,23 @@ class Winner:
     Attributes
     ----------
     model : estimator
-        The unfitted winner, or the whole search if that runs its own ``fit``.
+        The unfitted winner, or the whole search if that runs its own ``fit``. The
+        attributes after `route` are then not set.
 
     route : dict
         The metadata for its ``fit``.
 
-    finish : callable
-        Gets the outcome of that fit, and adds the search's own results. If the outcome
-        keeps what was fitted, that becomes the fitted search. For the search on all
-        rows it also gets the outer folds.
+    inner : OuterFoldResult
+        The winner's parameters, and the inner scores.
 
-    params : dict or None
-        The winner's parameters. None if the search runs its own ``fit``.
-
-    score, metric : float and str
-        The inner score that it won by, and that metric's name.
+    metric : str
+        The name of the metric that it won by.
 
     requests : sequence of EvaluationRequest
         The rounds of the search, with their filled tables.
+
+    search : estimator or None
+        The search as its own ``fit`` would leave it before the refit, if it is kept.
 
     families : dict
         By label, the winner of each model family, or the reason why it has none.
@@ -137,18 +139,51 @@ class Winner:
 
     model: BaseEstimator
     route: ParamMapping
-    finish: Callable[[FoldOutcome, Sequence[FoldOutcome] | None], FoldOutcome]
-    params: Params | None = None
-    score: float = np.nan
+    inner: OuterFoldResult = field(default_factory=OuterFoldResult)
     metric: str = "score"
     requests: Sequence[EvaluationRequest] = ()
+    search: BaseEstimator | None = None
     families: Mapping[str, "Winner | str"] = field(default_factory=dict)
     refitted: Mapping[tuple[Split, Hashable], FoldOutcome] = field(default_factory=dict)
     description: Params = field(default_factory=dict)
 
+    @property
+    def is_opaque(self) -> bool:
+        """Whether the search runs its own ``fit``."""
+        return not self.requests
+
+    def outer_fold(self, refit: FoldOutcome) -> FoldOutcome:
+        """Join the search's results with the outcome of the fit of `model`."""
+        if self.is_opaque:
+            return refit
+        tables = [request.table for request in self.requests]
+        seconds = sum(t.fit_time.sum() + t.score_time.sum() for t in tables)
+        held_out = "classes", "responses", "diagnostics", "unavailable"
+        return replace(
+            refit,
+            fold=replace(self.inner, **{n: getattr(refit.fold, n) for n in held_out}),
+            fitted=None if refit.fitted is None else self.fitted_search(refit),
+            fit_time=refit.fit_time + seconds,
+        )
+
+    def fitted_search(self, refit: FoldOutcome) -> BaseEstimator:
+        """Return `search` with the model of `refit`, or as with ``refit=False``."""
+        search: BaseEstimator = copy.copy(self.search)
+        if refit.fitted is None:
+            if search.multimetric_ and not search.refit:
+                del search.best_index_, search.best_params_, search.best_score_
+            search.refit = False
+            return search
+        if not callable(search.refit):
+            search.refit = self.metric if search.multimetric_ else search.refit or True
+        search.best_estimator_, search.refit_time_ = refit.fitted, refit.fit_time
+        if hasattr(refit.fitted, "feature_names_in_"):
+            search.feature_names_in_ = refit.fitted.feature_names_in_
+        return search
+
     def index_in(self, request: EvaluationRequest) -> int | None:
         """Return the winner's position among the candidates of one round."""
-        positions = (i for i, p in enumerate(request.params) if p is self.params)
+        positions = (i for i, p in enumerate(request.params) if p is self.inner.params)
         return next(positions, None)
 
 

@@ -4,7 +4,14 @@ import pickle
 
 import numpy as np
 import pytest
-from helpers import assert_same_search, classification, counting, regression, shuffled
+from helpers import (
+    assert_same_search,
+    classification,
+    counting,
+    regression,
+    shuffled,
+    without_inner_fits,
+)
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -152,13 +159,13 @@ def test_report_is_the_same_however_it_is_computed(options):
     assert "finalist" in ours.methods()
 
 
-def test_unseeded_randomized_search_draws_once_and_resumes(tmp_path, capsys):
+def test_unseeded_randomized_search_draws_once_and_resumes(tmp_path):
     inner = ms.RandomizedSearchCV(Ridge(), {"alpha": stats.loguniform(0.1, 99)})
     search = NestedSearchCV(inner, screen=True, checkpoint=tmp_path)
     first = clone(search).fit(*regression())
     assert all(r["params"] == first.cv_results_["params"] for r in first.inner_results_)
-    assert_same_search(first, search.set_params(verbose=1).fit(*regression()))
-    assert "Planned" not in capsys.readouterr().out
+    with without_inner_fits():
+        assert_same_search(first, search.fit(*regression()))
     assert search.report().interval() == pytest.approx(first.report().interval())
 
 
