@@ -9,7 +9,6 @@ import sklearn
 from sklearn.base import BaseEstimator, clone
 from sklearn.model_selection import GridSearchCV
 
-from .._model_selection.nested_splits import NestedSplits
 from .._scoring.predictions import Predictions
 from .._utils.estimators import SearchInfo, representative
 from .._utils.fixes.search import BaseSearchCV, should_drive
@@ -89,6 +88,7 @@ def finish_opaque_search(
 def _as_grid_search(folds: Sequence[FoldOutcome], context: FitContext) -> Winner:
     """Present an estimator that is not tuned as a search with one candidate."""
     options, scorers = context.options, context.outer_scorers
+    outer_cv = copy.deepcopy(context.splits.outer_cv)
     search = GridSearchCV(
         context.search,
         {},
@@ -97,7 +97,7 @@ def _as_grid_search(folds: Sequence[FoldOutcome], context: FitContext) -> Winner
         error_score=options.error_score,
         return_train_score=options.return_train_score,
     )
-    splits = NestedSplits([], [context.splits.outer], search_cv=context.splits.outer_cv)
+    splits = replace(context.splits, outer=[], inner=[context.splits.outer])
     context = replace(
         context, info=SearchInfo.of(search), splits=splits, inner_scorers=scorers
     )
@@ -117,7 +117,9 @@ def _as_grid_search(folds: Sequence[FoldOutcome], context: FitContext) -> Winner
             table.metric(name).train[0, split_idx] = score
     strategy.add_results()
     strategy.best_index = 0  # also if it has no score
-    return strategy.pick_winner()
+    winner = strategy.pick_winner()
+    vars(winner.search)["cv"] = outer_cv
+    return winner
 
 
 def _check_options(context: FitContext) -> None:
