@@ -13,7 +13,6 @@ from .._exceptions import warn
 from .._model_selection.labels import encode
 from .._results.data import same_values
 from .._results.result import NestedCVResult
-from .._scoring.metric_info import MetricInfo
 from .._statistics.intervals import (
     UndefinedError,
     error_of_difference,
@@ -23,14 +22,8 @@ from .._statistics.intervals import (
 from .._utils.estimators import last_step
 from .._utils.typing import Scorer
 from .metrics import CLINICAL_METRICS, Measure, find_measure, is_better_when_lower
-from .pooling import (
-    PooledScore,
-    leave_blocks_out,
-    on_one_scale,
-    ranked_responses,
-    units_of,
-)
-from .predictions import check_unit, responses_for
+from .pooling import PooledScore, leave_blocks_out, ranked_responses, units_of
+from .predictions import responses_for
 from .report import NestedReport
 from .uncertainty import check_confidence, error_over_folds, outer_score
 
@@ -122,12 +115,14 @@ def compare(
         raise ValueError(
             "compare needs a dict of two or more fitted searches, by name."
         )
-    results = {name: _result_of(name, search) for name, search in searches.items()}
-    for result in results.values():
-        check_unit(result, unit)
-    measures = {name: find_measure(result, metric) for name, result in results.items()}
-    _check_comparable(results, measures, unit)
-    pairs = list(combinations(results, 2))
+    measures = {
+        name: find_measure(_result_of(name, search), metric)
+        for name, search in searches.items()
+    }
+    pairs = list(combinations(measures, 2))
+    for first, second in pairs:
+        if mismatch := _mismatch(measures[first], measures[second], unit):
+            raise ValueError(f"{first!r} and {second!r} {mismatch}")
     rows = _test_pairs(measures, unit, rope, confidence)
     firsts, seconds = (np.fromiter(names, object) for names in zip(*pairs))
     columns = Comparison(first=firsts, second=seconds)
@@ -149,15 +144,14 @@ def _test_pairs(
 ) -> list[dict[str, float]]:
     """Return the figures that exist for each pair of measures."""
     # A report from cross_validate does not know the groups that the others have.
-    results = (measure.result for measure in measures.values())
+    results = (measure.source for measure in measures.values())
     units = units_of(max(results, key=lambda result: result.groups is not None))
 
     @cache
     def jackknife(name: Hashable) -> PooledScore:
-        result, metric = measures[name].result, measures[name].served()
-        held = responses_for(on_one_scale(result, metric), metric, unit)
-        held = ranked_responses(result, metric, held)
-        return leave_blocks_out(result, metric, held, units)
+        measure = measures[name]
+        held = ranked_responses(measure, responses_for(measure, unit))
+        return leave_blocks_out(measure, held, units)
 
     by_fold = {
         name: outer_score(measure).by_fold if unit == "row" else None
@@ -177,8 +171,7 @@ def _test_pairs(
                 one, other = jackknife(first), jackknife(second)
                 row["difference"] = one.estimate - other.estimate
                 gaps = [a - b for a, b in zip(one.left_out, other.left_out)]
-                factor = _variance_factor(measure.result, measure.info)
-                error = error_of_difference(gaps, factor)
+                error = error_of_difference(gaps, _variance_factor(measure))
             else:
                 row["difference"] = (ours - theirs).mean()
                 error = error_over_folds(measure.result, ours - theirs)
@@ -193,13 +186,14 @@ def _test_pairs(
     return rows
 
 
-def _variance_factor(result: NestedCVResult, info: MetricInfo) -> float:
+def _variance_factor(measure: Measure) -> float:
     """Return the multiple of the jackknife's variance that a pooled difference gets.
 
     Pairing removes much of the variation between rows, but none between models. In
     simulations, doubling did not allow for the latter under leave-one-out, nor for
     rates that follow how many rows a model calls positive.
     """
+    result, info = measure.source, measure.info
     if result.is_external:
         return 1.0
     if info.evidence == "positives" and "average_precision" not in info.label:
@@ -218,59 +212,43 @@ def _result_of(name: Hashable, search: BaseEstimator | NestedReport) -> NestedCV
     return report._record
 
 
-def _check_comparable(
-    results: dict[Hashable, NestedCVResult],
-    measures: dict[Hashable, Measure],
-    unit: str,
-) -> None:
-    """Raise unless all searches have the same splits, targets, weights and metric."""
-    (first, reference), *others = results.items()
-    for name, result in others:
-        if result.splits != reference.splits:
-            if result.is_external or reference.is_external:
-                raise ValueError(
-                    f"{first!r} and {name!r} do not score the same rows. A report on "
-                    "new rows can be paired only with another on the same rows."
-                )
-            raise ValueError(
-                f"{first!r} and {name!r} have different outer splits, so their scores "
-                "cannot be paired. Give both the same outer_cv, with a fixed "
-                "random_state if it shuffles."
-            )
-        ours, theirs = measures[first], measures[name]
-        is_clinical = ours.name == theirs.name and ours.name in CLINICAL_METRICS
-        if ours.info.label != theirs.info.label and not is_clinical:
-            raise ValueError(
-                f"{first!r} reports {ours.info.label}, but {name!r} reports "
-                f"{theirs.info.label}. Pass metric= to compare them on one metric."
-            )
-        if ours.info.origin != theirs.info.origin:
-            raise ValueError(
-                f"{first!r} and {name!r} are scored by different unnamed functions or "
-                "score methods. Pass metric= to compare them on one metric."
-            )
-        targets = _targets(reference, ours), _targets(result, theirs)
-        if not same_values(*targets):
-            raise ValueError(
-                f"{first!r} and {name!r} have different targets, or take different "
-                "classes as the positive one. Give both the same y and pos_label."
-            )
-        if unit == "group" and not same_values(
-            reference.group_codes, result.group_codes
-        ):
-            raise ValueError(
-                f"{first!r} and {name!r} group the rows differently. Give both the "
-                "same groups, or compare them with unit='row'."
-            )
-        if not same_values(reference.sample_weight, result.sample_weight):
-            raise ValueError(
-                f"The scores of {first!r} and {name!r} are weighted differently. Give "
-                "the scorers of both the same sample_weight."
-            )
+def _mismatch(ours: Measure, theirs: Measure, unit: str) -> str | None:
+    """Return what keeps two measures from being paired, and the remedy, if anything."""
+    first, second = ours.source, theirs.source
+    if first.splits != second.splits:
+        return (
+            "have different outer splits, or do not score the same rows. Give both the "
+            "same outer_cv, with a fixed random_state if it shuffles. A report on new "
+            "rows can be paired only with another on the same rows."
+        )
+    is_clinical = ours.name == theirs.name and ours.name in CLINICAL_METRICS
+    if ours.info.label != theirs.info.label and not is_clinical:
+        return (
+            f"report different metrics, {ours.info.label} and {theirs.info.label}. "
+            "Pass metric= to compare them on one."
+        )
+    if ours.info.origin != theirs.info.origin:
+        return (
+            "are scored by different unnamed functions or score methods. Pass metric= "
+            "to compare them on one metric."
+        )
+    if not same_values(_targets(ours), _targets(theirs)):
+        return (
+            "have different targets, or take different classes as the positive one. "
+            "Give both the same y and pos_label."
+        )
+    if unit == "group" and not same_values(first.group_codes, second.group_codes):
+        return (
+            "group the rows differently. Give both the same groups, or use unit='row'."
+        )
+    if not same_values(first.sample_weight, second.sample_weight):
+        return "are weighted differently. Give their scorers the same sample_weight."
+    return None
 
 
-def _targets(result: NestedCVResult, measure: Measure) -> np.ndarray | None:
+def _targets(measure: Measure) -> np.ndarray | None:
     """Return what a measure sees of `y`; some libraries need classes as numbers."""
+    result = measure.source
     if not result.has_labels:
         return result.y
     labels, info = np.asarray(result.y).ravel(), measure.info

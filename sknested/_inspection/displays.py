@@ -6,7 +6,6 @@ legend come from ``evaluate``, so that a plot matches its table.
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
@@ -21,16 +20,17 @@ from .._plot.axes import (
     label_columns,
     label_rows,
     legend,
-    new_figure,
     reference_line,
 )
 from .._plot.decision_curve import DecisionCurveDisplay
 from .._results.result import NestedCVResult
+from .._scoring.scorers import built_in_scorer
 from .._utils.formatting import shorten
 from .evaluation import evaluate
-from .labels import positive_class, with_positive_class
-from .predictions import predicted
-from .probabilities import binary_predictions, calibration, net_benefit, stacked
+from .labels import class_labels, positive_class, with_positive_class
+from .metrics import find_measure
+from .predictions import check_threshold, responses_for, weights_of
+from .probabilities import binary_responses, calibration_bins, net_benefit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -38,15 +38,14 @@ if TYPE_CHECKING:
 Curve: TypeAlias = (
     metrics.RocCurveDisplay | metrics.PrecisionRecallDisplay | CalibrationDisplay
 )
-OneDisplay: TypeAlias = (
+Display: TypeAlias = (
     Curve
     | metrics.ConfusionMatrixDisplay
     | metrics.PredictionErrorDisplay
     | DecisionCurveDisplay
 )
-Display: TypeAlias = OneDisplay | list[OneDisplay]
 # Draws on the axes that it gets. Errors are raised before, so no empty figure is left.
-Draw: TypeAlias = Callable[["Axes"], Display]
+Draw: TypeAlias = Callable[["Axes"], Display | list[Display]]
 
 _SIZE = 4.6, 4.2
 _MOST_CLASSES_WITH_COUNTS = 20
@@ -61,22 +60,6 @@ class _Options(NamedTuple):
     unit: str
     threshold: float | None
     by_class: bool
-
-
-def plot_predictions(
-    result: NestedCVResult,
-    kind: str,
-    ax: Axes | None,
-    *,
-    name: str | None = None,
-    unit: str = "row",
-    threshold: float | None = None,
-) -> Display:
-    """Draw one kind of plot, in a new figure if `ax` is None."""
-    draw = prepare_plot(result, kind, name, unit, threshold)
-    if ax is None:
-        ax = new_figure("NestedReport.plot", figure_size(result)).add_subplot()
-    return draw(ax)
 
 
 def prepare_plot(
@@ -96,11 +79,11 @@ def prepare_plot(
         )
     prepare, options = _PLOTS[kind], _Options(name, unit, threshold, by_class=False)
     is_curve = kind in ("roc", "precision_recall", "calibration")
-    if not is_curve or result.classes is None or positive_class(result) is not None:
+    if not (is_curve and count_shown_classes(result)):
         return prepare(result, options)
     draws = [
         prepare(with_positive_class(result, label), options._replace(by_class=True))
-        for label in result.classes.tolist()
+        for label in class_labels(result, kind)
     ]
     return lambda ax: [draw(ax) for draw in draws]
 
@@ -174,12 +157,9 @@ def _mark_threshold(display: Curve, x: float, y: float, options: _Options) -> No
 
 
 def _roc(result: NestedCVResult, options: _Options) -> Draw:
-    rows = stacked(
-        binary_predictions(result, "A ROC curve", ranked=True, unit=options.unit)
-    )
-    fpr, tpr, _ = metrics.roc_curve(
-        rows.is_positive, rows.response, sample_weight=rows.weight
-    )
+    held = binary_responses(result, "A ROC curve", options.unit, ranked=True)
+    weight = weights_of(held)
+    fpr, tpr, _ = metrics.roc_curve(held.y, held.response, sample_weight=weight)
     auc, text = _score(result, "AUC", "roc_auc", options.unit)
     display = metrics.RocCurveDisplay(
         fpr=fpr, tpr=tpr, roc_auc=auc, pos_label=positive_class(result)
@@ -199,12 +179,12 @@ def _roc(result: NestedCVResult, options: _Options) -> Draw:
 
 def _precision_recall(result: NestedCVResult, options: _Options) -> Draw:
     purpose = "A precision-recall curve"
-    rows = stacked(binary_predictions(result, purpose, ranked=True, unit=options.unit))
+    held = binary_responses(result, purpose, options.unit, ranked=True)
     precision, recall, _ = metrics.precision_recall_curve(
-        rows.is_positive, rows.response, sample_weight=rows.weight
+        held.y, held.response, sample_weight=weights_of(held)
     )
     average, text = _score(result, "AP", "average_precision", options.unit)
-    share = np.average(rows.is_positive, weights=rows.weight)
+    share = np.average(held.y, weights=weights_of(held))
     display = metrics.PrecisionRecallDisplay(
         precision,
         recall,
@@ -227,15 +207,12 @@ def _precision_recall(result: NestedCVResult, options: _Options) -> Draw:
 
 
 def _calibration(result: NestedCVResult, options: _Options) -> Draw:
-    rows = stacked(binary_predictions(result, "Calibration", unit=options.unit))
-    with warnings.catch_warnings():
-        # They concern the slope and the intercept, which are not drawn.
-        warnings.filterwarnings("ignore", "The calibration (slope|intercept)")
-        bins = calibration(result, 10, unit=options.unit)
+    held = binary_responses(result, "Calibration", options.unit)
+    bins, weight = calibration_bins(result, held, 10), weights_of(held)
     display = CalibrationDisplay(
-        bins.prob_true, bins.prob_pred, rows.response, pos_label=positive_class(result)
+        bins.prob_true, bins.prob_pred, held.response, pos_label=positive_class(result)
     )
-    highest = np.nanmax([*bins.high, *bins.prob_true, np.quantile(rows.response, 0.99)])
+    highest = np.nanmax([*bins.high, *bins.prob_true, np.quantile(held.response, 0.99)])
 
     def draw(ax: Axes) -> Display:
         top = max(1.03 * highest, ax.get_ylim()[1] if ax.lines else 0.01)
@@ -243,7 +220,7 @@ def _calibration(result: NestedCVResult, options: _Options) -> Draw:
         _draw_curve(display, ax, result, options, labels)
         colour = display.line_.get_color()
         ax.vlines(bins.prob_pred, bins.low, bins.high, color=colour, lw=1, alpha=0.7)
-        counts, edges = np.histogram(rows.response, 50, (0, top), weights=rows.weight)
+        counts, edges = np.histogram(held.response, 50, (0, top), weights=weight)
         ax.stairs(
             _HISTOGRAM_HEIGHT * counts / counts.max(),
             edges,
@@ -267,19 +244,18 @@ def _decision_curve(result: NestedCVResult, options: _Options) -> Draw:
 
 
 def _confusion(result: NestedCVResult, options: _Options) -> Draw:
-    if result.classes is None:
-        raise ValueError(
-            "A confusion matrix applies to a classifier with one column of labels, "
-            "which this search does not have."
-        )
-    found = predicted(result, unit=options.unit, threshold=options.threshold)
-    classes = names = np.union1d(found.classes, found.y_pred)
-    if len(found.classes) < len(result.classes):
-        names = np.array([f"not {result.pos_label}", str(result.pos_label)])
+    class_labels(result, "A confusion matrix")  # raises if there are none
+    if options.threshold is not None:
+        check_threshold(result, options.threshold)
+    measure = find_measure(result, built_in_scorer("accuracy"))
+    held = responses_for(measure, options.unit, options.threshold)
+    classes = names = np.union1d(np.asarray(measure.result.classes), held.response)
+    if measure.is_recoded:
+        names = np.array([f"not {measure.positive}", str(measure.positive)])
     counts = metrics.confusion_matrix(
-        *(np.searchsorted(classes, labels) for labels in (found.y_true, found.y_pred)),
+        *(np.searchsorted(classes, labels) for labels in (held.y, held.response)),
         labels=np.arange(len(classes)),
-        sample_weight=found.weight,
+        sample_weight=weights_of(held),
     ) / len(result.layout.repeats)
     is_whole = (counts == counts.round()).all()
     display = metrics.ConfusionMatrixDisplay(
@@ -312,20 +288,21 @@ def _prediction_error(result: NestedCVResult, options: _Options) -> Draw:
     y = result.y
     is_numeric = y is not None and y.size == result.n_rows and y.dtype.kind in "biufO"
     is_regression = result.estimator_type == "regressor" and is_numeric
-    found = predicted(result, unit=options.unit) if is_regression else None
-    if found is None or found.y_pred.size != found.y_true.size:
+    measure = find_measure(result, built_in_scorer("r2"))
+    held = responses_for(measure, options.unit) if is_regression else None
+    if held is None or held.response.size != held.y.size:
         raise ValueError(
             "A plot of prediction errors applies to a regressor with one column of "
             "targets and one of predictions, which this search does not have."
         )
     display = metrics.PredictionErrorDisplay(
-        y_true=found.y_true.ravel().astype(float), y_pred=found.y_pred.ravel()
+        y_true=held.y.ravel().astype(float), y_pred=held.response.ravel()
     )
     points = {
         "s": 14,
-        "alpha": float(np.clip(15 / np.sqrt(found.y_true.size), 0.05, 0.8)),
+        "alpha": float(np.clip(15 / np.sqrt(held.y.size), 0.05, 0.8)),
         "linewidths": 0,
-        "rasterized": found.y_true.size > 5000,
+        "rasterized": held.y.size > 5000,
     }
 
     def draw(ax: Axes) -> Display:

@@ -11,20 +11,13 @@ from .._exceptions import warn
 from .._model_selection.labels import is_missing
 from .._results.result import NestedCVResult
 from .._results.same_data import check_index_order
-from .._statistics.intervals import UndefinedError
 from .._utils.indexing import count_rows
 from .._utils.typing import Params, ScoringLike, VectorLike
 from .labels import class_labels, positive_class, with_positive_class
 from .metrics import Measure, find_measures, has_fixed_labels
-from .pooling import pooled_estimate, units_of
-from .predictions import (
-    check_threshold,
-    check_unit,
-    check_weights,
-    reads_labels,
-    require_groups,
-)
-from .uncertainty import Evidence, check_confidence, correlation_within_groups
+from .pooling import pooled_estimate
+from .predictions import check_threshold, check_weights, reads_labels, require_groups
+from .uncertainty import Evidence, Score, check_confidence
 
 
 class _Row(NamedTuple):
@@ -43,7 +36,6 @@ class _Row(NamedTuple):
 def evaluate(
     result: NestedCVResult,
     scoring: ScoringLike = None,
-    *,
     by: VectorLike | str | None = None,
     unit: str = "row",
     threshold: float | None = None,
@@ -52,43 +44,39 @@ def evaluate(
 ) -> dict[str, np.ndarray]:
     """Return the columns of `NestedReport.evaluate`: a row per metric and subgroup."""
     check_confidence(confidence)
-    check_unit(result, unit)
     given = dict(params or {})
     result = with_positive_class(result, given.pop("pos_label", None))
-    params = _checked_params(given, result)
-    variants = _variants(result, by)
-    labels, codes = _find_subgroups(result, None if variants else by)
-    check_index_order(result, {"by": by} | given)
+    _check_columns(result, {"by": by} | given)
+    if result.sample_weight is not None and given.get("sample_weight", ()) is None:
+        # As in scikit-learn, None asks for no weights.
+        given["sample_weight"] = np.ones(result.n_rows)
+    params = {name: value for name, value in given.items() if value is not None}
     tables = []
-    for label, variant in variants or [(None, result)]:
+    for variant, labels, codes in _subgroups(result, by):
         measures = find_measures(variant, scoring, params)
-        if variants and by == "class":
-            _check_follow_class(measures, label)
+        if isinstance(by, str) and by == "class":
+            _check_follow_class(measures, variant.pos_label)
         if threshold is not None:
-            _check_threshold_has_effect(variant, measures, threshold)
-        named: list[Hashable] = [label] if variants else labels
-        options = named, codes, unit, threshold, confidence
-        tables.append([list(_rows(variant, m, *options)) for m in measures])
+            _check_threshold_has_effect(measures)
+            check_threshold(variant, threshold)
+        options = labels, codes, unit, threshold, confidence
+        tables.append([list(_rows(measure, *options)) for measure in measures])
     rows = [row for of_metric in zip(*tables) for part in of_metric for row in part]
     _warn_of_gaps(rows, by is not None)
     return _as_columns(rows, by is not None)
 
 
-def _variants(
-    result: NestedCVResult, by: VectorLike | str | None
-) -> list[tuple[Hashable, NestedCVResult]]:
-    """Return the result for each class or family, if `by` asks for these."""
-    if not isinstance(by, str) or by not in ("class", "family"):
-        return []
-    if by == "class":
-        labels = class_labels(result, "by='class'")
-        return [(label, with_positive_class(result, label)) for label in labels]
-    if not result.families:
-        raise ValueError(
-            "by='family' needs the folds of a search with families=, but this report "
-            "has none."
-        )
-    return list(result.families.items())
+def _check_columns(result: NestedCVResult, columns: Params) -> None:
+    """Raise unless those of some arguments that are columns pair with the rows of X."""
+    for name, value in columns.items():
+        if count_rows(value) not in (None, result.n_rows):
+            raise ValueError(
+                f"{name} has {count_rows(value)} entries, but X had {result.n_rows} "
+                "rows. Pass one entry for each row of X, held out or not. A metric's "
+                "other settings belong in make_scorer."
+            )
+    check_weights(columns.get("sample_weight"))
+    check_index_order(result, columns)
 
 
 def _check_follow_class(measures: list[Measure], label: Hashable) -> None:
@@ -102,63 +90,44 @@ def _check_follow_class(measures: list[Measure], label: Hashable) -> None:
             )
 
 
-def _check_threshold_has_effect(
-    result: NestedCVResult, measures: list[Measure], threshold: float
-) -> None:
+def _check_threshold_has_effect(measures: list[Measure]) -> None:
     if not any(reads_labels(measure.served()) for measure in measures):
         raise ValueError(
             f"threshold has no effect, since none of {[m.name for m in measures]} "
             "reads predicted labels. Name one that does, such as sensitivity or f1."
         )
-    check_threshold(result, threshold)
 
 
-def _checked_params(params: Params, result: NestedCVResult) -> Params:
-    n_rows = result.n_rows
-    if result.sample_weight is not None and params.get("sample_weight", ()) is None:
-        # As in scikit-learn, None asks for no weights.
-        params = params | {"sample_weight": np.ones(n_rows)}
-    for name, value in params.items():
-        if count_rows(value) not in (None, n_rows):
-            raise ValueError(
-                f"{name} has {count_rows(value)} entries, but X had {n_rows} rows. "
-                "Pass one entry for each row of X, held out or not. A setting that is "
-                "not per row belongs in make_scorer."
-            )
-    check_weights(params.get("sample_weight"))
-    return {name: value for name, value in params.items() if value is not None}
-
-
-def _lie_in_one_group(result: NestedCVResult, subgroups: np.ndarray | None) -> bool:
-    """Tell whether each subgroup holds rows of a single group."""
-    if result.group_codes is None or subgroups is None:
-        return False
-    first_rows = np.unique(subgroups, return_index=True)[1]
-    return bool((result.group_codes == result.group_codes[first_rows][subgroups]).all())
-
-
-def _find_subgroups(
+def _subgroups(
     result: NestedCVResult, by: VectorLike | str | None
-) -> tuple[list[Hashable], np.ndarray | None]:
-    """Return the sorted values of `by`, and for each row of `X` its value's index.
+) -> list[tuple[NestedCVResult, list[Hashable], np.ndarray | None]]:
+    """Return each result that `by` asks to score, with the labels of its subgroups.
+
+    The third item is each row's index among the labels, or None if all rows are scored.
+    """
+    if by is None:
+        return [(result, [None], None)]
+    if count_rows(by) is not None:
+        return [(result, *_labels_and_codes(by))]
+    if by == "groups":
+        return [(result, *_labels_and_codes(require_groups(result, "by='groups'")))]
+    if by == "class":
+        labels = class_labels(result, "by='class'")
+        return [(with_positive_class(result, label), [label], None) for label in labels]
+    if by == "family" and result.families:
+        return [(family, [label], None) for label, family in result.families.items()]
+    raise ValueError(
+        "by must be 'groups', 'class', 'family' (for the folds of a search with "
+        f"families=), or have one value for each row of X, but is {by!r}. The report "
+        "holds no column of X, so pass the column itself."
+    )
+
+
+def _labels_and_codes(by: VectorLike) -> tuple[list[Hashable], np.ndarray]:
+    """Return the sorted values of a column, and for each row its value's index.
 
     Missing values form a last subgroup, labelled None.
     """
-    if by is None:
-        return [None], None
-    if isinstance(by, str) and by == "groups":
-        by = require_groups(result, "by='groups'")
-    if isinstance(by, str) or count_rows(by) is None:
-        raise ValueError(
-            "by must be 'groups', 'class' or 'family', or have one value for each row "
-            f"of X, but is {by!r}. The report holds no column of X, so pass the column "
-            "itself."
-        )
-    if count_rows(by) != result.n_rows:
-        raise ValueError(
-            f"by has {count_rows(by)} entries, but X had {result.n_rows} rows. Pass "
-            "one entry for each row of X, held out or not."
-        )
     column = np.fromiter(_as_list(by), object)
     column[is_missing(column)] = None
     values = column.tolist()
@@ -191,7 +160,6 @@ def _as_list(column: VectorLike) -> list:
 
 
 def _rows(
-    result: NestedCVResult,
     measure: Measure,
     labels: list[Hashable],
     codes: np.ndarray | None,
@@ -199,37 +167,28 @@ def _rows(
     threshold: float | None,
     confidence: float,
 ) -> Iterator[_Row]:
-    """Yield a measure's row for each subgroup, as `_find_subgroups` gives them."""
-    metric, positive = measure.served(), measure.positive
-    if threshold is not None and positive is None and reads_labels(metric):
-        positive = positive_class(result)
-    # Within one group, only its rows can vary.
-    by_row = unit == "row" and _lie_in_one_group(result, codes)
-    units = units_of(result, by_row)
-    correlation = 0.0 if by_row else correlation_within_groups(measure.result)
-    whole = Evidence.of(measure, unit, threshold, codes if len(labels) > 1 else None)
-    rows = whole.held.row
+    """Yield a measure's row for each subgroup, as `_subgroups` gives them."""
+    positive = measure.positive
+    if threshold is not None and positive is None and reads_labels(measure.served()):
+        positive = positive_class(measure.source)
+    evidence = Evidence(measure, unit, threshold, codes)
+    rows = evidence.held.row
     own = np.zeros_like(rows) if codes is None else codes[rows]
     ends = np.cumsum(np.bincount(own, minlength=len(labels)))
     parts = np.split(np.argsort(own, kind="stable"), ends[:-1])
-    counted = units.codes[rows] if unit == "group" else rows
+    counted = evidence.units.codes[rows] if unit == "group" else rows
     for label, part in zip(labels, parts):
-        found, gap = (
-            (np.nan, np.nan, np.nan),
-            "" if len(part) else "has no held-out rows",
-        )
+        score, gap = Score(np.nan), "has no held-out rows"
         try:
             if len(part):
-                found = whole.take(part).interval(units, correlation, confidence)
-        except UndefinedError as reason:
-            found = reason.estimate, np.nan, np.nan
-            gap = f"has no interval, since {reason}"
+                score = evidence.score(part, confidence)
+                gap = score.reason and f"has no interval, since {score.reason}"
         except ValueError as error:
             # This raises if the metric fails on all rows too, and not for want of rows.
-            pooled_estimate(metric, whole.held, measure.result.classes)
+            pooled_estimate(measure, evidence.held)
             gap = f"fails ({str(error.__cause__ or error).rstrip('.')})"
         n_units = len(np.unique(counted[part]))
-        yield _Row(metric.name, label, n_units, *found, positive, gap)
+        yield _Row(measure.name, label, n_units, *score[:3], positive, gap)
 
 
 def _warn_of_gaps(rows: list[_Row], has_subgroups: bool) -> None:

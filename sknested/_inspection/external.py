@@ -18,6 +18,7 @@ from .._utils.estimators import last_step
 from .._utils.metadata_routing import takes_keyword
 from .._utils.typing import MatrixLike, Params
 from .._utils.warning_log import WarningLog
+from .metrics import Measure
 from .pooling import pooled_estimate
 from .predictions import check_weights
 
@@ -106,22 +107,16 @@ def _check_columns(development: NestedCVResult, new: Params) -> None:
     """Raise unless the rows that `describe_data` described have the old columns."""
     then, now = development.feature_names, new["feature_names"]
     if then is not None and now is not None and then != now:
-        missing = [name for name in then if name not in now]
-        unknown = [name for name in now if name not in then]
-        difference = f"lacks {missing[:5]}" if missing else f"also has {unknown[:5]}"
+        differing = sorted(set(then) ^ set(now), key=str)[:5]
         raise ValueError(
             "X must have the columns that fit got, in the same order, but "
-            f"{difference if missing or unknown else 'has another order'}."
+            + (f"only one has {differing}." if differing else "has another order.")
         )
     if new["n_features"] != development.n_features:
-        is_pairwise = development.description.get("is_pairwise")
         raise ValueError(
             f"X has {new['n_features']} columns, but fit got {development.n_features}. "
-            + (
-                "Pass the kernel or distances between the new rows and those of fit."
-                if is_pairwise
-                else "Pass the same columns, in the same order."
-            )
+            "Pass the same columns in the same order, or for a precomputed kernel or "
+            "distance, its values between the new rows and those of fit."
         )
 
 
@@ -189,7 +184,7 @@ def _score(
 ) -> float:
     """Return one of the search's metrics on the new rows, or NaN if it is unknown."""
     if metric := result.stored_metric(key):
-        return pooled_estimate(metric, result.held_out(metric), result.classes)
+        return pooled_estimate(Measure(result, metric), result.held_out(metric))
     development = result.development
     assert development is not None
     # The search's own score method serves the metric that picks winners.

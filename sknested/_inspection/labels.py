@@ -80,32 +80,21 @@ def class_labels(result: NestedCVResult, subject: str) -> list[Hashable]:
     return result.classes.tolist()
 
 
-def against_rest(result: NestedCVResult, subject: str) -> NestedCVResult:
-    """Return a result with the classes False and True, where True is the positive one.
+def against_rest(result: NestedCVResult, label: Hashable) -> NestedCVResult:
+    """Return a result with the classes False and True, where True stands for `label`.
 
-    Its targets and responses are recoded; its stored scores are not. `subject` starts
-    the error if the positive class is unknown.
+    Its targets and its winners' responses are recoded; its stored scores are not.
     """
-    label, classes = require_positive_class(result, subject), np.asarray(result.classes)
-
-    ranks_classes = _has_decisions_by_class(result.folds)
-
-    def recode(folds: list[OuterFoldResult]) -> list[OuterFoldResult]:
-        return [_recode_fold(fold, classes, label, ranks_classes) for fold in folds]
-
-    recoded = replace(
-        result,
-        y=np.asarray(result.y) == label,
-        folds=recode(result.folds),
-        final_folds=result.final_folds and recode(result.final_folds),
-        pos_label=True,
-        all_classes=result,
+    classes, by_class = (
+        np.asarray(result.classes),
+        _has_decisions_by_class(result.folds),
     )
-    if result.development is None:
-        return recoded
+    folds = [_recode_fold(fold, classes, label, by_class) for fold in result.folds]
     # The classes of an external result are those of the search.
-    development = replace(result.development, pos_label=label)
-    return replace(recoded, development=against_rest(development, subject))
+    search = result.development
+    search = search and replace(search, y=np.asarray(search.y) == label)
+    y = np.asarray(result.y) == label
+    return replace(result, y=y, folds=folds, development=search)
 
 
 def _has_decisions_by_class(folds: list[OuterFoldResult]) -> bool:
@@ -122,11 +111,11 @@ def _has_decisions_by_class(folds: list[OuterFoldResult]) -> bool:
 
 
 def _recode_fold(
-    fold: OuterFoldResult, classes: np.ndarray, label: Hashable, ranks_classes: bool
+    fold: OuterFoldResult, classes: np.ndarray, label: Hashable, by_class: bool
 ) -> OuterFoldResult:
     """Return a fold's responses for the class `label`, as a binary model gives them.
 
-    Its decisions are dropped unless it `ranks_classes`, with a column for each.
+    Decisions for several classes are dropped unless they have a column `by_class`.
     """
     column, responses = classes.tolist().index(label), {}
     known = classes if fold.classes is None else np.asarray(fold.classes)
@@ -143,8 +132,6 @@ def _recode_fold(
         if is_proba:
             responses[method] = np.column_stack([1 - own, own])
         # Among several classes, only a probability weighs one against the others.
-        elif len(classes) == 2 or (
-            ranks_classes and "predict_proba" not in fold.responses
-        ):
+        elif len(classes) == 2 or (by_class and "predict_proba" not in fold.responses):
             responses[method] = own
     return replace(fold, classes=np.array([False, True]), responses=responses)

@@ -339,20 +339,18 @@ def _scores(result: NestedCVResult) -> list[str]:
 
 
 def _weights(result: NestedCVResult) -> list[str]:
-    if result.sample_weight is not None:
-        others = [
-            f"the {name_and_sign(result, key)[0]}"
-            for key, route in result.routes.items()
-            if "sample_weight" not in route
-        ]
-        exception = f", except for {join_words(others)}" if others else ""
-        has_fits = result.description.get("weighted_fits") and not result.is_external
-        subject = "The fits and the scores" if has_fits else "The scores"
-        return [f"{subject} were weighted by sample weights{exception}."]
-    names = result.description.get("metadata", ())
-    if not result.is_external and any("sample_weight" in name for name in names):
-        return ["The fits were weighted by sample weights, but the scores were not."]
-    return []
+    has_fits = result.description.get("weighted_fits") and not result.is_external
+    if result.sample_weight is None:
+        sentence = "The fits were weighted by sample weights, but the scores were not."
+        return [sentence] if has_fits else []
+    others = [
+        f"the {name_and_sign(result, key)[0]}"
+        for key, route in result.routes.items()
+        if "sample_weight" not in route
+    ]
+    exception = f", except for {join_words(others)}" if others else ""
+    subject = "The fits and the scores" if has_fits else "The scores"
+    return [f"{subject} were weighted by sample weights{exception}."]
 
 
 def _scope(result: NestedCVResult, key: str) -> str:

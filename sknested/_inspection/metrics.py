@@ -2,7 +2,9 @@
 
 import inspect
 from collections.abc import Hashable, Mapping
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from sklearn import metrics
@@ -33,13 +35,14 @@ CLINICAL_METRICS = {
 }
 
 
-class Measure(NamedTuple):
+@dataclass(frozen=True)
+class Measure:
     """A metric together with the predictions that it reads.
 
     Attributes
     ----------
-    result : NestedCVResult
-        The report's result, or its recoding as one class against the rest.
+    source : NestedCVResult
+        The report's result.
 
     metric : Metric or None
         None for an outer metric that the stored predictions cannot serve.
@@ -49,22 +52,33 @@ class Measure(NamedTuple):
 
     positive : label or None
         The positive class as the user knows it, if the value depends on it.
+
+    is_recoded : bool
+        Whether the metric gets True for that class, and False for all others.
     """
 
-    result: NestedCVResult
+    source: NestedCVResult
     metric: Metric | None
     key: str | None = None
     positive: Hashable | None = None
+    is_recoded: bool = False
+
+    @cached_property
+    def result(self) -> NestedCVResult:
+        """The report's result, with the classes that the metric gets."""
+        if self.is_recoded:
+            return against_rest(self.source, self.positive)
+        return self.source
 
     @property
     def name(self) -> str:
         """The name to show."""
-        return self.metric.name if self.metric else self.result.label(str(self.key))
+        return self.metric.name if self.metric else self.source.label(str(self.key))
 
     @property
     def info(self) -> MetricInfo:
         """What is known of the metric's values."""
-        return self.metric.info if self.metric else self.result.metrics[str(self.key)]
+        return self.metric.info if self.metric else self.source.metrics[str(self.key)]
 
     def served(self) -> Metric:
         """Return the metric, or say why the stored predictions cannot serve it."""
@@ -119,7 +133,7 @@ def find_measures(
     for name, one in zip(names, listed):
         measure = find_measure(result, one, params)
         metric = measure.served()._replace(name=name or measure.name)
-        found.append(measure._replace(metric=metric))
+        found.append(replace(measure, metric=metric))
     if unused := set(params).difference(*(m.served().sources for m in found)):
         raise TypeError(
             f"None of the metrics {[m.name for m in found]} takes {sorted(unused)}."
@@ -147,10 +161,8 @@ def find_measure(
             measure = stored if wanted.positive == stored.positive else wanted
     elif isinstance(scoring, str) and scoring in CLINICAL_METRICS:
         function, label = CLINICAL_METRICS[scoring]
-        recoded = against_rest(result, scoring)
         scorer = metrics.make_scorer(function, pos_label=label)
-        metric = _new_metric(recoded, scorer, scoring, params)
-        measure = Measure(recoded, metric, None, positive_class(result))
+        measure = recoded_measure(result, scorer, scoring, params)
     else:
         scorer = _as_scorer(result, scoring)
         name = scoring if isinstance(scoring, str) else None
@@ -160,9 +172,13 @@ def find_measure(
     return _with_params(measure, params) if params else measure
 
 
-def built_in_metric(result: NestedCVResult, name: str) -> Metric:
-    """Return one of scikit-learn's metrics, with the weights of the outer scores."""
-    return _new_metric(result, built_in_scorer(name), name, {})
+def recoded_measure(
+    result: NestedCVResult, scorer: Scorer, name: str, params: Params
+) -> Measure:
+    """Return the measure of a scorer that takes the positive class as True."""
+    label = require_positive_class(result, name)
+    metric = _new_metric(result, scorer, name, params)
+    return Measure(result, metric, positive=label, is_recoded=True)
 
 
 def _as_scorer(result: NestedCVResult, scoring: ScoringLike) -> Scorer:
@@ -256,7 +272,7 @@ def _with_params(measure: Measure, params: Params) -> Measure:
     metric = metric._replace(
         metadata=metric.metadata | given, sources=tuple(route.values())
     )
-    return measure._replace(metric=metric, key=None)
+    return replace(measure, metric=metric, key=None)
 
 
 def _for_positive_class(
@@ -280,12 +296,13 @@ def _for_positive_class(
             f"{result.pos_label!r} against the rest. Give it one, or score all classes "
             "with a report that has no pos_label."
         )
-    label = code = require_positive_class(result, metric.name)
+    label = require_positive_class(result, metric.name)
+    is_sklearn = is_from_sklearn(metric.parts.function)
     # With two classes, a user's function gets the labels that it was written for.
-    if not is_binary or is_from_sklearn(metric.parts.function):
-        result, code = against_rest(result, metric.name), True
+    is_recoded = is_sklearn or not is_binary
+    code = True if is_recoded else label
     keywords = metric.parts.keywords.copy()
-    if is_from_sklearn(metric.parts.function):
+    if is_sklearn:
         keywords.pop("labels", None)
     if _takes_pos_label(metric):
         keywords["pos_label"] = code
@@ -293,7 +310,7 @@ def _for_positive_class(
         parts=metric.parts._replace(keywords=keywords),
         info=metric.info._replace(positive=code),
     )
-    return Measure(result, metric, None, label)
+    return Measure(result, metric, positive=label, is_recoded=is_recoded)
 
 
 def _takes_pos_label(metric: Metric) -> bool:

@@ -15,7 +15,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._plot.axes import Report
 from .._plot.nested_score import NestedScoreDisplay
 from .._plot.selection import SelectionDisplay
 from .._results.result import NestedCVResult
@@ -26,8 +25,8 @@ from .evaluation import evaluate
 from .labels import positive_class
 from .methods import methods_paragraph
 from .probabilities import calibration
-from .stability import parameter_profiles, selection_matrix
-from .summary import LEAK_HEADING, Summary, summarise, winner_text
+from .stability import selection_matrix
+from .summary import LEAK_HEADING, Summary, fold_scores, inner_scores, summarise
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -92,17 +91,14 @@ def as_fragment(summary: Summary, sections: Sequence[str] = ()) -> str:
         *(f"<p>{escape(f'{label}: {text}')}</p>" for label, text in summary.facts),
         _section("Notes", _list(summary.notes)),
     ]
-    columns = summary.columns
-    if summary.winners:
-        columns = columns | {"winner": [winner_text(w) for w in summary.winners]}
-    table, n_folds = _table(columns), len(columns.get("fold", ()))
+    table, n_folds = _table(summary.columns), len(summary.columns.get("fold", ()))
     if n_folds > _MOST_ROWS_UNFOLDED:
         table = f"<details><summary>Show all {n_folds} folds</summary>{table}</details>"
     parts += [_section("Outer folds", table), *sections]
     return _STYLE + '<div class="sknested">' + "\n".join(filter(None, parts)) + "</div>"
 
 
-def build_page(report: Report, result: NestedCVResult) -> str:
+def build_page(result: NestedCVResult) -> str:
     """Return a page that loads nothing, with figures if matplotlib is installed."""
     sections = [_section("Methods", f"<p>{escape(methods_paragraph(result))}</p>")]
     with suppress(ImportError), warnings.catch_warnings():
@@ -111,8 +107,7 @@ def build_page(report: Report, result: NestedCVResult) -> str:
         sections.append(_section("Sensitivity and specificity", _rates(result)))
         sections.append(_section("Predictions", _row(_prediction_figures(result))))
         if not result.is_external:
-            figures = _row(_tuning_figures(report, result))
-            sections.append(_section("Folds and tuning", figures))
+            sections.append(_section("Folds and tuning", _row(_tuning_figures(result))))
     if not result.is_external:
         sections.append(_section("Selected features", _table(_feature_columns(result))))
     title = "External validation" if result.is_external else "Nested cross-validation"
@@ -217,12 +212,12 @@ def _prediction_figures(result: NestedCVResult) -> Iterator[str]:
         yield _figure(title, caption, figure_size(result), draw)
 
 
-def _tuning_figures(report: Report, result: NestedCVResult) -> Iterator[str]:
-    scores = NestedScoreDisplay._of(report)
+def _tuning_figures(result: NestedCVResult) -> Iterator[str]:
+    scores = NestedScoreDisplay(**fold_scores(result))
     caption = "The interval is for the nested score, not for single folds."
     yield _figure("Scores by fold", caption, scores._figure_size(), scores.plot)
-    if parameter_profiles(result):
-        selection = SelectionDisplay._of(report)
+    selection = SelectionDisplay(**inner_scores(result))
+    if selection.profiles:
         yield _figure(
             "Inner score along each parameter",
             "A flat line means that the parameter hardly matters.",

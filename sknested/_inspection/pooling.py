@@ -12,7 +12,6 @@ from sklearn.exceptions import UndefinedMetricWarning
 
 from .._results.result import NestedCVResult
 from .._scoring.pooling import HeldOut, Metric, call_metric
-from .._scoring.small_folds import Trial
 from .._statistics.leave_out import (
     BlockedRows,
     assign_blocks,
@@ -20,7 +19,8 @@ from .._statistics.leave_out import (
     scores_by_formula,
 )
 from .._utils.introspection import is_from_sklearn
-from .predictions import reads_labels, stored_methods, weights_of
+from .metrics import Measure
+from .predictions import reads_labels, weights_of
 
 _MAX_BLOCKS = 200
 # A fixed model has no variance but that of the rows, so it pays to measure it closely.
@@ -59,44 +59,22 @@ def _score_of(metric: Metric, held: HeldOut, classes: np.ndarray | None) -> floa
         ) from error
 
 
-def scores_by(
-    metric: Metric, held: HeldOut, codes: np.ndarray, classes: np.ndarray | None
-) -> np.ndarray:
+def scores_by(measure: Measure, held: HeldOut, codes: np.ndarray) -> np.ndarray:
     """Return the metric's own result on the entries with each distinct code."""
+    metric, classes = measure.served(), measure.result.classes
     return np.array([_score_of(metric, one, classes) for one in held.split_by(codes)])
 
 
 # Metrics that rank
 
 
-def on_one_scale(result: NestedCVResult, metric: Metric) -> NestedCVResult:
-    """Let a metric rank winners with probabilities beside winners with decisions.
-
-    The probabilities pass for decisions, which `ranked_responses` then makes right.
-    """
-    methods = metric.parts.methods
-    if stored_methods(result).intersection(methods) or result.pool is True:
-        return result
-    is_binary = result.classes is not None and len(result.classes) == 2
-    if not (is_binary and metric.info.ranks and len(methods) == 2):
-        return result
-    if Trial.of(metric, result.targets).small_folds(result.tests).any():
-        return result
-    folds = [
-        replace(fold, responses={"decision_function": proba[:, -1]})
-        if (proba := fold.responses.get("predict_proba")) is not None
-        else fold
-        for fold in result.folds
-    ]
-    return replace(result, folds=folds)
-
-
-def ranked_responses(result: NestedCVResult, metric: Metric, held: HeldOut) -> HeldOut:
+def ranked_responses(measure: Measure, held: HeldOut) -> HeldOut:
     """Replace responses by percentiles within folds, for a metric that only ranks.
 
     Different winners score on different scales, so their raw values must not be
     compared. They are kept if a fold is too small to rank, or under ``pool=True``.
     """
+    result, metric = measure.result, measure.served()
     if len(result.folds) == len(result.layout.repeats) or result.pool is True:
         return held
     if is_from_sklearn(metric.parts.function) and not metric.info.ranks:
@@ -117,8 +95,8 @@ def ranked_responses(result: NestedCVResult, metric: Metric, held: HeldOut) -> H
         held, response=np.transpose(percentiles).reshape(held.response.shape)
     )
     # scikit-learn's AUC of several classes refuses columns that do not add up to 1.
-    is_known = len(columns) == 1 or _has_formula(metric, held, result.classes)
-    if (metric.info.ranks and is_known) or _only_ranks(metric, held, ranked, result):
+    is_known = len(columns) == 1 or _has_formula(measure, held)
+    if (metric.info.ranks and is_known) or _only_ranks(measure, held, ranked):
         return ranked
     return held
 
@@ -132,11 +110,9 @@ def _strata(held: HeldOut, classes: np.ndarray | None) -> np.ndarray:
     return y == y[0, 0] if is_binary else np.zeros(y.shape, dtype=bool)
 
 
-def _only_ranks(
-    metric: Metric, held: HeldOut, ranked: HeldOut, result: NestedCVResult
-) -> bool:
+def _only_ranks(measure: Measure, held: HeldOut, ranked: HeldOut) -> bool:
     """Try whether the first folds' scores follow the order of the responses alone."""
-    if reads_labels(metric) and result.estimator_type == "classifier":
+    if reads_labels(measure.served()) and measure.result.estimator_type == "classifier":
         return False
     first = np.flatnonzero(held.fold < 3)
     raw, ranked = held.take(first), ranked.take(first)
@@ -144,8 +120,7 @@ def _only_ranks(
     with warnings.catch_warnings(), suppress(ValueError, ZeroDivisionError):
         warnings.simplefilter("ignore")
         *in_order, reverse = (
-            scores_by(metric, replace(raw, response=own), raw.fold, result.classes)
-            for own in trials
+            scores_by(measure, replace(raw, response=own), raw.fold) for own in trials
         )
         is_same = partial(np.allclose, in_order[0], rtol=1e-9, atol=0)
         return is_same(in_order) and not is_same(reverse)
@@ -182,70 +157,61 @@ def units_of(result: NestedCVResult, by_row: bool = False) -> Units:
     return Units(codes, times is not None)
 
 
-def pooled_estimate(metric: Metric, held: HeldOut, classes: np.ndarray | None) -> float:
+def pooled_estimate(measure: Measure, held: HeldOut) -> float:
     """Return the estimate of `leave_blocks_out` alone."""
-    scores = [
-        _scores_by_block(metric, repeat, np.zeros_like(repeat.row), classes)[-1]
-        for repeat in held.split_by(held.repeat)
-    ]
+    repeats = held.split_by(held.repeat)
+    scores = [_by_block(measure, one, np.zeros_like(one.row))[-1] for one in repeats]
     return float(np.mean(scores))
 
 
-def leave_blocks_out(
-    result: NestedCVResult, metric: Metric, held: HeldOut, units: Units
-) -> PooledScore:
+def leave_blocks_out(measure: Measure, held: HeldOut, units: Units) -> PooledScore:
     """Compute a metric on the pooled responses, with and without each block of units.
 
     A score is NaN where its rows do not define the metric. Any other failure on all
     rows of a repeat is raised.
     """
-    max_blocks = _BLOCKS_OF_FIXED_MODEL if result.is_external else _MAX_BLOCKS
+    max_blocks = _BLOCKS_OF_FIXED_MODEL if measure.result.is_external else _MAX_BLOCKS
+    n_rows = (held.repeat == held.repeat[0]).sum()
     if units.is_ordered:
         max_blocks = _BLOCKS_OF_TIME
-    elif metric.parts.function is metrics.median_absolute_error:
+    elif measure.served().parts.function is metrics.median_absolute_error:
         max_blocks = _BLOCKS_OF_MEDIAN
-    elif (held.repeat == held.repeat[0]).sum() > _MANY_ROWS and not _has_formula(
-        metric, held, result.classes
-    ):
+    elif n_rows > _MANY_ROWS and not _has_formula(measure, held):
         max_blocks = _BLOCKS_OF_MANY_ROWS
     scores = []
     for repeat in held.split_by(held.repeat):
         blocks = assign_blocks(units.codes[repeat.row], max_blocks, units.is_ordered)
-        scores.append(_scores_by_block(metric, repeat, blocks, result.classes))
+        scores.append(_by_block(measure, repeat, blocks))
     estimate = float(np.mean([found[-1] for found in scores]))
     return PooledScore(estimate, [found[:-1] for found in scores])
 
 
-def _scores_by_block(
-    metric: Metric, held: HeldOut, blocks: np.ndarray, classes: np.ndarray | None
-) -> np.ndarray:
+def _by_block(measure: Measure, held: HeldOut, blocks: np.ndarray) -> np.ndarray:
     """Return the score without each block, and then that of all entries."""
-    scores = _by_formula(metric, held, blocks, classes)
-    return _by_calls(metric, held, blocks, classes) if scores is None else scores
+    scores = _by_formula(measure, held, blocks)
+    return _by_calls(measure, held, blocks) if scores is None else scores
 
 
-def _has_formula(metric: Metric, held: HeldOut, classes: np.ndarray | None) -> bool:
-    first = held.take(np.arange(2))
-    return _by_formula(metric, first, np.arange(2), classes) is not None
+def _has_formula(measure: Measure, held: HeldOut) -> bool:
+    return _by_formula(measure, held.take(np.arange(2)), np.arange(2)) is not None
 
 
 def _by_formula(
-    metric: Metric, held: HeldOut, blocks: np.ndarray, classes: np.ndarray | None
+    measure: Measure, held: HeldOut, blocks: np.ndarray
 ) -> np.ndarray | None:
     if set(held.metadata) - {"sample_weight"}.intersection(held.per_row):
         return None
-    function, sign, keywords, _ = metric.parts
+    function, sign, keywords, _ = measure.served().parts
+    classes = measure.result.classes
     rows = BlockedRows(held.y, held.response, weights_of(held), blocks, classes)
     scores = scores_by_formula(function, keywords, held.method, rows)
     return None if scores is None else sign * scores
 
 
-def _by_calls(
-    metric: Metric, held: HeldOut, blocks: np.ndarray, classes: np.ndarray | None
-) -> np.ndarray:
+def _by_calls(measure: Measure, held: HeldOut, blocks: np.ndarray) -> np.ndarray:
     scores = np.full(blocks.max() + 2, np.nan)
-    metric = _of_present_classes(metric, held)
-    keywords = metric.parts.keywords
+    metric = _of_present_classes(measure.served(), held)
+    keywords, classes = metric.parts.keywords, measure.result.classes
     is_average = keywords.get("average") in ("macro", "weighted", "samples")
     n_labels = np.size(keywords["labels"]) if keywords.get("labels") is not None else 2
     if not n_labels:

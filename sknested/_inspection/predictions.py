@@ -11,10 +11,11 @@ from .._exceptions import warn
 from .._model_selection.labels import encode
 from .._results.result import NestedCVResult
 from .._scoring.pooling import HeldOut, Metric
-from .._scoring.predictions import join_responses
+from .._scoring.predictions import first_available, join_responses
+from .._scoring.small_folds import Trial
 from .._utils.typing import VectorLike
-from .labels import against_rest, positive_class
-from .metrics import built_in_metric
+from .labels import against_rest, positive_class, require_positive_class
+from .metrics import Measure
 
 if TYPE_CHECKING:
     import pandas
@@ -102,20 +103,12 @@ def reads_labels(metric: Metric) -> bool:
 
 def require_groups(result: NestedCVResult, subject: str) -> np.ndarray:
     """Return the groups, or say why `subject` cannot have them."""
-    if result.groups is None or result.groups_are == "folds":
+    if (groups := row_groups(result)) is None:
         raise ValueError(
             f"{subject} needs the groups= of NestedSearchCV.fit, but this report has "
             "none."
         )
-    return result.groups
-
-
-def check_unit(result: NestedCVResult, unit: str) -> None:
-    """Raise unless a result can be scored by this unit."""
-    if unit not in ("row", "group"):
-        raise ValueError(f"unit must be 'row' or 'group', but is {unit!r}.")
-    if unit == "group":
-        require_groups(result, "unit='group'")
+    return groups
 
 
 def check_weights(weights: VectorLike | None) -> None:
@@ -131,7 +124,8 @@ def check_threshold(result: NestedCVResult, threshold: float) -> None:
     """Raise unless the positive class has scores that can be cut at a threshold."""
     if not isinstance(threshold, Real) or np.isnan(threshold):
         raise ValueError(f"threshold must be one number, but is {threshold!r}.")
-    method = _method_to_cut(against_rest(result, "threshold"))
+    binary = against_rest(result, require_positive_class(result, "threshold"))
+    method = first_available(binary.folds, _SCORE_METHODS)
     if method == "predict_proba" and not 0 <= threshold <= 1:
         raise ValueError(
             f"threshold is a probability, from 0 to 1, but is {threshold!r}."
@@ -143,19 +137,8 @@ def check_threshold(result: NestedCVResult, threshold: float) -> None:
         )
 
 
-def _method_to_cut(result: NestedCVResult) -> str:
-    for method in _SCORE_METHODS:
-        if method in stored_methods(result):
-            return method
-    raise ValueError(
-        "threshold needs predict_proba or decision_function from the winner of every "
-        "outer fold, but neither is available."
-    )
-
-
 def responses_for(
-    result: NestedCVResult,
-    metric: Metric,
+    measure: Measure,
     unit: str = "row",
     threshold: float | None = None,
     subgroups: np.ndarray | None = None,
@@ -164,48 +147,90 @@ def responses_for(
 
     `subgroups` has a code for each row of `X`. A group is averaged within each.
     """
-    is_clustering = result.estimator_type in ("clusterer", "density_estimator")
-    if is_clustering and len(result.folds) > len(result.layout.repeats):
+    source, metric = measure.source, measure.served()
+    if unit not in ("row", "group"):
+        raise ValueError(f"unit must be 'row' or 'group', but is {unit!r}.")
+    is_clustering = source.estimator_type in ("clusterer", "density_estimator")
+    if is_clustering and len(source.folds) > len(source.layout.repeats):
         raise ValueError(
             "Each fold's model numbers its clusters in its own way, so their labels "
             "cannot be pooled. report.interval gives the mean over the folds."
         )
 
-    def pooled(source: NestedCVResult, method: str | None) -> HeldOut:
-        held = source.held_out(metric, method)
-        return _average_groups(source, held, subgroups) if unit == "group" else held
+    def pooled(result: NestedCVResult, method: str | None = None) -> HeldOut:
+        held = result.held_out(metric, method)
+        return _average_groups(result, held, subgroups) if unit == "group" else held
 
     if not reads_labels(metric):
+        result = on_one_scale(measure.result, metric)
         # AUC prefers decision values, whose means rank the groups differently from the
         # mean probabilities that the other metrics read.
         usable = stored_methods(result).intersection(metric.parts.methods)
         prefers_proba = unit == "group" and "predict_proba" in usable
         return pooled(result, "predict_proba" if prefers_proba else None)
+    # A label is chosen among all classes, and only then recoded.
     if threshold is not None:
-        binary, classes = against_rest(result, "threshold"), np.asarray(result.classes)
-        label = positive_class(result)
-        if len(classes) > 2 and tuple(metric.info.labels) != (label,):
-            raise ValueError(
-                f"threshold tells only {label!r} from the rest, but {metric.name} "
-                "reads other classes too. Name a metric such as sensitivity or f1."
-            )
-        held = pooled(binary, _method_to_cut(binary))
-        negative_and_positive = classes[np.argsort(classes == label)[[0, -1]]]
-        labels = negative_and_positive[(held.response >= threshold).astype(int)]
-        y = np.asarray(result.y).ravel()[held.row]
-        return replace(held, y=y, response=labels, method="predict")
-    if unit == "group" and result.all_classes is not None:
-        # A group's class is chosen among all classes, and only then recoded.
-        held = responses_for(result.all_classes, metric, unit, None, subgroups)
-        label = positive_class(result.all_classes)
-        return replace(held, y=held.y == label, response=held.response == label)
-    if unit == "group" and result.has_labels:
-        for method in (m for m in _SCORE_METHODS if m in stored_methods(result)):
-            # A model with its own threshold does not predict its most probable class.
+        binary = against_rest(source, positive_class(source))
+        scores = pooled(binary, first_available(binary.folds, _SCORE_METHODS))
+        held = _labels_at(threshold, measure, scores)
+    elif unit == "group" and (method := _method_behind_labels(source, metric)):
+        held = _likeliest(source, pooled(source, method))
+    else:
+        held = pooled(source)
+    if not measure.is_recoded:
+        return held
+    label = measure.positive
+    return replace(held, y=held.y == label, response=held.response.ravel() == label)
+
+
+def on_one_scale(result: NestedCVResult, metric: Metric) -> NestedCVResult:
+    """Let a metric rank winners with probabilities beside winners with decisions.
+
+    The probabilities pass for decisions, which `ranked_responses` then makes right.
+    """
+    methods = metric.parts.methods
+    if stored_methods(result).intersection(methods) or result.pool is True:
+        return result
+    is_binary = result.classes is not None and len(result.classes) == 2
+    if not (is_binary and metric.info.ranks and len(methods) == 2):
+        return result
+    if Trial.of(metric, result.targets).small_folds(result.tests).any():
+        return result
+    folds = [
+        replace(fold, responses={"decision_function": proba[:, -1]})
+        if (proba := fold.responses.get("predict_proba")) is not None
+        else fold
+        for fold in result.folds
+    ]
+    return replace(result, folds=folds)
+
+
+def _labels_at(threshold: float, measure: Measure, scores: HeldOut) -> HeldOut:
+    """Replace the `scores` of the positive class by that class, or by another."""
+    source = measure.source
+    classes, label = np.asarray(source.classes), positive_class(source)
+    if len(classes) > 2 and measure.positive != label:
+        raise ValueError(
+            f"threshold tells only {label!r} from the rest, but {measure.name} "
+            "reads other classes too. Name a metric such as sensitivity or f1."
+        )
+    negative_and_positive = classes[np.argsort(classes == label)[[0, -1]]]
+    labels = negative_and_positive[(scores.response >= threshold).astype(int)]
+    y = np.asarray(source.y).ravel()[scores.row]
+    return replace(scores, y=y, response=labels, method="predict")
+
+
+def _method_behind_labels(result: NestedCVResult, metric: Metric) -> str | None:
+    """Return the method whose likeliest class is always the predicted one, if any.
+
+    A model with its own threshold has none.
+    """
+    for method in _SCORE_METHODS:
+        if result.has_labels and method in stored_methods(result):
             implied = _likeliest(result, result.held_out(metric, method)).response
             if np.array_equal(implied, result.held_out(metric).response):
-                return _likeliest(result, pooled(result, method))
-    return pooled(result, None)
+                return method
+    return None
 
 
 def _likeliest(result: NestedCVResult, held: HeldOut) -> HeldOut:
@@ -227,6 +252,7 @@ def _average_groups(
     Responses, weights and numeric targets are averaged. Predicted labels are put to a
     vote. Class labels and other metadata must not vary within a group.
     """
+    require_groups(result, "unit='group'")
     groups = np.asarray(result.group_codes)[held.row]
     keys = np.array([held.repeat, groups])
     if subgroups is not None:
@@ -267,24 +293,3 @@ def _average_groups(
         response = labels[mean(held.response[..., None] == labels).argmax(axis=-1)]
     y = mean(held.y) if is_regression else averaged.y
     return replace(averaged, y=y, response=response, metadata=metadata)
-
-
-def predicted(
-    result: NestedCVResult, unit: str = "row", threshold: float | None = None
-) -> Bunch:
-    """Return the targets, predictions and weights of all repeats, and the classes.
-
-    One of several classes against the rest has the labels True and False.
-    """
-    check_unit(result, unit)
-    if threshold is not None:
-        check_threshold(result, threshold)
-    if result.pos_label is not None and len(np.asarray(result.classes)) > 2:
-        result = against_rest(result, "pos_label")
-    held = responses_for(result, built_in_metric(result, "accuracy"), unit, threshold)
-    return Bunch(
-        y_true=held.y,
-        y_pred=held.response,
-        weight=weights_of(held),
-        classes=result.classes,
-    )

@@ -1,8 +1,10 @@
 """Calibration and net benefit of the held-out probabilities of the positive class."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from numbers import Integral
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,103 +12,84 @@ from scipy.special import ndtri
 from sklearn.utils import Bunch
 from sklearn.utils.validation import check_scalar
 
-from .._exceptions import warn
 from .._results.result import NestedCVResult
+from .._scoring.pooling import HeldOut
+from .._scoring.scorers import built_in_scorer
 from .._statistics import calibration as formulas
 from .._statistics.intervals import (
-    UndefinedError,
     effective_size,
     intraclass_correlation,
+    or_nan,
     wilson_limits,
 )
-from .labels import against_rest, positive_class
-from .metrics import built_in_metric
-from .pooling import on_one_scale, ranked_responses, units_of
-from .predictions import check_unit, responses_for, weights_of
+from .labels import positive_class
+from .metrics import recoded_measure
+from .pooling import ranked_responses, units_of
+from .predictions import responses_for, weights_of
 
 _NORMAL_QUANTILE = float(ndtri(0.975))
 
 
-class BinaryPredictions(NamedTuple):
-    """The class, the response for the positive class and the weight of some entries.
-
-    `row` is the position in `X`, for a group that of its first row.
-    """
-
-    is_positive: np.ndarray
-    response: np.ndarray
-    weight: np.ndarray
-    row: np.ndarray
-
-
-def binary_predictions(
-    result: NestedCVResult, purpose: str, *, ranked: bool = False, unit: str = "row"
-) -> list[BinaryPredictions]:
-    """Return each repeat's held-out probabilities of the positive class.
+def binary_responses(
+    result: NestedCVResult, purpose: str, unit: str, *, ranked: bool = False
+) -> HeldOut:
+    """Return the held-out probabilities of the positive class, whose target is True.
 
     If `ranked`, the responses are instead those whose order the AUC reads. `purpose`
     starts the error if the task, or the lack of a positive class, rules this out.
     """
-    check_unit(result, unit)
-    result = against_rest(result, purpose)
-    metric = built_in_metric(result, "roc_auc" if ranked else "neg_log_loss")
-    held = responses_for(on_one_scale(result, metric), metric, unit)
+    scorer = built_in_scorer("roc_auc" if ranked else "neg_log_loss")
+    measure = recoded_measure(result, scorer, purpose, {})
+    held = ranked_responses(measure, responses_for(measure, unit))
     if not (is_finite := np.isfinite(held.response)).all():
         raise ValueError(
             f"{purpose} needs finite values from {held.method}, but outer fold "
             f"{held.fold[~is_finite][0]} has others."
         )
-    held = ranked_responses(result, metric, held)
-    return [
-        BinaryPredictions(one.y, one.response.astype(float), weights_of(one), one.row)
-        for one in held.split_by(held.repeat)
-    ]
+    return replace(held, response=held.response.astype(float))
 
 
-def stacked(repeats: list[BinaryPredictions]) -> BinaryPredictions:
-    """Return the rows of all repeats together."""
-    return BinaryPredictions(*map(np.concatenate, zip(*repeats)))
+def _mean_over_repeats(formula: Callable, held: HeldOut, *args: np.ndarray) -> Any:
+    """Apply a formula to each repeat's targets, probabilities, weights and `args`."""
+    repeats = held.split_by(held.repeat)
+    values = [formula(one.y, one.response, weights_of(one), *args) for one in repeats]
+    return np.mean(values, axis=0)
 
 
 def calibration(result: NestedCVResult, n_bins: int, unit: str = "row") -> Bunch:
     """Return the calibration slope and intercept, and the bins of the curve."""
     check_scalar(n_bins, "n_bins", Integral, min_val=1)
-    repeats = binary_predictions(result, "Calibration", unit=unit)
-    is_positive, probability, weight, row = stacked(repeats)
-    groups = units_of(result).codes[row]
-    correlation = intraclass_correlation(is_positive - probability, groups)
-    bins = formulas.quantile_bins(probability, weight, min(n_bins, len(row)))
-    prob_pred, prob_true = (
-        np.array([np.average(values[own], weights=weight[own]) for own in bins])
-        for values in (probability, is_positive)
-    )
-    sizes = [effective_size(weight[b], row[b], groups[b], correlation) for b in bins]
-    low, high = wilson_limits(prob_true, np.array(sizes), _NORMAL_QUANTILE)
-    count = np.array([len(own) for own in bins])
+    held = binary_responses(result, "Calibration", unit)
+    slope = partial(_mean_over_repeats, formulas.calibration_slope, held)
+    intercept = partial(_mean_over_repeats, formulas.calibration_intercept, held)
     return Bunch(
-        slope=_mean_over(repeats, formulas.calibration_slope, "slope"),
-        intercept=_mean_over(repeats, formulas.calibration_intercept, "intercept"),
-        prob_pred=prob_pred,
-        prob_true=prob_true,
-        count=count if len(repeats) == 1 else count / len(repeats),
-        low=low,
-        high=high,
+        slope=or_nan("The calibration slope", slope),
+        intercept=or_nan("The calibration intercept", intercept),
+        **calibration_bins(result, held, n_bins),
         pos_label=positive_class(result),
     )
 
 
-def _mean_over(
-    repeats: list[BinaryPredictions], formula: Callable[..., float], name: str
-) -> float:
-    try:
-        return float(np.mean([formula(*repeat[:3]) for repeat in repeats]))
-    except UndefinedError as reason:
-        warn(f"The calibration {name} is not defined: {reason}.")
-        return np.nan
+def calibration_bins(result: NestedCVResult, held: HeldOut, n_bins: int) -> Bunch:
+    """Return the points of the curve of some `binary_responses`, with their limits."""
+    row, weight, groups = held.row, weights_of(held), units_of(result).codes[held.row]
+    correlation = intraclass_correlation(held.y - held.response, groups)
+    bins = formulas.quantile_bins(held.response, weight, min(n_bins, len(row)))
+    prob_pred, prob_true = (
+        np.array([np.average(values[own], weights=weight[own]) for own in bins])
+        for values in (held.response, held.y)
+    )
+    sizes = [effective_size(weight[b], row[b], groups[b], correlation) for b in bins]
+    low, high = wilson_limits(prob_true, np.array(sizes), _NORMAL_QUANTILE)
+    count, n_repeats = np.array([len(own) for own in bins]), len(result.layout.repeats)
+    count = count if n_repeats == 1 else count / n_repeats
+    return Bunch(
+        prob_pred=prob_pred, prob_true=prob_true, count=count, low=low, high=high
+    )
 
 
 def net_benefit(
-    result: NestedCVResult, thresholds: ArrayLike | None, unit: str = "row"
+    result: NestedCVResult, thresholds: ArrayLike | None, unit: str
 ) -> dict[str, np.ndarray]:
     """Return the net benefit of the model, and of treating all rows, by threshold."""
     if thresholds is None:
@@ -119,15 +102,11 @@ def net_benefit(
             f"but is {thresholds!r}."
         )
     values = values.astype(float)
-    repeats = binary_predictions(result, "Net benefit", unit=unit)
-    everyone = [rows._replace(response=np.ones(len(rows.weight))) for rows in repeats]
-    model, treat_all = (
-        np.mean([formulas.net_benefit(*rows[:3], values) for rows in strategy], axis=0)
-        for strategy in (repeats, everyone)
-    )
+    held = binary_responses(result, "Net benefit", unit)
+    everyone = replace(held, response=np.ones(len(held.row)))
     return {
         "threshold": values,
-        "model": model,
-        "treat_all": treat_all,
+        "model": _mean_over_repeats(formulas.net_benefit, held, values),
+        "treat_all": _mean_over_repeats(formulas.net_benefit, everyone, values),
         "pos_label": np.full(len(values), positive_class(result), dtype=object),
     }

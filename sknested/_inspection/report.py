@@ -14,9 +14,10 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Bunch
 
 from .._exceptions import warn
+from .._plot.axes import new_axes
 from .._results.result import NestedCVResult
 from .._scoring.scorers import built_in_names, built_in_scorer
-from .._statistics.intervals import Interval, UndefinedError
+from .._statistics.intervals import Interval, UndefinedError, or_nan
 from .._utils.data import Dataset
 from .._utils.typing import (
     CVResults,
@@ -26,7 +27,7 @@ from .._utils.typing import (
     ScoringLike,
     VectorLike,
 )
-from .displays import Display, plot_predictions
+from .displays import Display, figure_size, prepare_plot
 from .evaluation import evaluate
 from .external import external_result
 from .from_cv import result_from_cv_results
@@ -37,14 +38,8 @@ from .page import as_fragment, build_page
 from .predictions import held_out_predictions, predictions_frame
 from .probabilities import calibration, net_benefit
 from .stability import count_wins, nogueira_index, selection_matrix
-from .summary import as_text, plot_data, summarise
-from .uncertainty import (
-    check_confidence,
-    interval_around,
-    optimism_of,
-    outer_score,
-    pooled_score,
-)
+from .summary import as_text, fold_scores, inner_scores, summarise
+from .uncertainty import check_confidence, nested_score, optimism_of, pooled_score
 
 if TYPE_CHECKING:
     import pandas
@@ -218,13 +213,10 @@ class NestedReport:
             )
         if method == "corrected_t":
             self._folds_for("method='corrected_t'")
-        measure = find_measure(self._record, metric)
-        score = outer_score(measure)
-        try:
-            return interval_around(measure, score, confidence, method)
-        except UndefinedError as reason:
-            warn(f"There is no interval: {reason}.")
-            return Interval(score.estimate, np.nan, np.nan)
+        score = nested_score(find_measure(self._record, metric), confidence, method)
+        if score.reason:
+            warn(f"There is no interval: {score.reason}.")
+        return Interval(score.estimate, score.low, score.high)
 
     @property
     def optimism(self) -> float:
@@ -233,11 +225,7 @@ class NestedReport:
         It is NaN, with a warning, if the two are not in the same metric, or if that
         metric is a total.
         """
-        try:
-            return optimism_of(self._folds_for("optimism"))
-        except UndefinedError as reason:
-            warn(f"The optimism is not defined: {reason}.")
-            return np.nan
+        return or_nan("The optimism", lambda: optimism_of(self._folds_for("optimism")))
 
     def evaluate(
         self,
@@ -288,15 +276,7 @@ class NestedReport:
             ``estimate``, ``low``, ``high``, and ``pos_label`` if a score depends on the
             positive class. What a subgroup cannot define is NaN, with a warning.
         """
-        return evaluate(
-            self._record,
-            scoring,
-            by=by,
-            unit=unit,
-            threshold=threshold,
-            confidence=confidence,
-            params=params,
-        )
+        return evaluate(self._record, scoring, by, unit, threshold, confidence, params)
 
     def calibration(self, n_bins: int = 10, *, unit: str = "row") -> Bunch:
         """Compare the held-out probabilities of the positive class with what happened.
@@ -386,9 +366,8 @@ class NestedReport:
             scikit-learn's Display of that kind, or a `DecisionCurveDisplay`. Without a
             positive class, the first three kinds give a list, with one for each class.
         """
-        return plot_predictions(
-            self._record, kind, ax, name=name, unit=unit, threshold=threshold
-        )
+        draw = prepare_plot(self._record, kind, name, unit, threshold)
+        return draw(ax or new_axes(figure_size(self._record)))
 
     def methods(self) -> str:
         """Describe the data, model, search, splits and score for a paper.
@@ -479,11 +458,7 @@ class NestedReport:
             names, selected = selection_matrix(self._folds_for("feature_stability"))
         except UndefinedError as reason:
             raise ValueError(f"Feature stability is not defined: {reason}.") from None
-        try:
-            stability = nogueira_index(selected)
-        except UndefinedError as reason:
-            warn(f"The stability index is not defined: {reason}.")
-            stability = np.nan
+        stability = or_nan("The stability index", lambda: nogueira_index(selected))
         return Bunch(
             feature=names, frequency=selected.mean(axis=0), stability=stability
         )
@@ -499,7 +474,7 @@ class NestedReport:
         path : str or path
             The file to write.
         """
-        page = build_page(self, self._record)
+        page = build_page(self._record)
         Path(path).write_text(page, encoding="utf-8", errors="replace")
 
     def _folds_for(self, subject: str) -> NestedCVResult:
@@ -511,9 +486,11 @@ class NestedReport:
             )
         return self._record
 
-    def _plot_data(self) -> Bunch:
-        """Return what the displays draw, beyond the public methods."""
-        return plot_data(self._folds_for("This plot"))
+    def _fold_scores(self) -> Params:
+        return fold_scores(self._folds_for("NestedScoreDisplay"))
+
+    def _inner_scores(self) -> Params:
+        return inner_scores(self._folds_for("SelectionDisplay"))
 
     def __getstate__(self) -> Params:
         # Unlike a search, a report is kept to be read, so it keeps the names of groups.

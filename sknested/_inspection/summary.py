@@ -5,10 +5,9 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.utils import Bunch
 
 from .._results.result import NestedCVResult
-from .._statistics.intervals import Interval, UndefinedError
+from .._statistics.intervals import Interval, UndefinedError, shape_of
 from .._utils.estimators import is_estimator
 from .._utils.formatting import (
     count_of,
@@ -21,6 +20,7 @@ from .._utils.formatting import (
     shorten,
 )
 from .._utils.typing import Params
+from .metrics import stored_measure
 from .predictions import row_groups
 from .stability import (
     edge_notes,
@@ -29,13 +29,7 @@ from .stability import (
     parameter_profiles,
     selection_matrix,
 )
-from .uncertainty import (
-    describe_interval,
-    doubt_notes,
-    interval_of,
-    optimism_of,
-    positive_class_of_score,
-)
+from .uncertainty import Score, doubt_notes, nested_score, optimism_of
 
 LEAK_HEADING = "LEAK: these scores are not valid."
 
@@ -55,11 +49,7 @@ class Summary(NamedTuple):
         A label and a text for each model family, and for each further line.
 
     columns : dict of list of str
-        The table of outer folds by heading, without the winners. It is empty for the
-        report on new rows.
-
-    winners : list of dict
-        Each fold's winning values by parameter. It is empty if nothing was tuned.
+        The table of outer folds by heading. It is empty for the report on new rows.
 
     notes : list of str
         Doubts about the score, the warnings of the fit, and remarks on the grid.
@@ -70,31 +60,23 @@ class Summary(NamedTuple):
     families: list[tuple[str, str]]
     facts: list[tuple[str, str]]
     columns: dict[str, list[str]]
-    winners: list[dict[str, str]]
     notes: list[str]
 
 
 def summarise(result: NestedCVResult, in_words: bool = False) -> Summary:
     """Put a result into texts and a table. `in_words` is as for `name_and_sign`."""
-    sign = name_and_sign(result, result.metric, in_words)[1]
-    has_folds = not result.is_external
+    scores = shown_scores(result, in_words)
+    (headline, *facts), columns = _facts(result, scores), {}
+    families = [
+        (label, ShownScore.of(family, family.metric, in_words).text(with_reason=True))
+        for label, family in result.families.items()
+    ]
     notes = [*doubt_notes(result), *(n for n in result.notes if n not in result.leaks)]
-    if has_folds:
+    if not result.is_external:
+        facts += _fold_facts(result, scores[0].sign)
+        columns = _fold_columns(result, scores[0].sign)
         notes += [*edge_notes(result), *instability_notes(result)]
-    winners = [fold.params for fold in result.folds if has_folds and result.is_tuned]
-    headline, *facts = _facts(result, in_words)
-    return Summary(
-        result.leaks,
-        headline,
-        [
-            (label, ShownScore.of(family, family.metric, in_words).text(True))
-            for label, family in result.families.items()
-        ],
-        facts + (_fold_facts(result, sign) if has_folds else []),
-        _fold_columns(result, sign) if has_folds else {},
-        _as_texts(result, winners),
-        notes,
-    )
+    return Summary(result.leaks, headline, families, facts, columns, notes)
 
 
 def name_and_sign(
@@ -124,14 +106,13 @@ def inner_name_and_sign(result: NestedCVResult) -> tuple[str, int]:
 class ShownScore(NamedTuple):
     """An outer metric's score as it is shown, with `name_and_sign` applied.
 
-    `name` includes the class that the score is for. If there is no interval, its limits
-    are NaN and `reason` says why.
+    `name` includes the class that the score is for.
     """
 
     key: str
     name: str
-    interval: Interval
-    reason: str
+    sign: int
+    score: Score
 
     @classmethod
     def of(
@@ -139,29 +120,28 @@ class ShownScore(NamedTuple):
     ) -> "ShownScore":
         """Compute the score and the 95% interval of one outer metric."""
         name, sign = name_and_sign(result, key, in_words)
-        if (label := positive_class_of_score(result, key)) is not None:
-            name += f" of class {label!r}"
-        try:
-            (score, *limits), reason = interval_of(result, key, 0.95, "auto"), ""
-        except UndefinedError as error:
-            score, limits, reason = result.nested_score(key), [np.nan] * 2, str(error)
-        interval = Interval(*(sign * value for value in (score, *limits[::sign])))
-        return cls(key, name, interval, reason)
+        measure = stored_measure(result, key)
+        if measure.positive is not None:
+            name += f" of class {measure.positive!r}"
+        score = nested_score(measure, 0.95)
+        if sign < 0:
+            score = Score(-score.estimate, -score.high, -score.low, *score[3:])
+        return cls(key, name, sign, score)
 
     def text(self, with_reason: bool = False) -> str:
         """Return the score with its interval."""
-        score, low, high = self.interval
-        if self.reason:
-            is_finite = np.isfinite(score)
-            text = format_number(score) if is_finite else "undefined"
-            why = f"{', no interval' if is_finite else ''}: {self.reason}"
+        estimate, low, high, _, reason = self.score
+        if reason:
+            is_finite = np.isfinite(estimate)
+            text = format_number(estimate) if is_finite else "undefined"
+            why = f"{', no interval' if is_finite else ''}: {reason}"
             return text + why if with_reason else text
         # Enough digits to tell the limits apart.
         apart = (
             d for d in range(3, 15) if format_number(low, d) != format_number(high, d)
         )
         digits = next(apart, 3)
-        texts = (format_number(value, digits) for value in self.interval)
+        texts = (format_number(value, digits) for value in (estimate, low, high))
         return "{} (95% interval {} to {})".format(*texts)
 
 
@@ -179,13 +159,12 @@ def interval_methods(
     If the methods differ, the metrics are named. `article` precedes each noun.
     """
     names: dict[str, dict[str, list[str]]] = {}
-    for score in scores:
-        if not score.reason:
-            limits, _, error = describe_interval(result, score.key).partition(" on ")
-            limits = article + limits
-            names.setdefault(error, {}).setdefault(limits, []).append(score.name)
+    for shown in scores:
+        if error := shown.score.basis:
+            limits = f"{article}{shape_of(result.metrics[shown.key])} interval"
+            names.setdefault(error, {}).setdefault(limits, []).append(shown.name)
     if sum(map(len, names.values())) == 1:
-        return [f"{limits} on {error}"]
+        return [f"{next(iter(found))} on {error}" for error, found in names.items()]
     return [
         join_words([f"{k} for {article}{join_words(v)}" for k, v in by_limits.items()])
         + f", on {error}"
@@ -193,9 +172,9 @@ def interval_methods(
     ]
 
 
-def _facts(result: NestedCVResult, in_words: bool) -> list[tuple[str, str]]:
+def _facts(result: NestedCVResult, scores: list[ShownScore]) -> list[tuple[str, str]]:
     """Return the lines on the scores, their intervals and the final model."""
-    scores, facts = shown_scores(result, in_words), []
+    facts = []
     for score in scores:
         label = f"Nested {score.name}{' (pooled)' * (score.key in result.pooled)}"
         label = f"External {score.name}" if result.is_external else label
@@ -206,21 +185,19 @@ def _facts(result: NestedCVResult, in_words: bool) -> list[tuple[str, str]]:
         facts.append(("External data", count_of(result.n_rows, "row")))
     if settings := final_settings(result):
         label = "Final model" if has_final_model(result) else "Final parameters"
-        facts.append((label, winner_text(_as_texts(result, [settings])[0])))
+        facts.append((label, _as_texts(result, [settings])[0]))
     return facts
 
 
 def has_final_model(result: NestedCVResult) -> bool:
     """Tell whether the winner on all rows was fitted, which a family's never is."""
-    description = result.description
-    return description.get("is_refitted", True) and "family" not in description
+    return result.description.get("is_refitted", True)
 
 
 def final_settings(result: NestedCVResult) -> Params:
     """Return the winner on all rows, with any threshold that its fit tuned."""
     settings = dict(result.final_params or {})
-    threshold = result.description.get("final_threshold")
-    if threshold is not None and has_final_model(result):
+    if (threshold := result.description.get("final_threshold")) is not None:
         settings["threshold"] = float(f"{threshold:.4g}")
     return settings
 
@@ -254,7 +231,7 @@ def _fold_facts(result: NestedCVResult, sign: int) -> list[tuple[str, str]]:
 
 def _fold_columns(result: NestedCVResult, sign: int) -> dict[str, list[str]]:
     columns = {"fold": [str(fold_idx) for fold_idx in range(len(result.folds))]}
-    if names := left_out_groups(result):
+    if names := _left_out_groups(result):
         columns["group"] = names
     columns["train"] = [str(split.train.size) for split in result.splits]
     columns["test"] = [str(split.test.size) for split in result.splits]
@@ -265,13 +242,13 @@ def _fold_columns(result: NestedCVResult, sign: int) -> dict[str, list[str]]:
     for name, to_text in (("threshold", format_number), ("rounds", str)):
         values = [fold.diagnostics.get(name) for fold in result.folds]
         if any(value is not None for value in values):
-            columns[name] = [
-                "-" if value is None else to_text(value) for value in values
-            ]
+            columns[name] = ["-" if v is None else to_text(v) for v in values]
+    if result.is_tuned:
+        columns["winner"] = _as_texts(result, [fold.params for fold in result.folds])
     return columns
 
 
-def left_out_groups(result: NestedCVResult) -> list[str] | None:
+def _left_out_groups(result: NestedCVResult) -> list[str] | None:
     """Return the name of each fold's group, if every fold tests one whole group."""
     if (groups := row_groups(result)) is None or result.groups_are != "names":
         return None
@@ -287,13 +264,13 @@ def left_out_groups(result: NestedCVResult) -> list[str] | None:
     return names
 
 
-def _as_texts(result: NestedCVResult, candidates: list[Params]) -> list[dict[str, str]]:
-    """Return the values of some of a search's candidates briefly, by parameter."""
+def _as_texts(result: NestedCVResult, candidates: list[Params]) -> list[str]:
+    """Return a brief line for each of some of a search's candidates."""
     tried = [*result.folds[0].tried.get("params", ()), *candidates]
     labels = short_labels(
         [v for params in tried for v in params.values() if is_estimator(v)]
     )
-    winners = []
+    lines = []
     for params in candidates:
         # With a single searched estimator, its own parameters need no prefix.
         models = [name for name, value in params.items() if is_estimator(value)]
@@ -301,34 +278,32 @@ def _as_texts(result: NestedCVResult, candidates: list[Params]) -> list[dict[str
         texts = {name: format_value(value) for name, value in params.items()}
         short = {name.removeprefix(prefix): text for name, text in texts.items()}
         texts = short if len(short) == len(texts) else texts
-        winners.append({name: labels.get(text, text) for name, text in texts.items()})
-    return winners
+        lines.append(", ".join(f"{k}={labels.get(v, v)}" for k, v in texts.items()))
+    return lines
 
 
-def winner_text(winner: dict[str, str]) -> str:
-    """Return a fold's winner on one line."""
-    return ", ".join(f"{name}={value}" for name, value in winner.items())
+def fold_scores(result: NestedCVResult) -> Params:
+    """Return the arguments of `NestedScoreDisplay`, with losses as positive numbers."""
+    _, name, sign, score = ShownScore.of(result, result.metric)
+    return {
+        "outer_scores": sign * result.scores[result.metric],
+        "inner_scores": sign * result.inner_scores if result.picks_winners else None,
+        "interval": Interval(*score[:3]),
+        "score_name": name,
+        "pooled": result.metric in result.pooled,
+        "fold_names": _left_out_groups(result),
+    }
 
 
-def plot_data(result: NestedCVResult) -> Bunch:
-    """Return what the displays of the folds draw, with losses as positive numbers."""
-    score = ShownScore.of(result, result.metric)
-    sign = name_and_sign(result, result.metric)[1]
-    inner_label, inner_sign = inner_name_and_sign(result)
-    return Bunch(
-        label=score.name,
-        inner_label=inner_label,
-        interval=score.interval,
-        pooled=result.metric in result.pooled,
-        fold_names=left_out_groups(result),
-        outer_scores=sign * result.scores[result.metric],
-        inner_scores=sign * result.inner_scores if result.picks_winners else None,
-        winners=[fold.params for fold in result.folds],
-        profiles={
-            name: [[(value, inner_sign * s) for value, s in fold] for fold in folds]
-            for name, folds in parameter_profiles(result).items()
-        },
-    )
+def inner_scores(result: NestedCVResult) -> Params:
+    """Return the arguments of `SelectionDisplay`, with losses as positive numbers."""
+    score_name, sign = inner_name_and_sign(result)
+    profiles = {
+        name: [[(value, sign * score) for value, score in fold] for fold in folds]
+        for name, folds in parameter_profiles(result).items()
+    }
+    winners = [fold.params for fold in result.folds]
+    return {"profiles": profiles, "winners": winners, "score_name": score_name}
 
 
 _WIDTH = 88
@@ -351,7 +326,7 @@ def as_text(summary: Summary) -> str:
     for label, text in pairs:
         lines += _wrap(f"{label}:".ljust(indent), text)
     if summary.columns:
-        lines += ["", *_table(summary)]
+        lines += ["", *_table(summary.columns)]
     if summary.notes:
         lines += ["", "Notes"]
     for note in summary.notes[:_MOST_NOTES]:
@@ -373,25 +348,25 @@ def _wrap(start: str, text: str, max_lines: int | None = None) -> list[str]:
     ) or [start.rstrip()]
 
 
-def _table(summary: Summary) -> list[str]:
-    n_folds = len(summary.columns["fold"])
+def _table(table: dict[str, list[str]]) -> list[str]:
+    n_folds = len(table["fold"])
     n_shown = n_folds if n_folds <= _MOST_ROWS else _MOST_ROWS - 2
     columns = [
         [heading, *(shorten(entry, _LONGEST_ENTRY) for entry in entries[:n_shown])]
-        for heading, entries in summary.columns.items()
+        for heading, entries in table.items()
+        if heading != "winner"
     ]
     widths = [max(map(len, column)) for column in columns]
     lines = ["  ".join(map(str.rjust, row, widths)) for row in zip(*columns)]
-    if summary.winners:
-        lines = _with_winners(lines, summary.winners[:n_shown])
+    if "winner" in table:
+        lines = _with_winners(lines, ["winner", *table["winner"][:n_shown]])
     if n_shown < n_folds:
         lines.append(f"... and {n_folds - n_shown} more folds; see to_html()")
     return lines
 
 
-def _with_winners(lines: list[str], winners: list[dict[str, str]]) -> list[str]:
+def _with_winners(lines: list[str], texts: list[str]) -> list[str]:
     """Add the column of winners to the lines of a table."""
-    texts = ["winner", *map(winner_text, winners)]
     room = _WIDTH - len(lines[0]) - 2
     if max(len(word) for text in texts for word in text.split()) > room:
         # A name would be broken, so each winner gets lines of its own.

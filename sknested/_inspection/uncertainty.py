@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from numbers import Real
 from typing import NamedTuple
 
@@ -14,7 +15,6 @@ from .._scoring.metric_info import MetricInfo
 from .._scoring.pooling import HeldOut
 from .._scoring.small_folds import Trial
 from .._statistics.intervals import (
-    Interval,
     StandardError,
     UndefinedError,
     corrected_error,
@@ -24,17 +24,21 @@ from .._statistics.intervals import (
     shaped_interval,
     t_interval,
 )
-from .metrics import Measure, stored_measure
+from .metrics import Measure
 from .pooling import (
-    Units,
     leave_blocks_out,
-    on_one_scale,
     pooled_estimate,
     ranked_responses,
     scores_by,
     units_of,
 )
-from .predictions import held_out_predictions, responses_for, stored_methods, weights_of
+from .predictions import (
+    held_out_predictions,
+    on_one_scale,
+    responses_for,
+    stored_methods,
+    weights_of,
+)
 
 # Multiples of the jackknife's variance, which allow for the variation of the model.
 # The larger one applies if it is unknown how the final winner does on the outer folds.
@@ -52,17 +56,28 @@ def check_confidence(confidence: float) -> None:
         )
 
 
+class Score(NamedTuple):
+    """An estimate with its limits.
+
+    `basis` names the standard error behind the limits. If there are none, they are NaN
+    and `reason` says why.
+    """
+
+    estimate: float
+    low: float = np.nan
+    high: float = np.nan
+    basis: str = ""
+    reason: str = ""
+
+
 # The interval from the pooled predictions
 
 
-class Evidence(NamedTuple):
-    """What the interval of one measure rests on, in all rows or in a subgroup.
+class Evidence:
+    """What the intervals of one measure rest on, with the options of `responses_for`.
 
     Attributes
     ----------
-    measure : Measure
-        The metric and its result.
-
     held : HeldOut
         The responses of the folds' winners.
 
@@ -70,93 +85,103 @@ class Evidence(NamedTuple):
         Those of the final winner's parameters, for the same entries, if they are known.
 
     fold_mean : float
-        The mean score over the folds. It is NaN for a subgroup, or if a fold has none.
+        The mean score over the folds. It is NaN for subgroups, or if a fold has none.
+
+    units : Units
+        The rows that are left out together.
+
+    correlation : float
+        How alike the errors within such a unit are.
     """
 
-    measure: Measure
-    held: HeldOut
-    final: HeldOut | None
-    fold_mean: float
-
-    @classmethod
-    def of(
-        cls,
+    def __init__(
+        self,
         measure: Measure,
         unit: str = "row",
         threshold: float | None = None,
         subgroups: np.ndarray | None = None,
-    ) -> "Evidence":
-        """Collect the evidence of all rows, with the options of `responses_for`."""
-        metric, result = measure.served(), measure.result
-
-        def responses(source: NestedCVResult) -> HeldOut:
-            source = on_one_scale(source, metric)
-            return responses_for(source, metric, unit, threshold, subgroups)
-
-        raw, final, fold_mean = responses(result), None, np.nan
-        held = ranked_responses(result, metric, raw)
+    ) -> None:
+        self.measure, result = measure, measure.source
+        raw = responses_for(measure, unit, threshold, subgroups)
+        self.held, self.final = ranked_responses(measure, raw), None
         if not result.is_tuned or result.is_external:
-            final = held
+            self.final = self.held
         elif result.final_folds is not None:
+            rival = replace(measure, source=replace(result, folds=result.final_folds))
             with suppress(ValueError):  # its responses may be of another kind
-                final = responses(result.with_final_folds())
-                final = ranked_responses(result, metric, final)
-        if subgroups is None and not (metric.info.sums or result.is_external):
+                final = responses_for(rival, unit, threshold, subgroups)
+                self.final = ranked_responses(measure, final)
+        self.fold_mean = np.nan
+        if not (np.any(subgroups) or measure.info.sums or result.is_external):
             is_stored = unit == "row" and threshold is None
-            fold_mean = _fold_mean(measure, raw, measure.key if is_stored else None)
-        return cls(measure, held, final, fold_mean)
+            self.fold_mean = _fold_mean(
+                measure, raw, measure.key if is_stored else None
+            )
+        # Within one group, only its rows can vary.
+        by_row = unit == "row" and _lie_in_one_group(result, subgroups)
+        self.units = units_of(result, by_row)
+        self.correlation = 0.0 if by_row else _correlation_within_groups(measure.result)
 
-    def take(self, positions: np.ndarray) -> "Evidence":
-        """Return the evidence of the entries at some positions."""
-        final = self.final and self.final.take(positions)
-        return self._replace(held=self.held.take(positions), final=final)
-
-    def interval(self, units: Units, correlation: float, confidence: float) -> Interval:
-        """Return the pooled score with its limits. `correlation` holds within units.
-
-        Raises `UndefinedError`, whose `estimate` is that score, if there are no limits.
-        """
-        (result, *_), held = self.measure, self.held
-        metric = self.measure.served()
-        estimate, left_out = leave_blocks_out(result, metric, held, units)
+    def score(self, entries: np.ndarray, confidence: float) -> Score:
+        """Return the pooled score of the entries at some positions, with its limits."""
+        measure, held = self.measure, self.held.take(entries)
+        estimate, left_out = leave_blocks_out(measure, held, self.units)
         if not np.isfinite(estimate):
             where = " in at least one repeat" if len(left_out) > 1 else ""
-            raise UndefinedError(f"it is not defined on these rows{where}")
+            return Score(np.nan, reason=f"it is not defined on these rows{where}")
+        if measure.served().parts.function is metrics.max_error:
+            return Score(estimate, reason="a maximum grows with the number of rows")
         final = np.nan
         if self.final is not None:
             with suppress(ValueError):
-                final = pooled_estimate(metric, self.final, result.classes)
-        factor = _FACTOR if np.isfinite(final) else _FACTOR_WITHOUT_FINAL
-        # Repeats of the same rows gain nothing, but shuffle splits test further rows.
-        tests = np.bincount(held.row)
-        gain = (tests**2).sum() / (tests.sum() * len(left_out))
+                final = pooled_estimate(measure, self.final.take(entries))
+        factor, basis = (
+            1.0,
+            f"the jackknife variance over {_unit_words(measure.source)}",
+        )
+        if not measure.source.is_external:
+            factor = _FACTOR if np.isfinite(final) else _FACTOR_WITHOUT_FINAL
+            basis = f"{factor:g} times {basis}, widened for model choice"
+            # Repeats of the same rows gain nothing, but shuffle splits test more rows.
+            tests = np.bincount(held.row)
+            factor *= (tests**2).sum() / (tests.sum() * len(left_out))
+        cap = _most_independent_rows(measure, held, self.units.codes, self.correlation)
+        rivals = [score for score in (self.fold_mean, final) if np.isfinite(score)]
         try:
-            if metric.parts.function is metrics.max_error:
-                raise UndefinedError("a maximum grows with the number of rows")
-            error = jackknife_error(
-                left_out, 1 if result.is_external else factor * gain
-            )
-            cap = _most_independent_rows(self.measure, held, units, correlation)
-            rivals = [score for score in (self.fold_mean, final) if np.isfinite(score)]
-            info = _with_known_range(self.measure)
-            return shaped_interval(estimate, error, confidence, info, cap, rivals)
+            error, info = jackknife_error(left_out, factor), _with_known_range(measure)
+            interval = shaped_interval(estimate, error, confidence, info, cap, rivals)
         except UndefinedError as reason:
-            reason.estimate = estimate
-            raise
+            return Score(estimate, reason=str(reason))
+        return Score(*interval, basis)
 
 
 def _fold_mean(measure: Measure, held: HeldOut, key: str | None) -> float:
     """Return the mean over the folds, or NaN. Those of `key` are already stored."""
-    result, metric = measure.result, measure.served()
     tests = [fold.row for fold in held.split_by(held.fold)]
-    if Trial.of(metric, result.targets).small_folds(tests).any():
+    if Trial.of(measure.served(), measure.result.targets).small_folds(tests).any():
         return np.nan
     if key is not None:
-        return float(result.scores[key].mean())
+        return float(measure.source.scores[key].mean())
     with warnings.catch_warnings(), suppress(ValueError, ZeroDivisionError):
         warnings.simplefilter("ignore")
-        return float(scores_by(metric, held, held.fold, result.classes).mean())
+        return float(scores_by(measure, held, held.fold).mean())
     return np.nan
+
+
+def _lie_in_one_group(result: NestedCVResult, subgroups: np.ndarray | None) -> bool:
+    """Tell whether each subgroup holds rows of a single group."""
+    if result.group_codes is None or subgroups is None:
+        return False
+    first_rows = np.unique(subgroups, return_index=True)[1]
+    return bool((result.group_codes == result.group_codes[first_rows][subgroups]).all())
+
+
+def _unit_words(result: NestedCVResult) -> str:
+    if result.time_order is not None:
+        return "blocks of time"
+    if result.groups_are == "folds":
+        return "folds"
+    return "groups" if result.has_groups else "rows"
 
 
 def _with_known_range(measure: Measure) -> MetricInfo:
@@ -173,14 +198,17 @@ def _with_known_range(measure: Measure) -> MetricInfo:
 
 
 def _most_independent_rows(
-    measure: Measure, held: HeldOut | None, units: Units, correlation: float
+    measure: Measure, held: HeldOut | None, units: np.ndarray, correlation: float
 ) -> float:
-    """Return the cap on Wilson's sample size, for some entries or all tested rows."""
+    """Return the cap on Wilson's sample size, for some entries or all tested rows.
+
+    `units` has a code for each row of `X`, and `correlation` holds within a unit.
+    """
     result, info = measure.result, measure.info
     row = result.layout.tested if held is None else held.row
     weights = np.ones(len(row)) if held is None else weights_of(held)
     if result.classes is None or info.kind != "share":
-        return effective_size(weights, row, units.codes[row], correlation)
+        return effective_size(weights, row, units[row], correlation)
     labels, classes = np.asarray(result.y).ravel()[row], result.classes.tolist()
     # Precision rests on the rows that are predicted to be of a class.
     if held and info.evidence == "positives" and info.label.startswith("precision"):
@@ -188,7 +216,7 @@ def _most_independent_rows(
 
     def size_of(counted: Sequence[Hashable]) -> float:
         own = weights * np.isin(labels, np.array(counted))
-        return effective_size(own, row, units.codes[row], correlation)
+        return effective_size(own, row, units[row], correlation)
 
     counted = info.labels or classes
     if info.evidence == "rows":
@@ -200,7 +228,7 @@ def _most_independent_rows(
     return len(sizes) ** 2 / sum(1 / size for size in sizes)
 
 
-def correlation_within_groups(result: NestedCVResult) -> float:
+def _correlation_within_groups(result: NestedCVResult) -> float:
     """Estimate how alike the errors on the rows of one group are, from 0 to 1.
 
     The observed errors show this only if there are enough of them, so the labels and
@@ -251,23 +279,21 @@ def outer_score(measure: Measure) -> OuterScore:
         return OuterScore(result.nested_score(key), by_fold)
     metric = measure.served()
     if result.is_external:
-        score = pooled_estimate(metric, result.held_out(metric), result.classes)
-        return OuterScore(score, None)
+        return OuterScore(pooled_estimate(measure, result.held_out(metric)), None)
     # With pool=False too, since a mean over such folds is not the metric.
-    if result.pool is True or Trial.of(metric, result.targets).needs_pooling(
-        result.tests
-    ):
+    trial = Trial.of(metric, result.targets)
+    if result.pool is True or trial.needs_pooling(result.tests):
         return OuterScore(pooled_score(measure), None)
     held = on_one_scale(result, metric).held_out(metric)
-    scores = scores_by(metric, held, held.fold, result.classes)
+    scores = scores_by(measure, held, held.fold)
     return OuterScore(float(scores.mean()), scores)
 
 
 def pooled_score(measure: Measure) -> float:
     """Score the raw pooled predictions of each repeat, and average the repeats."""
-    result, metric = measure.result, measure.served()
-    held = responses_for(result, metric)
-    return float(scores_by(metric, held, held.repeat, result.classes).mean())
+    # Under pool=True, responses stay raw.
+    held = responses_for(replace(measure, source=replace(measure.source, pool=True)))
+    return float(scores_by(measure, held, held.repeat).mean())
 
 
 def error_over_folds(result: NestedCVResult, scores: np.ndarray) -> StandardError:
@@ -278,93 +304,67 @@ def error_over_folds(result: NestedCVResult, scores: np.ndarray) -> StandardErro
     return corrected_error(means, result.layout.ratio)
 
 
-def interval_of(
-    result: NestedCVResult, key: str, confidence: float, method: str
-) -> Interval:
-    """Return the interval of a stored score; raise `UndefinedError` if it has none."""
-    measure = stored_measure(result, key)
-    return interval_around(measure, outer_score(measure), confidence, method)
-
-
-def interval_around(
-    measure: Measure, score: OuterScore, confidence: float, method: str
-) -> Interval:
-    """Return a nested score with limits; raise `UndefinedError` if there are none."""
-    result, units = measure.result, units_of(measure.result)
-    if method == "corrected_t":
-        if score.by_fold is None:
-            raise UndefinedError(
-                "corrected_t applies to a mean over folds, but this score is pooled; "
-                "use method='auto'"
-            )
-        error = error_over_folds(result, score.by_fold)
-        return t_interval(score.estimate, error, confidence)
-    correlation = correlation_within_groups(result)
-    if np.isfinite(score.estimate) and _is_served(measure):
-        _, low, high = Evidence.of(measure).interval(units, correlation, confidence)
-        if measure.info.sums and score.by_fold is not None:
+def nested_score(measure: Measure, confidence: float, method: str = "auto") -> Score:
+    """Return a nested score with its limits. `method` is that of ``interval``."""
+    (estimate, by_fold), result = outer_score(measure), measure.source
+    if method == "auto" and np.isfinite(estimate) and _is_served(measure):
+        evidence = Evidence(measure)
+        pooled = evidence.score(np.arange(len(evidence.held.row)), confidence)
+        low, high = pooled.low, pooled.high
+        if measure.info.sums and by_fold is not None:
             # The pooled total is that of all folds of a repeat.
             share = len(result.layout.repeats) / len(result.folds)
             low, high = share * low, share * high
-        estimate = score.estimate
-        return Interval(estimate, min(low, estimate), max(high, estimate))
-    if score.by_fold is None:
-        raise UndefinedError(
+        # Limits that are NaN stay so.
+        low, high = min(low, estimate), max(high, estimate)
+        return Score(estimate, low, high, pooled.basis, pooled.reason)
+    if by_fold is not None:
+        return _score_over_folds(measure, estimate, by_fold, confidence, method)
+    reason = "the score is not defined on these rows"
+    if method == "corrected_t":
+        reason = (
+            "corrected_t applies to a mean over folds, but this score is pooled; use "
+            "method='auto'"
+        )
+    elif measure.metric is None or np.isfinite(estimate):
+        reason = (
             "the report holds no scorer that gives this score from predictions; name "
             "a metric in report.evaluate"
-            if measure.metric is None or np.isfinite(score.estimate)
-            else "the score is not defined on these rows"
         )
-    # Repeats reuse the same rows, so they add no degrees of freedom.
-    error = error_over_folds(result, score.by_fold)
-    error = error._replace(freedom=min(error.freedom, result.layout.n_folds - 1))
-    cap = _most_independent_rows(measure, None, units, correlation)
-    info = _with_known_range(measure)
-    return shaped_interval(score.estimate, error, confidence, info, cap)
+    return Score(estimate, reason=reason)
+
+
+def _score_over_folds(
+    measure: Measure, mean: float, scores: np.ndarray, confidence: float, method: str
+) -> Score:
+    """Return the `mean` of the folds' `scores`, with limits from their spread."""
+    result, basis = measure.result, "the Nadeau-Bengio corrected standard error"
+    try:
+        error = error_over_folds(result, scores)
+        if method == "corrected_t":
+            return Score(*t_interval(mean, error, confidence), basis)
+        # Repeats reuse the same rows, so they add no degrees of freedom.
+        error = error._replace(freedom=min(error.freedom, result.layout.n_folds - 1))
+        units, correlation = units_of(result).codes, _correlation_within_groups(result)
+        cap = _most_independent_rows(measure, None, units, correlation)
+        info = _with_known_range(measure)
+        return Score(*shaped_interval(mean, error, confidence, info, cap), basis)
+    except UndefinedError as reason:
+        return Score(mean, reason=str(reason))
 
 
 def _is_served(measure: Measure) -> bool:
     """Tell whether the pooled predictions can give a nested score its limits."""
-    result, metric = measure.result, measure.metric
-    if metric is None or metric.parts.function is metrics.max_error:
+    if measure.metric is None or measure.metric.parts.function is metrics.max_error:
         return False
     try:
-        held = responses_for(on_one_scale(result, metric), metric)
-        return bool(np.isfinite(pooled_estimate(metric, held, result.classes)))
+        return bool(np.isfinite(pooled_estimate(measure, responses_for(measure))))
     except ValueError:  # the folds' responses, or the user's metric, do not pool
         return False
 
 
-def describe_interval(result: NestedCVResult, key: str) -> str:
-    """Return the name of the default interval's method, as a noun phrase."""
-    measure = stored_measure(result, key)
-    limits = {"share": "Wilson", "loss": "log-scale t"}.get(measure.info.kind, "t")
-    if (measure.info.low, measure.info.high) == (-np.inf, 1):
-        limits = "log-scale t"
-    if not _is_served(measure):
-        return f"{limits} interval on the Nadeau-Bengio corrected standard error"
-    units = "groups" if result.has_groups else "rows"
-    if result.time_order is not None:
-        units = "blocks of time"
-    elif result.groups_are == "folds":
-        units = "folds"
-    variance = f"the jackknife variance over {units}"
-    if result.is_external:
-        return f"{limits} interval on {variance}"
-    knows_final = result.final_folds is not None or not result.is_tuned
-    factor = _FACTOR if knows_final else _FACTOR_WITHOUT_FINAL
-    return f"{limits} interval on {factor:g} times {variance}, widened for model choice"
-
-
-def positive_class_of_score(result: NestedCVResult, key: str) -> Hashable | None:
-    """Return the class that a stored score is for, or None if it treats all alike."""
-    return stored_measure(result, key).positive
-
-
 def optimism_of(result: NestedCVResult) -> float:
     """Return the mean inner score minus the nested score."""
-    if result.is_external:
-        raise UndefinedError("new rows have no inner scores")
     if not result.is_tuned:
         raise UndefinedError("nothing was tuned")
     if not result.picks_winners:

@@ -16,7 +16,6 @@ from .._utils.typing import Params
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
     from matplotlib.lines import Line2D
 
 # Names from the user are shown as they are, never parsed as mathematics.
@@ -33,25 +32,26 @@ class Report(Protocol):
 
     def net_benefit(self, thresholds: ArrayLike | None) -> dict[str, np.ndarray]: ...
 
-    def _plot_data(self) -> Bunch: ...
+    def _fold_scores(self) -> Params: ...
+
+    def _inner_scores(self) -> Params: ...
 
 
-def new_figure(owner: str, size: tuple[float, float]) -> Figure:
-    """Open a pyplot figure, or say that `owner` needs matplotlib."""
+def new_axes(size: tuple[float, float]) -> Axes:
+    """Return the axes of a new pyplot figure of `size` inches."""
     try:
         from matplotlib import pyplot
     except ImportError as error:
         raise ImportError(
-            f"{owner} needs matplotlib. Install it with 'pip install matplotlib', or "
+            "Plots need matplotlib. Install it with 'pip install matplotlib', or "
             "install sknested with its extra 'plot'."
         ) from error
-    return pyplot.figure(figsize=size, layout="constrained")
+    return pyplot.figure(figsize=size, layout="constrained").add_subplot()
 
 
 def attach_axes(display: Any, ax: Axes | None) -> Axes:
     """Set a display's ``ax_`` and ``figure_``, with new axes if `ax` is None."""
-    if ax is None:
-        ax = new_figure(type(display).__name__, display._figure_size()).add_subplot()
+    ax = ax or new_axes(display._figure_size())
     display.ax_, display.figure_ = ax, ax.figure
     return ax
 

@@ -91,19 +91,7 @@ class NestedScoreDisplay:
         display : NestedScoreDisplay
             The drawn display.
         """
-        return cls._of(report).plot(ax)
-
-    @classmethod
-    def _of(cls, report: Report) -> NestedScoreDisplay:
-        data = report._plot_data()
-        return cls(
-            outer_scores=data.outer_scores,
-            inner_scores=data.inner_scores,
-            interval=data.interval,
-            score_name=data.label,
-            pooled=data.pooled,
-            fold_names=data.fold_names,
-        )
+        return cls(**report._fold_scores()).plot(ax)
 
     def _figure_size(self) -> tuple[float, float]:
         return (7 if len(self.outer_scores) <= 20 else 9), 4

@@ -18,7 +18,7 @@ from .axes import (
     label_rows,
     label_ticks,
     legend,
-    new_figure,
+    new_axes,
 )
 
 if TYPE_CHECKING:
@@ -99,31 +99,16 @@ class SelectionDisplay:
         display : SelectionDisplay
             The drawn display.
         """
-        return cls._of(report, parameters).plot(ax)
-
-    @classmethod
-    def _of(
-        cls, report: Report, parameters: list[str] | None = None
-    ) -> SelectionDisplay:
-        data = report._plot_data()
-        if not data.profiles:
+        data = report._inner_scores()
+        tuned = data.pop("profiles")
+        names = [parameters] if isinstance(parameters, str) else parameters or [*tuned]
+        if not names or set(names) - set(tuned):
             raise ValueError(
-                "There is nothing to plot: no parameter has inner scores for several "
-                "values."
+                f"Cannot plot {names or 'anything'}, since only a parameter with inner "
+                "scores for several values has a curve; the tuned parameters are "
+                f"{list(tuned)}."
             )
-        names = (
-            [parameters] if isinstance(parameters, str) else parameters or data.profiles
-        )
-        if unknown := [name for name in names if name not in data.profiles]:
-            raise ValueError(
-                f"Cannot plot {unknown}; the tuned parameters are "
-                f"{list(data.profiles)}."
-            )
-        return cls(
-            profiles={n: data.profiles[n] for n in names},
-            winners=data.winners,
-            score_name=data.inner_label,
-        )
+        return cls(profiles={name: tuned[name] for name in names}, **data).plot(ax)
 
     def _grid(self) -> tuple[int, int]:
         n_rows = ceil(len(self.profiles) / _MOST_COLUMNS)
@@ -135,7 +120,7 @@ class SelectionDisplay:
 
     def _panels(self, ax: Panels) -> list[Axes]:
         if ax is None:
-            ax = new_figure(type(self).__name__, self._figure_size()).add_subplot()
+            ax = new_axes(self._figure_size())
         panels = list(np.ravel(np.array(ax, dtype=object)))
         if len(panels) == 1 < len(self.profiles):
             figure = panels[0].figure

@@ -1,11 +1,12 @@
 """Standard errors, limits and tests for the final model's score on new data."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special, stats
 
+from .._exceptions import warn
 from .._scoring.metric_info import MetricInfo
 
 
@@ -29,12 +30,16 @@ class StandardError(NamedTuple):
 
 
 class UndefinedError(ValueError):
-    """A figure does not exist for these scores; the message says why.
+    """A figure does not exist for these scores; the message says why."""
 
-    If only the limits of a score are missing, `estimate` may hold the score.
-    """
 
-    estimate = np.nan
+def or_nan(subject: str, compute: Callable[[], float]) -> float:
+    """Return a figure, or else NaN with a warning that says why it is not defined."""
+    try:
+        return float(compute())
+    except UndefinedError as reason:
+        warn(f"{subject} is not defined: {reason}.")
+        return np.nan
 
 
 # Standard errors
@@ -98,6 +103,15 @@ def wilson_limits(
     low, high = ((share + c / 2 + side * margin) / (1 + c) for side in (-1, 1))
     # Rounding must not leave a share of 0 or 1 outside.
     return np.array([np.clip(low, 0, share), np.clip(high, share, 1)])
+
+
+def shape_of(info: MetricInfo) -> str:
+    """Return the name of the limits that suit a metric's range."""
+    if info.kind == "share":
+        return "Wilson"
+    # R² and its kin are 1 minus a loss.
+    is_of_loss = info.kind == "loss" or (info.low, info.high) == (-np.inf, 1)
+    return "log-scale t" if is_of_loss else "t"
 
 
 def shaped_interval(

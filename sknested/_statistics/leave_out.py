@@ -4,6 +4,7 @@ Every formula returns one value per block, and then the value on all rows. A val
 NaN where the remaining rows do not define the metric.
 """
 
+import inspect
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -12,9 +13,6 @@ import numpy as np
 from sklearn import metrics
 
 from .._utils.typing import Params
-
-# The most elements of a blocks x rows table that are held at once.
-_MAX_ELEMENTS = 250_000
 
 
 class BlockedRows(NamedTuple):
@@ -74,6 +72,10 @@ def _errors(rows: BlockedRows) -> np.ndarray:
     return np.abs(rows.y.astype(float) - rows.response)
 
 
+def _squared_error(rows: BlockedRows) -> np.ndarray:
+    return _mean(rows, _errors(rows) ** 2)
+
+
 def _relative_error(rows: BlockedRows) -> np.ndarray:
     size = np.maximum(np.abs(rows.y.astype(float)), np.finfo(float).eps)
     return _mean(rows, _errors(rows) / size)
@@ -85,7 +87,7 @@ def _r2(rows: BlockedRows) -> np.ndarray:
     squares = _mean(rows, y**2)
     variance = squares - _mean(rows, y) ** 2
     variance[variance <= 1e-12 * squares] = np.nan
-    return 1 - _mean(rows, _errors(rows) ** 2) / variance
+    return 1 - _squared_error(rows) / variance
 
 
 # Predicted labels
@@ -232,53 +234,37 @@ def _average_precision(
     sides = order[is_positive[order]], order[~is_positive[order]]
     # For each positive, how many rows of each class score at least as high.
     reached = [np.searchsorted(keys[side], keys[sides[0]], "right") for side in sides]
-    n_values, values = rows.n_blocks + 1, []
-    step = max(_MAX_ELEMENTS // len(keys), 1)
-    for start in range(0, n_values, step):
-        left_out = np.arange(start, min(start + step, n_values))[:, None]
-        kept = [(rows.blocks[side] != left_out) * rows.weights[side] for side in sides]
+    by_side = [(rows.blocks[side], rows.weights[side]) for side in sides]
+    values = []
+    # The last code is that of no block, so it leaves nothing out.
+    for block in range(rows.n_blocks + 1):
+        kept = [(blocks != block) * weights for blocks, weights in by_side]
         true, false = (
-            np.pad(weights.cumsum(axis=1), [(0, 0), (1, 0)])[:, counts]
+            np.append(0, weights.cumsum())[counts]
             for weights, counts in zip(kept, reached)
         )
         precision = true / np.maximum(true + false, np.finfo(float).tiny)
-        values.append((kept[0] * precision).sum(axis=1) / kept[0].sum(axis=1))
-    return np.concatenate(values)
+        values.append((kept[0] * precision).sum() / kept[0].sum())
+    return np.array(values)
 
 
-class _Formula(NamedTuple):
-    """`reads` is "numbers", "labels" or "scores"; `keywords` are those it can take."""
-
-    compute: Callable[..., np.ndarray | None]
-    reads: str
-    keywords: tuple[str, ...] = ()
-
-
-_RATE_KEYWORDS = ("average", "pos_label")
-_FORMULAS = {
-    metrics.mean_absolute_error: _Formula(lambda r: _mean(r, _errors(r)), "numbers"),
-    metrics.mean_squared_error: _Formula(
-        lambda r: _mean(r, _errors(r) ** 2), "numbers"
-    ),
-    metrics.root_mean_squared_error: _Formula(
-        lambda r: np.sqrt(_mean(r, _errors(r) ** 2)), "numbers"
-    ),
-    metrics.mean_absolute_percentage_error: _Formula(_relative_error, "numbers"),
-    metrics.r2_score: _Formula(_r2, "numbers"),
-    metrics.accuracy_score: _Formula(lambda r: _mean(r, r.y == r.response), "labels"),
-    metrics.balanced_accuracy_score: _Formula(_balanced_accuracy, "labels"),
-    metrics.matthews_corrcoef: _Formula(_matthews, "labels"),
-    metrics.precision_score: _Formula(
-        partial(_class_rate, 0.0), "labels", _RATE_KEYWORDS
-    ),
-    metrics.f1_score: _Formula(partial(_class_rate, 0.5), "labels", _RATE_KEYWORDS),
-    metrics.recall_score: _Formula(partial(_class_rate, 1.0), "labels", _RATE_KEYWORDS),
-    metrics.log_loss: _Formula(_log_loss, "scores"),
-    metrics.brier_score_loss: _Formula(_brier, "scores", ("pos_label",)),
-    metrics.roc_auc_score: _Formula(_roc_auc, "scores", ("multi_class", "average")),
-    metrics.average_precision_score: _Formula(
-        _average_precision, "scores", ("pos_label",)
-    ),
+# What a metric reads, and its formula, which takes some of the metric's keywords.
+_FORMULAS: dict[Callable, tuple[str, Callable[..., np.ndarray | None]]] = {
+    metrics.mean_absolute_error: ("numbers", lambda rows: _mean(rows, _errors(rows))),
+    metrics.mean_squared_error: ("numbers", _squared_error),
+    metrics.root_mean_squared_error: ("numbers", lambda r: np.sqrt(_squared_error(r))),
+    metrics.mean_absolute_percentage_error: ("numbers", _relative_error),
+    metrics.r2_score: ("numbers", _r2),
+    metrics.accuracy_score: ("labels", lambda r: _mean(r, r.y == r.response)),
+    metrics.balanced_accuracy_score: ("labels", _balanced_accuracy),
+    metrics.matthews_corrcoef: ("labels", _matthews),
+    metrics.precision_score: ("labels", partial(_class_rate, 0.0)),
+    metrics.f1_score: ("labels", partial(_class_rate, 0.5)),
+    metrics.recall_score: ("labels", partial(_class_rate, 1.0)),
+    metrics.log_loss: ("scores", _log_loss),
+    metrics.brier_score_loss: ("scores", _brier),
+    metrics.roc_auc_score: ("scores", _roc_auc),
+    metrics.average_precision_score: ("scores", _average_precision),
 }
 
 
@@ -290,13 +276,14 @@ def scores_by_formula(
     `method` gave the responses. Input that scikit-learn would refuse has no formula,
     so that the metric itself gives the error.
     """
-    formula = next((f for known, f in _FORMULAS.items() if known is function), None)
-    if formula is None or not set(keywords) <= set(formula.keywords):
+    if not any(function is known for known in _FORMULAS):
         return None
-    if rows.y.ndim != 1 or not _is_valid(formula.reads, method, rows):
+    reads, formula = _FORMULAS[function]
+    takes_keywords = set(keywords) <= set(inspect.signature(formula).parameters)
+    if not (takes_keywords and rows.y.ndim == 1 and _is_valid(reads, method, rows)):
         return None
     with np.errstate(all="ignore"):
-        return formula.compute(rows, **keywords)
+        return formula(rows, **keywords)
 
 
 def _is_valid(reads: str, method: str, rows: BlockedRows) -> bool:

@@ -168,8 +168,8 @@ def test_other_columns_are_refused():
     search = unfitted().fit(frame[:100], y)
     for new, match in (
         (frame[["b", "a", "c"]], "another order"),
-        (frame[["a", "c"]], r"lacks \['b'\]"),
-        (frame.assign(d=1), r"also has \['d'\]"),
+        (frame[["a", "c"]], r"only one has \['b'\]"),
+        (frame.assign(d=1), r"only one has \['d'\]"),
         (ROWS[:, :2], "2 columns, but fit got 3"),
     ):
         with pytest.raises(ValueError, match=match):

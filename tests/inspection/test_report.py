@@ -307,7 +307,7 @@ def test_compare_identical_models():
     [
         (lambda: fitted(outer_cv=shuffled(5)), {}, "different outer splits"),
         (lambda: fitted(sample_weight=y + 1.0), {}, "weighted differently"),
-        (lambda: fitted(scoring="f1"), {}, "reports accuracy, but 'b' reports f1"),
+        (lambda: fitted(scoring="f1"), {}, "different metrics, accuracy and f1"),
         (lambda: ms.GridSearchCV(MODEL, GRID), {}, "no outer scores"),
         (fitted, {"rope": -1}, "rope must be"),
         (fitted, {"searches": {"a": None}}, "two or more"),
@@ -335,7 +335,7 @@ def test_compare_tells_metrics_apart():
         return -1 + model.score(X, y)
 
     searches = {f: NestedSearchCV(MODEL, scoring=f).fit(X, y) for f in (hits, misses)}
-    with pytest.raises(ValueError, match="reports hits.*reports misses"):
+    with pytest.raises(ValueError, match="different metrics, hits and misses"):
         compare(searches)
     searches = {m: NestedSearchCV(m).fit(X, y) for m in (MODEL, DummyClassifier())}
     assert compare(searches).metric == "accuracy"

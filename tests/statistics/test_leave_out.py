@@ -15,8 +15,8 @@ RATES = (metrics.precision_score, metrics.recall_score, metrics.f1_score)
 CASES = [
     *(
         (function, {}, 0, "predict")
-        for function, formula in leave_out._FORMULAS.items()
-        if formula.reads == "numbers"
+        for function, (reads, _) in leave_out._FORMULAS.items()
+        if reads == "numbers"
     ),
     (metrics.accuracy_score, {}, 3, "predict"),
     (metrics.balanced_accuracy_score, {}, 3, "predict"),
@@ -72,17 +72,6 @@ def test_formula_equals_the_metric(function, keywords, n_classes, method, seed):
     assert_allclose(
         scores_by_formula(function, keywords, method, rows), expected, 1e-8, 1e-12
     )
-
-
-def test_ranking_in_several_passes(monkeypatch):
-    rng = np.random.default_rng(0)
-    rows = BlockedRows(
-        np.arange(30) % 2, rng.random(30), np.ones(30), np.arange(30), np.arange(2)
-    )
-    arguments = metrics.average_precision_score, {"pos_label": 1}, "predict_proba", rows
-    whole = scores_by_formula(*arguments)
-    monkeypatch.setattr(leave_out, "_MAX_ELEMENTS", 130)
-    assert_allclose(scores_by_formula(*arguments), whole)
 
 
 def test_an_outlier_does_not_swallow_the_other_errors():
