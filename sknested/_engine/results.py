@@ -57,7 +57,7 @@ def build_result(run: NestedRun) -> NestedCVResult:
         time_order=context.splits.time_order,
         validation_times=context.splits.validation_times,
         # A scorer that returns several metrics has no key of its own.
-        pooled=tuple(name for name in run.pooled if name in names),
+        pooled=tuple(name for name in context.outer_scorers.pooled if name in names),
         pool=context.options.pool,
         **_fields_of_scorers(context, weight_names[:1]),
         description=describe_run(

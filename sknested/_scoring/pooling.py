@@ -17,9 +17,10 @@ from .._utils.indexing import copy_data, count_rows, take_rows
 from .._utils.introspection import is_from_sklearn
 from .._utils.metadata_routing import select_params
 from .._utils.typing import Params
+from .batched_metrics import batched_scores
 from .metric_info import MetricInfo, info_of_parts
 from .predictions import EvaluationSet, FoldResponses, first_available, join_responses
-from .score import as_number, batched_scores
+from .score import as_number
 from .scorers import NamedScorer
 
 # These infer the classes from the targets, of which a subset may lack some.

@@ -290,9 +290,9 @@ class EvaluationSet:
         """The sorted classes and each row's index among them. Needs a `kind`."""
         return np.unique(np.asarray(self.y), return_inverse=True)
 
-    def codes_among(self, classes: np.ndarray | None) -> np.ndarray | None:
+    def codes_among(self, classes: list) -> np.ndarray | None:
         """Return each row's index in `classes`, if exactly those classes occur."""
-        if self.kind is None or not isinstance(classes, np.ndarray):
+        if self.kind is None:
             return None
         present, codes = self.encoded
-        return codes if present.tolist() == classes.tolist() else None
+        return codes if present.tolist() == classes else None

@@ -11,12 +11,11 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
 from .._utils.estimators import tags_of
-from .._utils.fixes.scoring import ScorerParts
 from .._utils.indexing import copy_data, copy_values
 from .._utils.introspection import is_from_sklearn
 from .._utils.metadata_routing import select_params
-from .._utils.typing import MatrixLike, Params
-from .batched_metrics import find_batched_metric
+from .._utils.typing import MatrixLike
+from .batched_metrics import batched_scores
 from .predictions import EvaluationSet, Predictions, Responses
 from .scorers import NamedScorer
 
@@ -155,29 +154,6 @@ def _score_responses(
         except Exception as error:
             scores[position], errors[position] = np.nan, error
     return scores
-
-
-def batched_scores(
-    parts: ScorerParts,
-    method: str,
-    responses: Responses,
-    classes: np.ndarray | None,
-    targets: EvaluationSet,
-    metadata: Params,
-) -> np.ndarray:
-    """Return the scores that a batched formula gives, and NaN for the others.
-
-    `responses` come from `method` of several models with these `classes`. `metadata`
-    holds the keywords that the metric gets for these rows.
-    """
-    metric = find_batched_metric(parts.function, parts.keywords)
-    takes_only_weights = set(metadata) <= {"sample_weight"}
-    if metric is not None and type(responses) is np.ndarray and takes_only_weights:
-        weights = metadata.get("sample_weight")
-        scores = metric(targets, method, responses, classes, weights)
-        if scores is not None:
-            return parts.sign * scores
-    return np.full(len(responses), np.nan)
 
 
 def call_scorer(

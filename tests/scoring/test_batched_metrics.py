@@ -14,7 +14,11 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.metrics import get_scorer, get_scorer_names, make_scorer
 from sklearn.utils import get_tags
 
-from sknested._scoring.batched_metrics import find_batched_metric
+from sknested._scoring.batched_metrics import (
+    batched_scores,
+    find_formula,
+    matches_sklearn,
+)
 from sknested._scoring.metric_info import metric_info_of
 from sknested._scoring.predictions import EvaluationSet, Predictions
 from sknested._scoring.score import StoredResponse, score_predictions
@@ -27,12 +31,11 @@ CUSTOM = {
     "one": make_scorer(metrics.recall_score, average="macro", zero_division=1),
     "first": make_scorer(metrics.recall_score, pos_label=0),
     "text": make_scorer(metrics.f1_score, pos_label="a"),
-    "beta": make_scorer(metrics.fbeta_score, beta=0.7),
 }
 
 
 def formula_of(scorer):
-    return find_batched_metric(scorer.parts.function, scorer.parts.keywords)
+    return find_formula(scorer.parts.function, scorer.parts.keywords, False)
 
 
 BATCHED = {name: scorer for name, scorer in SCORERS.items() if formula_of(scorer)} | {
@@ -41,7 +44,7 @@ BATCHED = {name: scorer for name, scorer in SCORERS.items() if formula_of(scorer
 
 
 def is_regression(name):
-    return name in ("r2", "explained_variance") or name.endswith("error")
+    return name == "r2" or name.endswith("error")
 
 
 def draw_responses(name, rng, n, classes, dtype, is_coarse=False):
@@ -97,39 +100,47 @@ def test_same_bits_and_warnings(name, seed):
     assert result_of(batched) == result_of(plain)
 
 
+def by_formula(name, y, stack, classes, **metadata):
+    parts = BATCHED[name].parts
+    targets = EvaluationSet(y, {})
+    return batched_scores(parts, parts.methods[-1], stack, classes, targets, metadata)
+
+
+def test_common_metrics_have_a_formula():
+    rates = ("f1", "precision", "recall")
+    assert BATCHED.keys() - CUSTOM.keys() == {
+        *map("".join, product(rates, ("", "_macro", "_weighted"))),
+        *("accuracy", "balanced_accuracy", "roc_auc", "average_precision"),
+        *("neg_log_loss", "r2", "neg_mean_absolute_error"),
+        *("neg_mean_squared_error", "neg_root_mean_squared_error"),
+    }
+
+
 @pytest.mark.parametrize("name", BATCHED)
 def test_formula_is_used(name):
-    rng, formula = np.random.default_rng(0), formula_of(BATCHED[name])
+    rng = np.random.default_rng(0)
     classes = np.array(["a", "b"] if name == "text" else [0, 1])
     # Releases differ in the precision in which they compute the other metrics.
     is_common = name in ("roc_auc", "r2", "neg_mean_squared_error")
-    dtypes = (
-        "fd"
-        if is_common or (name, SKLEARN_VERSION) == ("neg_log_loss", (1, 9))
-        else "d"
-    )
-    for dtype, weights in product(dtypes, [None, rng.random(30)]):
-        if weights is None or (formula.takes_weights and dtype == "d"):
-            y, stack = draw_responses(name, rng, 30, classes, dtype)
-            method = BATCHED[name].methods[-1]
-            scores = formula(EvaluationSet(y, {}), method, stack, classes, weights)
-            assert scores is not None, (dtype, y.dtype, weights is None)
-            assert np.isfinite(scores[1:]).all()
+    is_common |= (name, SKLEARN_VERSION) == ("neg_log_loss", (1, 9))
+    for dtype in "fd" if is_common else "d":
+        y, stack = draw_responses(name, rng, 30, classes, dtype)
+        assert np.isfinite(by_formula(name, y, stack, classes)[1:]).all()
+    weighted = by_formula(name, y, stack, classes, sample_weight=rng.random(30))
+    assert np.isfinite(weighted).all() == formula_of(BATCHED[name]).is_mean
 
 
 def test_classes_missing_from_either_side_need_no_call_to_scikit_learn():
     y, stack = np.array([0, 0, 1, 3]), np.array([[0, 0, 0, 0], [0, 2, 1, 3]])
-    formula = formula_of(BATCHED["f1_macro"])
-    scores = formula(EvaluationSet(y, {}), "predict", stack, np.arange(4), None)
+    scores = by_formula("f1_macro", y, stack, np.arange(4))
     assert scores.tolist() == [metrics.f1_score(y, p, average="macro") for p in stack]
 
 
 def test_formula_that_rounds_differently_is_not_used():
     right = formula_of(BATCHED["r2"])
-    off = replace(right, formula=lambda *args: right.formula(*args) * (1 + 1e-15))
-    y = np.arange(5.0)
-    assert right(EvaluationSet(y, {}), "predict", y[None], None, None) == [1]
-    assert off(EvaluationSet(y, {}), "predict", y[None], None, None) is None
+    off = right._replace(compute=lambda *args: right.compute(*args) * (1 + 1e-15))
+    assert matches_sklearn(right, metrics.r2_score, float)
+    assert not matches_sklearn(off, metrics.r2_score, float)
 
 
 def test_every_stock_scorer_has_a_bound():
