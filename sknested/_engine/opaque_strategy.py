@@ -88,7 +88,6 @@ def finish_opaque_search(
 def _as_grid_search(folds: Sequence[FoldOutcome], context: FitContext) -> Winner:
     """Present an estimator that is not tuned as a search with one candidate."""
     options, scorers = context.options, context.outer_scorers
-    outer_cv = copy.deepcopy(context.splits.outer_cv)
     search = GridSearchCV(
         context.search,
         {},
@@ -97,7 +96,8 @@ def _as_grid_search(folds: Sequence[FoldOutcome], context: FitContext) -> Winner
         error_score=options.error_score,
         return_train_score=options.return_train_score,
     )
-    splits = replace(context.splits, outer=[], inner=[context.splits.outer])
+    outer, outer_cv = context.splits.outer, context.splits.outer_cv
+    splits = replace(context.splits, outer=[], inner=[outer], search_cv=outer_cv)
     context = replace(
         context, info=SearchInfo.of(search), splits=splits, inner_scorers=scorers
     )
@@ -117,9 +117,7 @@ def _as_grid_search(folds: Sequence[FoldOutcome], context: FitContext) -> Winner
             table.metric(name).train[0, split_idx] = score
     strategy.add_results()
     strategy.best_index = 0  # also if it has no score
-    winner = strategy.pick_winner()
-    vars(winner.search)["cv"] = outer_cv
-    return winner
+    return strategy.pick_winner()
 
 
 def _check_options(context: FitContext) -> None:
