@@ -3,9 +3,8 @@
 python tests/benchmarks/evaluation.py
 """
 
-from time import process_time
-
 import numpy as np
+import runners
 from sklearn.datasets import make_classification
 from sklearn.metrics import cohen_kappa_score, make_scorer
 from sklearn.naive_bayes import GaussianNB
@@ -30,12 +29,9 @@ def seconds(n_rows):
             make_scorer(cohen_kappa_score)
         ),
     }
-    times = {}
-    for name, call in cases.items():
-        start = process_time()
-        assert np.isfinite(call()["low"]).all()
-        times[name] = process_time() - start
-    return times
+    runs = {name: runners.timed(call) for name, call in cases.items()}
+    assert all(np.isfinite(run.result["low"]).all() for run in runs.values())
+    return {name: run.cpu for name, run in runs.items()}
 
 
 if __name__ == "__main__":

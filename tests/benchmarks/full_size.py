@@ -7,8 +7,6 @@ with more. It fails if a score or an exact run's winner differs from scikit-lear
 """
 
 import argparse
-from functools import partial
-from time import perf_counter, process_time
 
 import numpy as np
 import runners
@@ -26,12 +24,6 @@ OPTIONS = {
 }
 
 
-def timed(run, n_jobs):
-    clock = process_time if n_jobs == 1 else perf_counter
-    start, result = clock(), run()
-    return clock() - start, result
-
-
 def outer_searches(search, work):
     """Run the part of the loop by hand that comes on top of the one search."""
     for train, test in work.inner.split(work.X, work.y):
@@ -45,16 +37,18 @@ def measure(work, ways, n_jobs):
     if n_jobs > 1:  # starts the workers, and imports the libraries there
         runners.fit(search, work, np.arange(200))
         runners.fit(NestedSearchCV(search, screen=True), work, np.arange(200))
-    baseline, plain = timed(partial(runners.fit, search, work), n_jobs)
+    clock = "cpu" if n_jobs == 1 else "wall"
+    run = runners.timed(runners.fit, search, work)
+    baseline, plain = getattr(run, clock), run.result
     ratios, remark = [], ""
     for way in ways:
         if way == "loop":
-            seconds = timed(partial(outer_searches, search, work), n_jobs)[0]
+            seconds = getattr(runners.timed(outer_searches, search, work), clock)
             ratios.append(baseline / (baseline + seconds))
             continue
-        nested = NestedSearchCV(search, **OPTIONS[way])
-        seconds, nested = timed(partial(runners.fit, nested, work), n_jobs)
-        ratios.append(baseline / seconds)
+        run = runners.timed(runners.fit, NestedSearchCV(search, **OPTIONS[way]), work)
+        ratios.append(baseline / getattr(run, clock))
+        nested = run.result
         assert not [note for note in nested._record.notes if "trusted" in note]
         ours, theirs = (s.cv_results_["mean_test_score"] for s in (nested, plain))
         is_scored = nested.cv_results_.get("finalist", slice(None))

@@ -4,7 +4,6 @@ python tests/benchmarks/guards.py [--repeats 41] [NAME ...]
 """
 
 import argparse
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -64,16 +63,19 @@ def cases():
 
 
 def measure(name, steps, X, y, n_repeats):
-    runs = {
-        "stock": partial(make_pipeline(*steps).fit, X, y),
-        "off": partial(make_fold_safe_pipeline(*steps, on_leak="ignore").fit, X, y),
-        "guarded": partial(make_fold_safe_pipeline(*steps).fit, X, y),
-    }
-    seconds, _ = runners.timed(runs, n_repeats)
-    off, stock = (runners.ratio(seconds, "guarded", w) - 1 for w in ("off", "stock"))
+    pipelines = (
+        make_pipeline(*steps),
+        make_fold_safe_pipeline(*steps, on_leak="ignore"),
+        make_fold_safe_pipeline(*steps),
+    )
+    # In turns, so that a change in the machine's speed affects all three.
+    plain, unguarded, guarded = np.transpose(
+        [[runners.timed(p.fit, X, y).wall for p in pipelines] for _ in range(n_repeats)]
+    )
+    off, stock = (np.median(guarded / other) - 1 for other in (unguarded, plain))
     print(
         f"{name}: {off:+.1%} over on_leak='ignore', {stock:+.1%} over Pipeline, on a "
-        f"fit of {np.median(seconds['stock']):.2f} s",
+        f"fit of {np.median(plain):.2f} s",
         flush=True,
     )
 

@@ -9,9 +9,7 @@ import os
 import resource
 import signal
 import tempfile
-from functools import partial
 from pathlib import Path
-from time import perf_counter, process_time
 
 import joblib
 import numpy as np
@@ -30,22 +28,18 @@ def overhead():
     workloads = {name: build(name) for name in ("ridge", "svc", "forest")}
     workloads["svc-16, full size"] = with_folds(MAIN["svc-16"](), 5, 5)
 
-    def measure(work, checkpoint):
-        start = np.array([process_time(), perf_counter()])
-        result = runners.nested(work, checkpoint=checkpoint)
-        return [process_time(), perf_counter()] - start, result
-
     print("| search | CPU time without | CPU time added | wall time added |")
     for name, work in workloads.items():
         without, added = [], []
         for _ in range(3):
             with tempfile.TemporaryDirectory() as folder:
-                (off, plain), (on, stored) = measure(work, None), measure(work, folder)
-            runners.largest_gap(stored, plain)
-            without.append(off)
-            added.append(on / off - 1)
+                off = runners.timed(runners.nested, work)
+                on = runners.timed(runners.nested, work, checkpoint=folder)
+            runners.largest_gap(on.result, off.result)
+            without.append(off.cpu)
+            added.append((on.cpu / off.cpu - 1, on.wall / off.wall - 1))
         cpu, wall = np.median(added, axis=0)
-        seconds = np.median(without, axis=0)[0]
+        seconds = np.median(without)
         print(f"| {name} | {seconds:.1f} s | {cpu:+.0%} | {wall:+.0%} |", flush=True)
 
 
@@ -122,18 +116,18 @@ def cluster():
             Client(local),
             joblib.parallel_config(backend="dask"),
         ):
-            return runners.timed({"fit": partial(runners.nested, work)}, 1)
+            return runners.timed(runners.nested, work)
 
     for name, work in workloads.items():
-        (one, first), (two, second) = run(work, 1), run(work, 2)
-        runners.largest_gap(first["fit"], second["fit"])
+        one, two = run(work, 1), run(work, 2)
+        runners.largest_gap(one.result, two.result)
         # Shows what two processes can gain on this hardware without Dask.
-        local = runners.timed({"fit": partial(runners.nested, work, n_jobs=2)}, 1)[0]
-        alone = one["fit"][0]
+        local = runners.timed(runners.nested, work, n_jobs=2)
+        alone = one.wall
         print(
-            f"{name}: two workers are {alone / two['fit'][0]:.2f} times as fast as "
+            f"{name}: two workers are {alone / two.wall:.2f} times as fast as "
             f"one, which took {alone:.0f} s; n_jobs=2 without Dask is "
-            f"{alone / local['fit'][0]:.2f} times as fast",
+            f"{alone / local.wall:.2f} times as fast",
             flush=True,
         )
 

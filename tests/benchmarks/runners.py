@@ -3,7 +3,8 @@
 import gc
 import warnings
 from contextlib import contextmanager
-from time import perf_counter
+from time import perf_counter, process_time
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.base import clone
@@ -79,17 +80,16 @@ def largest_gap(ours, theirs):
     return np.nanmax(gaps)
 
 
-def timed(runs, n_repeats):
-    """Time named functions in turns. Return seconds per repeat, and the results."""
-    seconds, results = {name: [] for name in runs}, {}
-    for _ in range(n_repeats):
-        for name, run in runs.items():
-            gc.collect()
-            start = perf_counter()
-            results[name] = run()
-            seconds[name].append(perf_counter() - start)
-    return {name: np.array(times) for name, times in seconds.items()}, results
+class Timed(NamedTuple):
+    """The seconds that a call took, in CPU time of this process and in wall time."""
+
+    cpu: float
+    wall: float
+    result: object
 
 
-def ratio(seconds, slow, fast):
-    return float(np.median(seconds[slow] / seconds[fast]))
+def timed(function, *args, **kwargs):
+    gc.collect()
+    cpu, wall = process_time(), perf_counter()
+    result = function(*args, **kwargs)
+    return Timed(process_time() - cpu, perf_counter() - wall, result)

@@ -8,8 +8,6 @@ It fails if a winner or a score differs from scikit-learn's.
 import argparse
 import importlib
 import platform
-from functools import partial
-from time import process_time
 
 import numpy as np
 import runners
@@ -24,14 +22,12 @@ SUITES = {
 SHORTEST_SECONDS = 1.0
 
 
-def cpu_seconds(run):
-    """Return the CPU time of a function, and its result."""
-    times = []
-    while sum(times) < SHORTEST_SECONDS and len(times) < 5:
-        start = process_time()
-        result = run()
-        times.append(process_time() - start)
-    return np.median(times), result
+def cpu_seconds(way, work):
+    """Return the CPU time of a way to run a workload, and its result."""
+    runs = []
+    while sum(run.cpu for run in runs) < SHORTEST_SECONDS and len(runs) < 5:
+        runs.append(runners.timed(way, work))
+    return np.median([run.cpu for run in runs]), runs[0].result
 
 
 def main():
@@ -45,8 +41,8 @@ def main():
     for name in args.searches or searches:
         with runners.one_quiet_thread():
             work = searches[name]()
-            baseline, expected = cpu_seconds(partial(runners.loop, work))
-            seconds, found = cpu_seconds(partial(runners.nested, work))
+            baseline, expected = cpu_seconds(runners.loop, work)
+            seconds, found = cpu_seconds(runners.nested, work)
         ratios.append(baseline / seconds)
         gap = runners.largest_gap(found, expected)
         row = f"| {name} | {baseline:.1f} s | {ratios[-1]:.2f} | {gap:.0e} |"

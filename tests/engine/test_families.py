@@ -42,8 +42,9 @@ def test_reports_equal_separate_searches(options):
     reports = search.set_params(families="model").fit(X, y).family_reports()
     assert list(reports) == list(GRIDS) and search.nested_score_ == whole.nested_score_
     for label, grid in GRIDS.items():
-        alone = clone(whole).set_params(param_grid=grid).fit(X, y).report()
-        alone._record.description["is_refitted"] = False  # as in a family's report
+        # A family has no final model.
+        own = clone(whole.search_).set_params(param_grid=grid)
+        alone = NestedSearchCV(own, pool=search.pool, refit=False).fit(X, y).report()
         assert str(reports[label]) == str(alone)
         assert_allclose(reports[label].predictions().y_pred, alone.predictions().y_pred)
         for ours, theirs in zip(reports[label]._record.folds, alone._record.folds):

@@ -88,16 +88,19 @@ def test_stored_scores_are_checked_too(monkeypatch, tmp_path):
         search.fit(X, y)
 
 
-def test_xgboost_with_another_dump(monkeypatch):
+def test_a_change_in_xgboost_cannot_make_the_wrong_candidate_win(monkeypatch):
     xgboost = pytest.importorskip("xgboost")
-    model = xgboost.XGBRegressor(n_estimators=5, n_jobs=1)
-    grid, original = {"max_depth": [1, 3, 6]}, xgboost.Booster.get_dump
+    original = xgboost.Booster.predict
 
-    def dump_with_spaces(self, *args, **kwargs):
-        return [t.replace("\t", "  ") for t in original(self, *args, **kwargs)]
+    def predict_with_all_rounds(self, data, iteration_range, **options):
+        return original(self, data, **options)
 
-    monkeypatch.setattr(xgboost.Booster, "get_dump", dump_with_spaces)
-    check_grid(model, grid, X, y)
+    # All candidates would get one score, so the first and worst would win.
+    monkeypatch.setattr(xgboost.Booster, "predict", predict_with_all_rounds)
+    model = xgboost.XGBRegressor(max_depth=2, n_jobs=1)
+    with pytest.warns(RuntimeWarning, match="by a shared fit, but"):
+        search = check_grid(model, {"n_estimators": [1, 3, 9]}, X, y)
+    assert search.best_params_ == {"n_estimators": 9}
 
 
 def test_a_new_release_number_alone_changes_nothing(monkeypatch):
