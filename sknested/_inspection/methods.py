@@ -11,7 +11,6 @@ from .labels import positive_class, with_positive_class
 from .summary import (
     ShownScore,
     final_settings,
-    has_final_model,
     inner_name_and_sign,
     interval_methods,
     name_and_sign,
@@ -384,6 +383,6 @@ def _final_model(result: NestedCVResult) -> list[str]:
             f"chosen among {count} (the winners of the outer folds and the best three "
             f"over the whole ring{also}) by cross-validation on the outer folds"
         )
-    if not has_final_model(result):
+    if not description.get("is_refitted", True):
         return [f"The final parameters, {values}, were {how}."]
     return [f"The final model was {how} and fitted on all rows, with {values}."]

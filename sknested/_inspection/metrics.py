@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from .._scoring.scorers import NamedScorer, built_in_names, built_in_scorer
 from .._scoring.small_folds import Trial
 from .._utils.fixes.scoring import scorer_parts
 from .._utils.introspection import is_from_sklearn
-from .._utils.metadata_routing import ParamMapping, takes_keyword
+from .._utils.metadata_routing import ParamMapping, select_params, takes_keyword
 from .._utils.typing import Params, Scorer, ScoringLike
 from .labels import (
     against_rest,
@@ -101,11 +102,9 @@ def _own_class(result: NestedCVResult, metric: Metric) -> Hashable | None:
     """Return the class that a metric is for if it is called as it is, or None."""
     if len(metric.info.labels) == 1:
         return metric.info.labels[0]
-    if result.classes is None or len(result.classes) != 2:
+    labels = [] if result.classes is None else result.classes.tolist()
+    if len(labels) != 2 or not _depends_on_class(metric):
         return None
-    if not _depends_on_class(metric):
-        return None
-    labels = result.classes.tolist()
     label = metric.parts.keywords.get("pos_label", labels[-1])
     return labels[labels.index(label)] if label in labels else None
 
@@ -121,16 +120,12 @@ def find_measures(
         scoring = scoring or [result.metric]
     if isinstance(scoring, set):
         scoring = sorted(scoring, key=str)
-    listed: list[Any]
-    if isinstance(scoring, Mapping):
-        names, listed = list(scoring), list(scoring.values())
-    else:
-        listed = list(scoring) if isinstance(scoring, list | tuple) else [scoring]
-        names = [""] * len(listed)
+    listed: Any = scoring if isinstance(scoring, Mapping | list | tuple) else [scoring]
     if not listed:
         raise ValueError("scoring is empty. Name at least one metric.")
+    named = listed.items() if isinstance(listed, Mapping) else zip(repeat(""), listed)
     found = []
-    for name, one in zip(names, listed):
+    for name, one in named:
         measure = find_measure(result, one, params)
         metric = measure.served()._replace(name=name or measure.name)
         found.append(replace(measure, metric=metric))
@@ -214,7 +209,7 @@ def _new_metric(
             f"{metric.name} needs {missing[0]}, which this report does not hold. Pass "
             f"it as report.evaluate(scoring, {missing[0]}=...)."
         )
-    metadata = {keyword: available[source] for keyword, source in route.items()}
+    metadata = select_params(route, available)
     metric = metric._replace(metadata=metadata, sources=tuple(route.values()))
     parts, info = metric.parts, metric.info
     if info.label == f"neg_{name}":
@@ -229,9 +224,7 @@ def _route(scorer: Scorer, metric: Metric, available: Params) -> ParamMapping:
 
     The keys are the metric's keywords, and the values are names as in `available`.
     """
-    requests = {}
-    if not any(scorer is built_in_scorer(name) for name in built_in_names()):
-        requests = scorer.get_metadata_routing().score.requests  # type: ignore[attr-defined]
+    requests = scorer.get_metadata_routing().score.requests  # type: ignore[attr-defined]
     parameters = inspect.signature(metric.parts.function).parameters
     route = {
         p.name: p.name

@@ -1,4 +1,4 @@
-"""What the summary of a result says, and its plain text."""
+"""What the summary and the plots of the folds show, and the summary as plain text."""
 
 import textwrap
 from contextlib import suppress
@@ -184,14 +184,10 @@ def _facts(result: NestedCVResult, scores: list[ShownScore]) -> list[tuple[str, 
     if result.is_external:
         facts.append(("External data", count_of(result.n_rows, "row")))
     if settings := final_settings(result):
-        label = "Final model" if has_final_model(result) else "Final parameters"
+        is_fitted = result.description.get("is_refitted", True)
+        label = "Final model" if is_fitted else "Final parameters"
         facts.append((label, _as_texts(result, [settings])[0]))
     return facts
-
-
-def has_final_model(result: NestedCVResult) -> bool:
-    """Tell whether the winner on all rows was fitted, which a family's never is."""
-    return result.description.get("is_refitted", True)
 
 
 def final_settings(result: NestedCVResult) -> Params:

@@ -49,9 +49,9 @@ def new_axes(size: tuple[float, float]) -> Axes:
     return pyplot.figure(figsize=size, layout="constrained").add_subplot()
 
 
-def attach_axes(display: Any, ax: Axes | None) -> Axes:
-    """Set a display's ``ax_`` and ``figure_``, with new axes if `ax` is None."""
-    ax = ax or new_axes(display._figure_size())
+def attach_axes(display: Any, ax: Axes | None, size: tuple[float, float]) -> Axes:
+    """Set a display's ``ax_`` and ``figure_``, in a new figure of `size` by default."""
+    ax = ax or new_axes(size)
     display.ax_, display.figure_ = ax, ax.figure
     return ax
 

@@ -89,9 +89,6 @@ class ComparisonDisplay:
         rope = getattr(comparison, "rope", 0.0) if rope is None else rope
         return cls(comparison=comparison, rope=rope).plot(ax)
 
-    def _figure_size(self) -> tuple[float, float]:
-        return 7.5, 1.8 + 0.55 * len(self.comparison["first"])
-
     def plot(self, ax: Axes | None = None) -> ComparisonDisplay:
         """Draw the display.
 
@@ -105,8 +102,8 @@ class ComparisonDisplay:
         display : ComparisonDisplay
             This display.
         """
-        ax, result = attach_axes(self, ax), self.comparison
-        rows = np.arange(len(result["first"]))
+        result, rows = self.comparison, np.arange(len(self.comparison["first"]))
+        ax = attach_axes(self, ax, (7.5, 1.8 + 0.55 * len(rows)))
         confidence = getattr(result, "confidence", None)
         level = "" if confidence is None else f"{100 * confidence:g}% "
         ax.axvline(0, color="0.4", lw=1)
@@ -198,9 +195,6 @@ class LeakageCurveDisplay:
         """
         return cls(curve=curve, quantity=quantity).plot(ax)
 
-    def _figure_size(self) -> tuple[float, float]:
-        return 7, 4
-
     def plot(self, ax: Axes | None = None) -> LeakageCurveDisplay:
         """Draw the display, with 95% bootstrap bands.
 
@@ -218,7 +212,7 @@ class LeakageCurveDisplay:
             raise ValueError(
                 f"quantity must be 'error' or 'bias', but is {self.quantity!r}."
             )
-        ax, order = attach_axes(self, ax), np.argsort(self.curve["sizes"])
+        ax, order = attach_axes(self, ax, (7, 4)), np.argsort(self.curve["sizes"])
         sizes = self.curve["sizes"][order]
         for mode, (label, colour, style) in _MODES.items():
             mean, low, high = (

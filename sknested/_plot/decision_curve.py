@@ -107,9 +107,6 @@ class DecisionCurveDisplay:
         """
         return cls(**report.net_benefit(thresholds), name=name).plot(ax)
 
-    def _figure_size(self) -> tuple[float, float]:
-        return 5.5, 4.2
-
     def plot(self, ax: Axes | None = None) -> DecisionCurveDisplay:
         """Draw the display.
 
@@ -123,7 +120,7 @@ class DecisionCurveDisplay:
         display : DecisionCurveDisplay
             This display.
         """
-        ax, order = attach_axes(self, ax), np.argsort(self.threshold)
+        ax, order = attach_axes(self, ax, (5.5, 4.2)), np.argsort(self.threshold)
         threshold, model, treat_all = (
             np.asarray(values)[order]
             for values in (self.threshold, self.model, self.treat_all)

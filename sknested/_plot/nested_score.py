@@ -109,7 +109,7 @@ class NestedScoreDisplay:
         display : NestedScoreDisplay
             This display.
         """
-        ax = attach_axes(self, ax)
+        ax = attach_axes(self, ax, self._figure_size())
         folds = np.arange(len(self.outer_scores))
         size = 7 if len(folds) <= 20 else 4
         if self.inner_scores is not None and np.isfinite(self.inner_scores).any():

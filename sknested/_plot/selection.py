@@ -304,10 +304,6 @@ class FeatureStabilityDisplay:
             feature=feature[:top], frequency=frequency[:top], stability=found.stability
         ).plot(ax)
 
-    def _figure_size(self) -> tuple[float, float]:
-        longest = max(len(str(name)) for name in self.feature)
-        return 5 + 0.075 * min(longest, _LONGEST_NAME), 1.3 + 0.25 * len(self.feature)
-
     def plot(self, ax: Axes | None = None) -> FeatureStabilityDisplay:
         """Draw the display.
 
@@ -321,7 +317,9 @@ class FeatureStabilityDisplay:
         display : FeatureStabilityDisplay
             This display.
         """
-        ax = attach_axes(self, ax)
+        longest = min(max(len(str(name)) for name in self.feature), _LONGEST_NAME)
+        size = 5 + 0.075 * longest, 1.3 + 0.25 * len(self.feature)
+        ax = attach_axes(self, ax, size)
         ax.barh(range(len(self.feature)), self.frequency, color="C0", height=0.7)
         label_rows(ax, self.feature, _LONGEST_NAME)
         ax.set_xlim(0, 1)
