@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any, NamedTuple, TypeGuard
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +13,6 @@ from .._utils.fixes.estimators import num_samples
 from .._utils.indexing import (
     as_matrix,
     columns_of,
-    count_rows,
     first_columns,
     is_frame,
     is_labelled,
@@ -26,9 +25,6 @@ _N_ADJACENT = 6
 _N_FILLER_COPIES = 11
 _MIN_MEDIUM, _MAX_MEDIUM = 128, 1024
 _MAX_LARGE = 4096
-# Drawn once from generators of their own, so that the user's are not advanced.
-_STRATA = np.random.default_rng(0).permutation(_MAX_LARGE)
-_OFFSETS = np.random.default_rng(1).random(_MAX_LARGE)
 _MAX_ROWS_WITH_MISSING = 12
 _MAX_RARE_ROWS = 3
 # Wide rows are costly to transform, so fewer are taken.
@@ -61,14 +57,6 @@ def _comparison(
     return BatchComparison(np.resize(reference, size), perturbed)
 
 
-def _random_rows(n_rows: int) -> np.ndarray:
-    """Return all rows, or one from each stratum, in a fixed random order."""
-    if n_rows <= _MAX_LARGE:
-        return _STRATA[n_rows > _STRATA]
-    starts, ends = (edge * n_rows // _MAX_LARGE for edge in (_STRATA, _STRATA + 1))
-    return starts + ((ends - starts) * _OFFSETS).astype(int)
-
-
 class Batches:
     """The batches with which a step is probed, as indices of rows in `X`.
 
@@ -85,21 +73,21 @@ class Batches:
     ----------
     sample, small, medium, large : int
         Sizes of reference batches. The first holds every row of the unusual batches.
+        The last two can exceed the data, whose rows are then repeated.
     """
 
     def __init__(self, X: MatrixLike) -> None:
-        n_rows = count_rows(X) or 0
-        shuffled = _random_rows(n_rows)
+        n_rows = num_samples(X)
+        rng = np.random.default_rng(0)
+        shuffled = rng.choice(n_rows, min(n_rows, _MAX_LARGE), replace=False)
         first, second = shuffled[0], shuffled[1 % n_rows]
         missing, ends, outliers, rare = _find_unusual_rows(X)
         # Rows of one group, which a statistic per group needs, tend to be adjacent.
         adjacent = (first + np.arange(_N_ADJACENT)) % n_rows
         chosen = [*missing, *ends, *outliers, *rare, second, *adjacent]
         test_rows = list(dict.fromkeys(chosen))
-        is_other = np.ones(n_rows, dtype=bool)
-        is_other[test_rows] = False
-        self._rows = np.concatenate([test_rows, shuffled[is_other[shuffled]]])
-        self.small = 3 * len(test_rows)
+        self._rows = np.concatenate([test_rows, shuffled[~np.isin(shuffled, chosen)]])
+        self.small = min(3 * len(test_rows), n_rows)
         # Fractions of the data, so that probing costs a fraction of fitting.
         self.medium = min(max(n_rows // 20, _MIN_MEDIUM), _MAX_MEDIUM)
         self.large = max(len(shuffled), self.medium)
@@ -141,33 +129,32 @@ class Batches:
         return _comparison(self.reference(size), size, [(kept, others)])
 
 
-class UnusualRows(NamedTuple):
-    """Indices of rows with missing values, extreme numbers or rare categories."""
+def _find_unusual_rows(X: MatrixLike) -> list[list[int]]:
+    """Return the rows that imputing, clipping or merging categories would change.
 
-    missing: list[int]
-    ends: list[int]  # the maximum and minimum of the column with the farthest outlier
-    outliers: list[int]  # one for each of several columns
-    rare: list[int]
-
-
-def _find_unusual_rows(X: MatrixLike) -> UnusualRows:
-    """Return the rows that imputing, clipping or merging categories would change."""
+    The four lists are those of `_rows_with_missing_values`, `_extreme_rows` (two) and
+    `_rare_rows`. The last three come from an evenly spread sample of dense data.
+    """
     try:
-        X = as_matrix(X) if _is_numeric(X) else X
-        return UnusualRows(_rows_with_missing_values(X), *_extreme_and_rare_rows(X))
+        missing = _rows_with_missing_values(X)
+        if sparse.issparse(X):
+            return [missing, [], [], []]
+        n_rows = num_samples(X)
+        searched = np.arange(0, n_rows, max(n_rows // _ROWS_SEARCHED, 1))
+        columns = columns_of(take_rows(first_columns(X, _COLUMNS_SEARCHED), searched))
+        numeric = [c for c in columns[:_COLUMNS_SEARCHED] if c.dtype.kind in "biuf"]
+        extreme = _extreme_rows(numeric) if numeric else ([], [])
+        rare = _rare_rows([c for c in columns if c.dtype.kind in "OU"])
     except (ValueError, TypeError, AttributeError):
         # Ordinary rows still show most statistics.
-        return UnusualRows([], [], [], [])
-
-
-def _is_numeric(X: MatrixLike) -> TypeGuard[np.ndarray]:
-    return isinstance(X, np.ndarray) and X.dtype.kind in "biuf"
+        return [[], [], [], []]
+    return [missing, *(searched[rows].tolist() for rows in (*extreme, rare))]
 
 
 def _missing_mask(X: Any) -> np.ndarray:
     """Return a table that is True where a value is missing or infinite."""
-    if _is_numeric(X):
-        return ~np.isfinite(X)
+    if isinstance(X, np.ndarray) and X.dtype.kind in "biuf":
+        return ~np.isfinite(as_matrix(X))
     if not is_labelled(X):
         return np.column_stack([_is_missing(column) for column in columns_of(X)])
     # pandas finds missing text many times faster.
@@ -199,10 +186,12 @@ def _rows_with_missing_values(X: MatrixLike) -> list[int]:
     return rows
 
 
-def _extreme_rows(numbers: np.ndarray) -> tuple[list[int], list[int]]:
-    """Return the `ends` and the `outliers` of a table of numbers."""
-    # NumPy reduces a narrow table much faster if its columns are contiguous.
-    table = numbers[:, :_COLUMNS_SEARCHED].astype(float, order="F")
+def _extreme_rows(columns: list[np.ndarray]) -> tuple[list[int], list[int]]:
+    """Return the rows at the two ends of one column, and the outliers of several.
+
+    The columns are those of numbers whose outliers lie farthest out.
+    """
+    table = np.array(columns, dtype=float).T
     is_absent = ~np.isfinite(table)
     if is_absent.any():
         table[is_absent] = 0
@@ -227,20 +216,3 @@ def _rare_rows(columns: list[np.ndarray]) -> list[int]:
         if len(rows) == _MAX_RARE_ROWS:
             break
     return rows
-
-
-def _extreme_and_rare_rows(X: MatrixLike) -> list[list[int]]:
-    """Return the `ends`, `outliers` and `rare` rows of an evenly spread sample."""
-    if sparse.issparse(X):
-        return [[], [], []]
-    n_rows = num_samples(X)
-    searched = np.arange(0, n_rows, max(n_rows // _ROWS_SEARCHED, 1))
-    table = take_rows(first_columns(X, _COLUMNS_SEARCHED), searched)
-    numbers, rare = table, []
-    if not _is_numeric(table):
-        columns = columns_of(table)
-        rare = _rare_rows([c for c in columns if c.dtype.kind in "OU"])
-        numeric = [c for c in columns if c.dtype.kind in "biuf"]
-        numbers = np.column_stack(numeric) if numeric else np.empty(0)
-    extreme = _extreme_rows(numbers) if numbers.size else ([], [])
-    return [searched[rows].tolist() for rows in (*extreme, rare)]

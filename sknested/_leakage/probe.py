@@ -6,13 +6,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from types import FunctionType
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
 
+from .._utils.fixes.estimators import num_samples
 from .._utils.indexing import (
+    as_matrix,
     columns_of,
     copy_data,
     has_unique_labels,
@@ -31,9 +33,6 @@ from .._utils.typing import MatrixLike
 from .batches import BatchComparison, Batches
 from .training_rows import UNREADABLE
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 # How often both batches must repeat their outputs for a difference to count.
 _N_CONFIRMATIONS = 10
 # Copies of a batch over which a random step's difference must keep its sign. By
@@ -50,72 +49,43 @@ _RANDOM_NAMES = {
 }
 
 Table: TypeAlias = np.ndarray | sparse.csr_matrix
-# Takes the indices of some rows, and returns a step's output for them.
-OutputOfRows: TypeAlias = Callable[[np.ndarray], Table]
-
-
-class _RowsMultiplied(Exception):
-    """A step joins a batch with itself, so copies of a row would exhaust memory."""
 
 
 def depends_on_batch(
-    step: BaseEstimator, X: MatrixLike, training_output: OutputOfRows | None
+    step: BaseEstimator, X: MatrixLike, output: MatrixLike | None
 ) -> bool:
     """Tell whether a fitted step learns from the rows it transforms.
 
-    `training_output` gives rows of its output for all of `X`. Most steps repeat that
-    output on a few small batches, which is cheap to see. The others are run on pairs
-    of batches, which tells a leak from noise, cross-fitting and rounding.
+    `output` is what it made of `X` in training, if that is known. Most steps repeat it
+    on a few small batches, which is cheap to see. The others are run on pairs of
+    batches, which tells a leak from noise, cross-fitting and rounding.
     """
     batches = Batches(X)
     with random_states_restored(step) as rewind:
-
-        def run(rows: np.ndarray, source: MatrixLike = X) -> Table:
-            rewind()
-            return _output_table(step, source, rows)
-
-        def is_confirmed(comparison: BatchComparison) -> bool:
-            # Copies of a row have one label, which code may rightly take for a key.
-            def rerun(rows: np.ndarray) -> Table:
-                batch = _relabelled(X, rows, comparison.reference)
-                return run(np.arange(len(rows)), batch)
-
-            if not has_unique_labels(X):
-                return True
-            cannot_run = _attempt(rerun, comparison.reference) is None
-            return cannot_run or _kept_rows_change(rerun, comparison, is_random)
-
-        try:
-            if _repeats_its_output(step, X, batches, training_output):
-                return False
-            is_random, is_undecided = _may_be_random(step), False
-            for size in _comparison_sizes(step, batches, is_random):
-                comparison = batches.comparison(size)
-                if _kept_rows_change(run, comparison, is_random):
-                    if is_confirmed(comparison):
-                        return True
-                    is_undecided = True
-        except _RowsMultiplied:
-            is_undecided = True
-        # Telling noise from a leak needs copies of rows. This step cannot take them, so
-        # if it is random there is no way to decide.
-        if not is_undecided or _may_be_random(step):
+        if _repeats_its_output(step, X, batches, output):
             return False
+
+        def transform(batch: MatrixLike) -> Table:
+            rewind()
+            return _output_table(_copy_of(step), batch)
+
+        is_random = _may_be_random(step)
         return any(
-            _kept_rows_change(run, batches.comparison_without_copies(size), False)
-            for size in (batches.small, batches.large)
+            _kept_rows_change(transform, X, comparison, is_random)
+            for comparison in _comparisons(step, X, batches, is_random)
         )
 
 
 def transformed_rows(
     step: BaseEstimator, X: MatrixLike, rows: np.ndarray
 ) -> MatrixLike:
-    """Transform some rows with a copy of a step, which may refit or keep a state."""
-    return _run_step(_run_step(copy.deepcopy, step).transform, _batch(X, rows))
+    """Transform a copy of some rows with a copy of a step."""
+    return _run_step(_copy_of(step).transform, copy_data(take_rows(X, rows)))
 
 
-def _batch(X: MatrixLike, rows: np.ndarray) -> MatrixLike:
-    return copy_data(take_rows(X, rows))
+def _copy_of(step: BaseEstimator) -> BaseEstimator:
+    """Return a copy of a step, which is free to refit or to keep a state."""
+    return _run_step(copy.deepcopy, step)
 
 
 def _run_step(function: Callable[[Any], Any], argument: object) -> Any:
@@ -126,72 +96,84 @@ def _run_step(function: Callable[[Any], Any], argument: object) -> Any:
         raise ValueError("The step cannot be probed with this input.") from error
 
 
-def _aligned(output: MatrixLike, n_rows: int) -> Table:
-    """Return an output as a table, if it has one row for each that was passed."""
-    table = as_table(output)
-    if table.shape[0] > n_rows:
-        raise _RowsMultiplied
-    if table.shape[0] < n_rows:
-        raise ValueError("The step drops rows.")
+def _output_table(step: BaseEstimator, batch: MatrixLike) -> Table:
+    """Transform a copy of a batch, and raise unless that gives one row for each."""
+    table = _as_table(_run_step(step.transform, copy_data(batch)))
+    if table.shape[0] != num_samples(batch):
+        raise ValueError("The step changes the number of rows.")
     return table
 
 
-def _output_table(step: BaseEstimator, X: MatrixLike, rows: np.ndarray) -> Table:
-    return _aligned(transformed_rows(step, X, rows), len(rows))
-
-
-def _relabelled(
-    X: "pd.DataFrame", rows: np.ndarray, reference: np.ndarray
-) -> "pd.DataFrame":
-    """Return some rows with the labels of `reference`, or numbers if those repeat."""
-    batch, labels = take_rows(X, rows), X.index[reference]
-    if not labels.is_unique:
-        return batch.reset_index(drop=True)
-    return batch.set_axis(labels[np.arange(len(rows)) % len(labels)])
-
-
-def _comparison_sizes(
-    step: BaseEstimator, batches: Batches, is_random: bool
-) -> list[int]:
-    # Sound steps that are random or cross-fit always get here, so theirs are small.
-    if is_random:
-        return [batches.small]
-    may_cross_fit = has_foreign_method(step, "fit_transform")
-    return [batches.small, batches.medium if may_cross_fit else batches.large]
-
-
 def _repeats_its_output(
-    step: BaseEstimator,
-    X: MatrixLike,
-    batches: Batches,
-    training_output: OutputOfRows | None,
+    step: BaseEstimator, X: MatrixLike, batches: Batches, output: MatrixLike | None
 ) -> bool:
     """Tell whether rows have the same output in the unusual and reference batches."""
-    reference = batches.reference(batches.sample if training_output else batches.medium)
-    expected = _attempt(training_output or partial(_output_table, step, X), reference)
-    if expected is None:
-        return False
     # One copy will do: state that builds up in it only leads to the longer test.
-    copied = _run_step(copy.deepcopy, step)
-
-    def run(rows: np.ndarray) -> Table:
-        return _aligned(_run_step(copied.transform, _batch(X, rows)), len(rows))
-
-    for rows in batches.unusual():
-        table = _attempt(run, rows)
-        wanted = expected[np.searchsorted(reference, rows)]
-        if table is None or table.shape != wanted.shape:
-            return False
-        if differing_columns(wanted, table).any():
-            return False
+    copied = _copy_of(step)
+    reference = batches.reference(batches.medium if output is None else batches.sample)
+    try:
+        expected = _as_table(
+            transformed_rows(step, X, reference)
+            if output is None
+            else take_rows(output, reference)
+        )
+        for rows in batches.unusual():
+            table = _output_table(copied, take_rows(X, rows))
+            wanted = expected[np.searchsorted(reference, rows)]
+            if table.shape != wanted.shape or differing_columns(wanted, table).any():
+                return False
+    except UNREADABLE:
+        return False
     return True
 
 
+def _comparisons(
+    step: BaseEstimator, X: MatrixLike, batches: Batches, is_random: bool
+) -> Iterator[BatchComparison]:
+    """Yield the comparisons that suit a step, the smallest first."""
+    try:
+        n_from_two_copies = num_samples(transformed_rows(step, X, np.array([0, 0])))
+    except UNREADABLE:
+        n_from_two_copies = 0
+    # Sound steps that are random or cross-fit always get here, so theirs are small.
+    may_cross_fit = has_foreign_method(step, "fit_transform")
+    larger = batches.medium if may_cross_fit else batches.large
+    for size in [batches.small] if is_random else [batches.small, larger]:
+        # A step that joins a batch with itself would exhaust memory on many copies.
+        if n_from_two_copies <= 2:
+            yield batches.comparison(size)
+        # This also shows statistics of a frame's labels. A step that merges or refuses
+        # equal labels may rightly sort by them, and telling noise apart needs copies.
+        if n_from_two_copies >= 2 and not is_random:
+            yield batches.comparison_without_copies(size)
+
+
+def _labelled_batch(X: Any, rows: np.ndarray, reference: np.ndarray) -> MatrixLike:
+    """Return some rows. Where copies would repeat a label, all get other labels.
+
+    Code may rightly take a frame's unique labels for keys. The new labels are those of
+    the `reference` rows, or numbers if these repeat too.
+    """
+    batch = take_rows(X, rows)
+    if has_unique_labels(batch) or not has_unique_labels(X):
+        return batch
+    if not X.index[reference].is_unique:
+        return batch.reset_index(drop=True)
+    return batch.set_axis(X.index[np.resize(reference, len(rows))])
+
+
 def _kept_rows_change(
-    run: OutputOfRows, comparison: BatchComparison, is_random: bool
+    transform: Callable[[MatrixLike], Table],
+    X: MatrixLike,
+    comparison: BatchComparison,
+    is_random: bool,
 ) -> bool:
     """Tell whether the output for some rows changes when only the other rows do."""
     reference = comparison.reference
+
+    def run(rows: np.ndarray) -> Table:
+        return transform(_labelled_batch(X, rows, reference))
+
     expected = _attempt(run, reference)
     if expected is None:
         return False
@@ -214,7 +196,7 @@ def _kept_rows_change(
     return False
 
 
-def _attempt(run: OutputOfRows, rows: np.ndarray) -> Table | None:
+def _attempt(run: Callable[[np.ndarray], Table], rows: np.ndarray) -> Table | None:
     """Return the output for some rows, or None if the step raises."""
     try:
         return run(rows)
@@ -277,21 +259,21 @@ def random_states_restored(step: BaseEstimator) -> Iterator[Callable[[], None]]:
         rewind()
 
 
-def as_table(output: MatrixLike) -> Table:
+def _as_table(output: MatrixLike) -> Table:
     """Return a two-dimensional array or CSR matrix, with one row for each row."""
     if sparse.issparse(output):
         return sparse.csr_matrix(output)
     if is_frame(output) and not is_labelled(output):
+        # polars cannot make one array of dates and text, but NumPy can of objects.
         columns = columns_of(output)
         is_numeric = all(column.dtype.kind in "biuf" for column in columns)
-        output = np.column_stack(
+        return np.column_stack(
             columns if is_numeric else [c.astype(object) for c in columns]
         )
-    # One value per item, since lists may be ragged in one batch and not in another.
-    table = (
-        np.fromiter(output, object) if isinstance(output, list) else np.asarray(output)
-    )
-    return table.reshape(len(table), -1)
+    if isinstance(output, list):
+        # One value per item, since lists may be ragged in one batch and not in another.
+        output = np.fromiter(output, object)
+    return as_matrix(output)
 
 
 def _as_dense(table: Table) -> np.ndarray:
@@ -301,46 +283,25 @@ def _as_dense(table: Table) -> np.ndarray:
 
 def differing_columns(first: Table, second: Table) -> np.ndarray:
     """Tell for each column whether two tables differ by more than rounding."""
-    if sparse.issparse(first) and sparse.issparse(second):
-        return _differing_sparse_columns(first, second)
-    first, second = _as_dense(first), _as_dense(second)
     if first.dtype.kind not in "biuf" or second.dtype.kind not in "biuf":
-        return np.array([_objects_differ(*pair) for pair in zip(first.T, second.T)])
-    if np.array_equal(first, second):
-        return np.zeros(first.shape[1], dtype=bool)
-    limits = _tolerance(first, second) * _magnitudes(first).max(axis=0)
-    return np.asarray(_apart(first, second, limits).any(axis=0))
-
-
-def _differing_sparse_columns(
-    first: sparse.csr_matrix, second: sparse.csr_matrix
-) -> np.ndarray:
+        pairs = zip(_as_dense(first).T, _as_dense(second).T)
+        return np.array([_objects_differ(*pair) for pair in pairs])
     differs = np.zeros(first.shape[1], dtype=bool)
     rows, columns = (first != second).nonzero()
-    if len(rows):
-        largest = np.zeros(first.shape[1])
-        np.maximum.at(largest, first.indices, _magnitudes(first.data))
-        ours, theirs = (np.asarray(t[rows, columns]).ravel() for t in (first, second))
-        limits = _tolerance(first, second) * largest[columns]
-        differs[columns[_apart(ours, theirs, limits)]] = True
+    if not len(rows):
+        return differs
+    ours, theirs = (np.ravel(t[rows, columns]).astype(float) for t in (first, second))
+    tolerance = 1e-4 if np.float32 in (first.dtype, second.dtype) else 1e-9
+    is_close = np.abs(ours - theirs) <= tolerance * _largest_by_column(first)[columns]
+    differs[columns[~(is_close | (np.isnan(ours) & np.isnan(theirs)))]] = True
     return differs
 
 
-def _tolerance(first: Table, second: Table) -> float:
-    return 1e-4 if np.float32 in (first.dtype, second.dtype) else 1e-9
-
-
-def _magnitudes(values: np.ndarray) -> np.ndarray:
-    return np.abs(np.where(np.isfinite(values), values, 0), dtype=float)
-
-
-def _apart(first: np.ndarray, second: np.ndarray, limits: np.ndarray) -> np.ndarray:
-    """Tell for each pair of values whether they differ by more than its limit."""
-    first, second = first.astype(float), second.astype(float)
-    # Not isclose, which before NumPy 2 fails on an array of limits beside a NaN.
-    with np.errstate(invalid="ignore"):
-        is_close = (first == second) | (np.abs(first - second) <= limits)
-    return ~(is_close | (np.isnan(first) & np.isnan(second)))
+def _largest_by_column(table: Table) -> np.ndarray:
+    """Return the largest finite magnitude in each column of a table of numbers."""
+    magnitudes = sparse.csc_matrix(abs(table.astype(float)))
+    magnitudes.data[~np.isfinite(magnitudes.data)] = 0
+    return magnitudes.max(axis=0).toarray().ravel()
 
 
 def _objects_differ(first: np.ndarray, second: np.ndarray) -> bool:

@@ -23,10 +23,11 @@ from .._utils.estimators import (
     tags_of,
 )
 from .._utils.indexing import columns_of, is_frame
-from .._utils.metadata_routing import ParamMapping, requested_by, routing_is_on
+from .._utils.metadata_routing import requested_by, routing_is_on
 from .._utils.typing import MatrixLike, Params
 from .._utils.warning_log import WarningLog
-from .checker import LeakChecker, find_fitted_state
+from .checker import LeakChecker
+from .parts import find_fitted_state, is_trusted
 from .resampling import find_resampling
 from .validation_sets import check_validation_reach, find_training_rows
 
@@ -49,9 +50,10 @@ def check_search(
         # Without outer folds, only the tuning suffers.
         (log.leak if splits.outer else warn_of_leak)(message)
     if any(map(is_validation_data, data.params)):
-        checker = LeakChecker(log.on_leak, frozenset())
         for kind in info.kinds:
-            _check_validation_sets(kind, data, {n: n for n in data.params}, checker)
+            _check_validation_sets(
+                kind, data.X, data.params, LeakChecker(log.on_leak, set())
+            )
     if not splits.outer:
         return
     for message in (
@@ -158,39 +160,42 @@ def _unguarded_state(name: str, value: BaseEstimator) -> Iterator[tuple[str, str
 
 
 def _check_validation_sets(
-    estimator: BaseEstimator, data: Dataset, route: ParamMapping, checker: LeakChecker
+    estimator: BaseEstimator, X: MatrixLike, params: Params, checker: LeakChecker
 ) -> None:
-    """Check each pipeline that the fit parameters in `route` pass through."""
+    """Check each pipeline that the keywords of an estimator's ``fit`` pass through."""
     adapter = inherited_adapter(estimator)
     if not isinstance(adapter, PipelineAdapter):
         # A wrapper passes the keywords of its own fit on to its estimator.
         settings = getattr(estimator, "__dict__", {})
         for name in {"estimator", "regressor"}.intersection(settings):
-            _check_validation_sets(settings[name], data, route, checker)
+            _check_validation_sets(settings[name], X, params, checker)
         return
     name, last = estimator.steps[-1]
     if is_fold_safe(estimator):
         if is_search(last):
             # The steps move into that search, which runs this check itself.
             return
-        trusted = frozenset(adapter.trusted_parts(estimator))
-        checker = LeakChecker(estimator.on_leak, trusted)
+        checker = LeakChecker.of(estimator)
     elif not routing_is_on():
         # The keywords of a search that follows these steps lack its name.
         names = tuple(f"{step}__" for step, _ in estimator.steps)
-        route = {k if k.startswith(names) else f"{name}__{k}": route[k] for k in route}
+        params = {
+            k if k.startswith(names) else f"{name}__{k}": v for k, v in params.items()
+        }
     try:
         if routing_is_on():
-            wanted = list(requested_by(estimator, "fit", route))
+            wanted = list(requested_by(estimator, "fit", params))
         else:
-            wanted = [keyword for keyword in route if keyword != "groups"]
-        routes = adapter.route_to_steps(estimator, "fit", {k: route[k] for k in wanted})
+            wanted = list(filter(is_validation_data, params))
+        by_step = adapter.route_to_steps(
+            estimator, "fit", {k: params[k] for k in wanted}
+        )
     except (ValueError, TypeError):
         # Metadata that cannot be routed is reported by the fit.
         return
-    checker.check_validation_sets(estimator, routes, data.params, data.X)
-    if not checker.trusts(name):
-        _check_validation_sets(last, data, routes.get(name, {}).get("fit", {}), checker)
+    checker.check_validation_sets(estimator, by_step, X)
+    if not is_trusted(name, checker.trusted):
+        _check_validation_sets(last, X, by_step.get(name, {}).get("fit", {}), checker)
 
 
 def _has_standardised_column(X: MatrixLike) -> bool:

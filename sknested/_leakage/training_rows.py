@@ -22,7 +22,6 @@ MAX_FINGERPRINTS = 2**13
 _FEW_COLUMNS = 8
 _SIGNIFICANCE = 1e-4
 _N_ROWS_TESTED_FOR_TIES = 200
-_ROWS_IN_CACHE = 4096
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _NUMBERS = (Real, Decimal, np.bool_)
 # What reading raises on an object that is no table, such as a stream or a GPU tensor.
@@ -92,13 +91,8 @@ def columns_at(X: MatrixLike, places: Sequence[int] | None) -> list[np.ndarray]:
 def hash_columns(columns: list[np.ndarray]) -> np.ndarray:
     """Return one hash for each row of some columns."""
     hashes = np.zeros(len(columns[0]), dtype=np.uint64)
-    # Blocks keep the rows of an array in the CPU's cache while its columns are read.
-    step = max(len(hashes), 1) if columns[0].flags.forc else _ROWS_IN_CACHE
-    for start in range(0, len(hashes), step):
-        block = hashes[start : start + step]
-        for column in columns:
-            block ^= hash_values(column[start : start + step])
-            mix(block)
+    for column in columns:
+        hashes = mix(hashes ^ hash_values(column))
     return mix(hashes)
 
 

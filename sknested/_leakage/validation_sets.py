@@ -30,8 +30,8 @@ _NAMES = {TIME_ORDER: "time order", "groups": "groups"}
 
 
 def map_tables(
-    function: Callable[[MatrixLike], MatrixLike], keyword: str, value: MatrixLike
-) -> MatrixLike:
+    function: Callable[[MatrixLike], object], keyword: str, value: MatrixLike
+) -> object:
     """Return a fit parameter with a function applied to each table of rows in it.
 
     It is a table, a tuple of tables, or one or several tuples that start with a table,
@@ -56,13 +56,8 @@ def _tables_in(keyword: str, value: MatrixLike | None) -> list[MatrixLike]:
     """Return the tables of validation rows that a fit parameter holds."""
     keyword = keyword.rpartition("__")[2]
     tables: list[MatrixLike] = []
-
-    def collect(table: MatrixLike) -> MatrixLike:
-        tables.append(table)
-        return table
-
     if keyword in _VALIDATION_TABLES and value is not None:
-        map_tables(collect, keyword, value)
+        map_tables(tables.append, keyword, value)
     return tables
 
 
@@ -80,10 +75,13 @@ def find_training_rows(X: MatrixLike, params: Params) -> Iterator[str]:
             )
 
 
-def may_hold_raw_rows(keyword: str, value: MatrixLike | None, X: MatrixLike) -> bool:
-    """Tell whether a fit parameter holds validation rows shaped like those in `X`."""
-    tables = _tables_in(keyword, value)
-    return any(_row_shape(table) == _row_shape(X) for table in tables)
+def raw_validation_sets(params: Params, X: MatrixLike) -> set[str]:
+    """Return the fit parameters that hold validation rows shaped like those in `X`."""
+    return {
+        name
+        for name, value in params.items()
+        if any(_row_shape(table) == _row_shape(X) for table in _tables_in(name, value))
+    }
 
 
 def _row_shape(rows: MatrixLike) -> tuple[int, ...]:

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TypeVar
 
 from sklearn.base import BaseEstimator
@@ -10,40 +10,21 @@ from sklearn.base import BaseEstimator
 from .._composites.base import Child, FitChildren, Outcome, StepCheck, StepNode
 from .._composites.pipeline import PipelineAdapter
 from .._shared_fits.base import CannotShare, FoldData, estimator_errors
-from .._utils.data import DataSubset
 from .._utils.estimators import is_search
+from .._utils.fixes.estimators import validate_parameters
 from .._utils.indexing import group_by
 from .._utils.introspection import users_classes
-from .._utils.metadata_routing import ParamMapping
-from .boosters import (
-    check_no_other_validation_set,
-    validation_keywords,
-    validation_settings,
-    with_early_stopping,
-)
+from .._utils.metadata_routing import ParamMapping, requested_by, routing_is_on
+from .boosters import validation_settings, with_early_stopping
 from .fold_safe import FoldSafePipeline
-from .steps import (
-    ByStep,
-    Steps,
-    as_names,
-    before_last_step,
-    check_pipeline,
-    transform_route,
-)
+from .steps import ByStep, Steps, check_steps, stopping_keywords
 from .validation_split import SPLIT_KEYWORDS, hold_out, is_stratified
 
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
 class FoldSafePipelineAdapter(PipelineAdapter):
-    """Adds samplers, the leak checks and `validation` to what a ``Pipeline`` does.
-
-    `held_out` is set on a copy of the adapter, while that fits pipelines with these
-    validation rows.
-    """
-
-    held_out: DataSubset | None = None
+    """Adds samplers, the leak checks and `validation` to what a ``Pipeline`` does."""
 
     def children(self, estimator: FoldSafePipeline) -> list[Child]:
         children = super().children(estimator)
@@ -51,11 +32,6 @@ class FoldSafePipelineAdapter(PipelineAdapter):
             name, last = children.pop()
             children.append(Child(name, with_early_stopping(last)))
         return children
-
-    def trusted_parts(self, estimator: FoldSafePipeline) -> list[str]:
-        if estimator.on_leak == "ignore":
-            return [name for name, _ in estimator.steps]
-        return as_names(estimator.trusted)
 
     def can_share(self, estimator: FoldSafePipeline) -> bool:
         last = estimator.steps[-1][1]
@@ -70,7 +46,8 @@ class FoldSafePipelineAdapter(PipelineAdapter):
     def check_unfitted(
         self, estimator: FoldSafePipeline, route: ParamMapping
     ) -> StepCheck:
-        checker = check_pipeline(estimator)
+        validate_parameters(estimator)
+        checker = check_steps(estimator, estimator.steps)
         super().check_unfitted(estimator, route)
         return checker.check_fitted
 
@@ -116,18 +93,30 @@ class FoldSafePipelineAdapter(PipelineAdapter):
         self, nodes: Sequence[StepNode], data: FoldData, fit_children: FitChildren
     ) -> Iterator[Outcome]:
         """Fit pipelines that hold out the same rows, as the last rows to transform."""
+        transformers = {child for node in nodes for child in node.children[:-1]}
         with estimator_errors():
             train, held_out = hold_out(
                 nodes[0].estimator, data.X, data.y, data.fit_params
             )
-            needs_metadata = any(
-                transform_route(
-                    before_last_step(node.estimator.steps).steps, train.params
-                )
-                for node in {node.structure: node for node in nodes}.values()
+            needs_metadata = routing_is_on() and any(
+                requested_by(child.estimator, "transform", train.params)
+                for child in transformers
             )
         if needs_metadata:
             raise CannotShare("the validation rows need metadata to be transformed")
+        pipeline_of = {node.children[-1]: node.estimator for node in nodes}
+
+        def fit_step(steps: Sequence[StepNode], given: FoldData) -> Iterator[Outcome]:
+            if given.transforms:
+                return fit_children(steps, given)
+            *evaluate, X = given.evaluate
+            with estimator_errors():
+                stopping = stopping_keywords(
+                    pipeline_of[steps[0]], X, held_out, given.y
+                )
+            params = {"fit": given.fit_params | stopping}
+            return fit_children(steps, replace(given, params=params, evaluate=evaluate))
+
         data = replace(
             data,
             X=train.X,
@@ -135,20 +124,4 @@ class FoldSafePipelineAdapter(PipelineAdapter):
             params={"fit": train.params},
             evaluate=[*data.evaluate, held_out.X],
         )
-        adapter = replace(self, held_out=held_out)
-        return PipelineAdapter.fit(adapter, nodes, data, fit_children)
-
-    def data_for_last_step(
-        self, pipeline: FoldSafePipeline, data: FoldData
-    ) -> FoldData:
-        if self.held_out is None:
-            return data
-        (name, last), (*evaluate, X) = pipeline.steps[-1], data.evaluate
-        by_step = self.route_to_steps(pipeline, "fit", self.held_out.params)
-        params = by_step.get(name, {}).get("fit", {})
-        with estimator_errors():
-            check_no_other_validation_set(params)
-            keywords = validation_keywords(last, X, self.held_out.y, params, data.y)
-        return replace(
-            data, params={"fit": data.fit_params | keywords}, evaluate=evaluate
-        )
+        return super().fit(nodes, data, fit_step)

@@ -73,7 +73,7 @@ def check_can_stop_early(name: str, step: BaseEstimator) -> None:
         )
 
 
-def check_no_other_validation_set(keywords: Params) -> None:
+def _check_no_other_validation_set(keywords: Params) -> None:
     """Raise if the keywords for the last step's ``fit`` hold a validation set."""
     for keyword, value in keywords.items():
         is_setting = keyword in ("eval_metric", "eval_names", "eval_name", "eval_at")
@@ -165,6 +165,7 @@ def validation_keywords(
     `X` is transformed. `params` are the step's other keywords, as they apply to the
     validation rows. `y_train` is what the step is trained on.
     """
+    _check_no_other_validation_set(params)
     per_row = {
         keyword: value
         for keyword, value in params.items()

@@ -1,9 +1,9 @@
 """Turning a fitted model into objects that need no class of this package."""
 
 import copy
+import gc
 from collections.abc import Iterator
-from functools import partial
-from types import FunctionType, MethodType, ModuleType
+from types import FrameType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -55,18 +55,10 @@ def _find_replacements(root: BaseEstimator) -> Iterator[tuple[Any, BaseEstimator
         seen.add(id(value))
         if (replacement := _replacement(value)) is not None:
             yield value, replacement
-        elif isinstance(value, dict):
-            pending.extend(value.values())
-        elif isinstance(value, list | tuple | set):
-            pending.extend(value)
         elif isinstance(value, np.ndarray):
             pending.extend(value.flat if value.dtype == object else ())
-        elif isinstance(value, partial):
-            pending.extend([value.func, *value.args, *value.keywords.values()])
-        elif isinstance(value, MethodType):
-            pending.append(value.__self__)
-        elif not isinstance(value, type | FunctionType | ModuleType):
-            pending.extend(getattr(value, "__dict__", {}).values())
+        elif not isinstance(value, type | FunctionType | ModuleType | FrameType):
+            pending.extend(gc.get_referents(value))
 
 
 def _replacement(value: BaseEstimator) -> BaseEstimator | None:

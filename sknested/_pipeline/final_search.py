@@ -16,9 +16,9 @@ from .fold_safe import FoldSafePipeline
 from .steps import (
     ByStep,
     Steps,
-    before_last_step,
     can_hold_steps,
     clone_steps,
+    input_of_last_step,
     result_after_fit,
 )
 from .validation_split import SPLIT_KEYWORDS
@@ -69,7 +69,7 @@ class ScoresLastStep:
         self, model: BaseEstimator, X: MatrixLike, *y: VectorLike, **params: Any
     ) -> float:
         if isinstance(model, PreprocessedModel):
-            model, X = model[-1], before_last_step(model.steps_).transform(X)
+            model, X = model[-1], input_of_last_step(model.steps_, X, {})
         return self.__wrapped__(model, X, *y, **params)  # type: ignore[return-value]
 
     def __getattr__(self, name: str) -> Any:

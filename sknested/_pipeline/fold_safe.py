@@ -15,6 +15,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from .._exceptions import warn_of_leak
+from .._leakage.parts import as_names
 from .._leakage.training_rows import TrainingFingerprints
 from .._utils.data import DataSubset
 from .._utils.estimators import is_passthrough, is_search
@@ -29,20 +30,26 @@ from .._utils.fixes.estimators import (
     safe_set_output,
     visual_block,
 )
-from .._utils.metadata_routing import accept_groups, accept_keywords, routing_is_on
+from .._utils.metadata_routing import (
+    accept_groups,
+    accept_keywords,
+    requested_by,
+    routes_to_steps,
+    routing_is_on,
+)
 from .._utils.typing import MatrixLike, Params, VectorLike
 from .export import export_model
 from .steps import (
     ByStep,
     Steps,
     add_tags_of_steps,
-    as_names,
     can_hold_steps,
-    check_pipeline,
+    check_steps,
     clone_steps,
-    divide_metadata,
     fit_steps,
-    score_steps,
+    input_of_last_step,
+    weighted_score,
+    weights_of_last_step,
     without_samplers,
 )
 from .validation_split import SPLIT_KEYWORDS
@@ -316,7 +323,11 @@ class FoldSafePipeline(Pipeline):
         """
         check_is_fitted(self)
         seen = self._seen_rows and self._seen_rows.fraction_in(X, allow_all=True)
-        score = score_steps(self._view(), X, y, sample_weight, params)
+        if sample_weight is None or routing_is_on():
+            score = self._view().score(X, y, sample_weight, **params)
+        else:
+            X = input_of_last_step(self.steps_, X, {})
+            score = weighted_score(self[-1], X, y, sample_weight)
         if seen:
             warn_of_leak(
                 f"About {seen:.0%} of the rows passed to score were seen by fit, more "
@@ -337,24 +348,6 @@ class FoldSafePipeline(Pipeline):
         """
         check_is_fitted(self)
         return export_model(self)
-
-    def get_feature_names_out(
-        self, input_features: Sequence[str] | None = None
-    ) -> np.ndarray:
-        """Return the names of the output features.
-
-        Parameters
-        ----------
-        input_features : array-like of str, default=None
-            Names of the input features.
-
-        Returns
-        -------
-        names : ndarray of str
-            The names after all steps.
-        """
-        check_is_fitted(self)
-        return self._view().get_feature_names_out(input_features)
 
     def set_output(self, *, transform: str | None = None) -> "FoldSafePipeline":
         """Choose the container that ``transform`` returns, in all steps.
@@ -401,11 +394,6 @@ class FoldSafePipeline(Pipeline):
         """Names of the features seen by the first step."""
         return self._first_fitted_step.feature_names_in_
 
-    @property
-    def classes_(self) -> np.ndarray:
-        """The class labels, if the last step is a classifier."""
-        return self.steps_[-1][1].classes_
-
     def __getitem__(self, index: int | str | slice) -> BaseEstimator:
         if isinstance(index, str):
             return self.named_steps[index]
@@ -414,6 +402,12 @@ class FoldSafePipeline(Pipeline):
         if index.step not in (1, None):
             raise ValueError("Pipeline slicing only supports a step of 1.")
         part = self._with_steps(self.steps[index])
+        if self.trusted:
+            part.trusted = [
+                n
+                for n in as_names(self.trusted)
+                if n.split("__")[0] in part.named_steps
+            ]
         if index.indices(len(self))[1] < len(self):
             part.validation = None
         if hasattr(self, "steps_"):
@@ -463,24 +457,40 @@ class FoldSafePipeline(Pipeline):
             ) from error
 
     def _with_steps(self, steps: Steps) -> "FoldSafePipeline":
-        """Return an unfitted pipeline of other steps, with the settings that apply."""
-        part = type(self)(**self.get_params(deep=False) | {"steps": steps})
-        if self.trusted:
-            part.trusted = [
-                n for n in as_names(self.trusted) if n.split("__")[0] in dict(steps)
-            ]
-        return part
+        """Return an unfitted pipeline with these settings, and other steps."""
+        return type(self)(**self.get_params(deep=False) | {"steps": steps})
 
     def _full_name(self, parameter: str) -> str:
         """Return a parameter's name, starting with that of the step it belongs to."""
         return parameter
 
     def _divide_metadata(self, method: str, params: dict[str, T]) -> ByStep[T]:
-        """Divide the keyword arguments of a fitting method among the steps."""
-        # A routing search sends groups to all candidates if one of them splits rows.
-        takes_groups = self._splits_rows or routing_is_on()
-        own = [*SPLIT_KEYWORDS, "groups"] if takes_groups else list(SPLIT_KEYWORDS)
-        return divide_metadata(self.steps, method, params, own)
+        """Divide the keyword arguments of a fitting method among the steps.
+
+        A step gets the pipeline's own keywords only if it requests them. With routing
+        off, ``sample_weight`` goes to the last step.
+        """
+        view, params = without_samplers(self.steps), dict(params)
+        own = params.keys() & {*SPLIT_KEYWORDS, "groups"}
+        if own and routing_is_on():
+            # A routing search sends groups to all candidates if one splits rows.
+            own -= set(requested_by(view, method, own))
+        elif not self._splits_rows:
+            own.discard("groups")
+        if (
+            not routing_is_on()
+            and (weights := params.pop("sample_weight", None)) is not None
+        ):
+            keyword = weights_of_last_step(self.steps)
+            if keyword in params:
+                raise ValueError(
+                    f"sample_weight and {keyword} both weight the last step. Pass only "
+                    "sample_weight, with which a search weights its scores too."
+                )
+            params[keyword] = weights
+        return routes_to_steps(
+            view, method, {k: v for k, v in params.items() if k not in own}
+        )
 
     def _fit_clones(
         self, method: str, X: MatrixLike, y: VectorLike | None, params: Params
@@ -498,23 +508,20 @@ class FoldSafePipeline(Pipeline):
         # As in scikit-learn, None means that the metadata was not passed.
         optional = params if routing_is_on() else ["sample_weight"]
         params = {k: v for k, v in params.items() if v is not None or k not in optional}
-        clones = self._with_steps(clone_steps(self.steps))
-        clones.trusted = self.trusted
-        checker, data = check_pipeline(clones), DataSubset(X, y, params)
+        steps, data = clone_steps(self.steps), DataSubset(X, y, params)
+        checker = check_steps(self, steps)
         seen = None if self.on_leak == "ignore" else TrainingFingerprints.of(X)
-        *earlier, (name, last) = clones.steps
-        is_late = not all(is_passthrough(step) for _, step in earlier)
+        *earlier, (name, last) = steps
         is_moved = can_hold_steps(last)
         if not is_moved:
-            if is_late and is_search(last):
-                checker.report_closed_search(name)
-            fitted, result = fit_steps(self, clones.steps, checker, method, data)
+            fitted, result = fit_steps(self, steps, method, data)
             # A search that declares nothing is recognised only once it is fitted.
             has_tuned = getattr(last, "__dict__", {}).get("best_params_") is not None
+            is_late = not all(is_passthrough(step) for _, step in earlier)
             if is_late and has_tuned and not is_search(self.steps[-1][1]):
                 is_moved = hasattr(last, "estimator") and self.validation is None
                 if not is_moved:
-                    checker.report_closed_search(name)
+                    checker.report_late_search(name)
         if is_moved:
             fitted, result = fit_around_search(self, method, data)
         self.steps_, self._seen_rows = fitted, seen

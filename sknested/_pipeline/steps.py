@@ -1,9 +1,9 @@
 """Checking, fitting and scoring the steps of a `FoldSafePipeline`."""
 
 import copy
-from collections.abc import Iterable
+from collections import ChainMap
 from time import perf_counter
-from typing import Any, TypeAlias, TypeVar
+from typing import TypeAlias, TypeVar
 
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_memory
 from .._composites.inputs import is_pairwise, may_overwrite_input
 from .._engine.sklearn_strategy import deciding_metric
 from .._leakage.checker import LeakChecker
+from .._leakage.parts import as_names
 from .._leakage.validation_sets import map_tables
 from .._utils.data import DataSubset, is_validation_data
 from .._utils.estimators import (
@@ -27,14 +28,11 @@ from .._utils.estimators import (
 from .._utils.fixes.callbacks import callback_task
 from .._utils.fixes.estimators import (
     clone_configured,
-    validate_parameters,
     validate_steps,
 )
 from .._utils.indexing import copy_data, copy_fit_params, count_rows
 from .._utils.metadata_routing import (
-    ParamMapping,
     requested_by,
-    routes_to_steps,
     routing_is_on,
     select_params,
     takes_keyword,
@@ -42,7 +40,6 @@ from .._utils.metadata_routing import (
 from .._utils.typing import MatrixLike, Params, VectorLike
 from .boosters import (
     check_can_stop_early,
-    check_no_other_validation_set,
     metric_of_catboost,
     validation_keywords,
     with_early_stopping,
@@ -55,53 +52,26 @@ Steps: TypeAlias = list[tuple[str, BaseEstimator]]
 ByStep: TypeAlias = dict[str, dict[str, dict[str, T]]]
 
 
-def as_names(trusted: Iterable[str] | str) -> list[str]:
-    """Return the names in a `trusted` argument, which may be a single name."""
-    return [trusted] if isinstance(trusted, str) else list(trusted)
-
-
 def without_samplers(steps: Steps) -> Pipeline:
     """Return a ``Pipeline`` of the same step objects, as they act after ``fit``."""
     return Pipeline([(n, "passthrough" if is_sampler(s) else s) for n, s in steps])
 
 
-def before_last_step(steps: Steps) -> Pipeline:
-    """Return a ``Pipeline`` whose ``transform`` gives the last step's input."""
-    return without_samplers([*steps[:-1], (steps[-1][0], "passthrough")])
+def input_of_last_step(steps: Steps, X: MatrixLike, params: Params) -> MatrixLike:
+    """Transform `X` with all steps but the last, given the metadata of its rows."""
+    # Not as a Pipeline, which takes a last transformer without state for unfitted.
+    for _, step in steps[:-1]:
+        if not (is_passthrough(step) or is_sampler(step)):
+            route = requested_by(step, "transform", params) if routing_is_on() else {}
+            X = step.transform(X, **select_params(route, params))
+    return X
 
 
-def divide_metadata(
-    steps: Steps, method: str, params: dict[str, T], own: list[str]
-) -> ByStep[T]:
-    """Divide the keyword arguments of a fitting method among the steps.
-
-    `own` are the pipeline's own keywords, which a step gets only if it requests them.
-    With routing off, ``sample_weight`` goes to the last step.
-    """
-    pipeline, own = without_samplers(steps), [name for name in own if name in params]
-    if own and routing_is_on():
-        requested = requested_by(pipeline, method, own)
-        own = [name for name in own if name not in requested]
-    params = {name: value for name, value in params.items() if name not in own}
-    if (
-        not routing_is_on()
-        and (weights := params.pop("sample_weight", None)) is not None
-    ):
-        keyword = _weights_of_last_step(steps)
-        if keyword in params:
-            raise ValueError(
-                f"sample_weight and {keyword} both weight the last step. Pass only "
-                "sample_weight, with which a search weights its scores too."
-            )
-        params[keyword] = weights
-    return routes_to_steps(pipeline, method, params)
-
-
-def _weights_of_last_step(steps: Steps) -> str:
+def weights_of_last_step(steps: Steps) -> str:
     """Return the keyword of ``Pipeline.fit`` that weights the innermost last step."""
     name, last = steps[-1]
     if isinstance(last, Pipeline) and not is_fold_safe(last):
-        return f"{name}__{_weights_of_last_step(last.steps)}"
+        return f"{name}__{weights_of_last_step(last.steps)}"
     if is_passthrough(last) or not takes_keyword(last.fit, "sample_weight"):
         raise ValueError(
             f"sample_weight weights the last step, but step {name!r} ({last!r}) does "
@@ -118,29 +88,24 @@ def clone_steps(steps: Steps) -> Steps:
     ]
 
 
-def check_pipeline(pipeline: Pipeline) -> LeakChecker:
-    """Check a pipeline whose steps are clones, and return its checker of leaks."""
-    validate_parameters(pipeline)
-    validate_steps(without_samplers(pipeline.steps))
-    names, trusted = [name for name, _ in pipeline.steps], as_names(pipeline.trusted)
-    if taken := [n for n in ("on_leak", "trusted", "validation") if n in names]:
-        raise ValueError(
-            f"Estimator names conflict with constructor arguments: {taken}."
-        )
+def check_steps(pipeline: Pipeline, steps: Steps) -> LeakChecker:
+    """Check clones of a pipeline's steps, and return its checker of leaks."""
+    validate_steps(pipeline._with_steps(without_samplers(steps).steps))
+    names, trusted = [name for name, _ in steps], as_names(pipeline.trusted)
     if unknown := [n for n in trusted if str(n).split("__")[0] not in names]:
         raise ValueError(f"trusted names {unknown}, but the steps are {names}.")
-    for name, step in pipeline.steps[:-1]:
+    for name, step in steps[:-1]:
         if is_fold_safe(step) and any(is_sampler(inner) for _, inner in step.steps):
             raise ValueError(
                 f"Step {name!r} is a pipeline with a sampler, whose rows cannot "
                 "reach the steps after it. List its steps in this pipeline instead."
             )
-    name, last = pipeline.steps[-1]
+    name, last = steps[-1]
     # A final search has its candidates checked, each in a pipeline of its own.
     if pipeline.validation is not None and not can_hold_steps(last):
         check_can_stop_early(name, last)
-    checker = LeakChecker(pipeline.on_leak, frozenset(trusted))
-    for name, step in pipeline.steps:
+    checker = LeakChecker.of(pipeline)
+    for name, step in steps:
         checker.check_unfitted(name, step)
     return checker
 
@@ -151,11 +116,7 @@ def can_hold_steps(step: BaseEstimator) -> bool:
 
 
 def fit_steps(
-    pipeline: Pipeline,
-    steps: Steps,
-    checker: LeakChecker,
-    method: str,
-    data: DataSubset,
+    pipeline: Pipeline, steps: Steps, method: str, data: DataSubset
 ) -> tuple[Steps, MatrixLike | None]:
     """Fit `steps`, which are clones of a pipeline's. Return them and the result.
 
@@ -168,22 +129,27 @@ def fit_steps(
         steps = [*steps[:-1], (steps[-1][0], with_early_stopping(steps[-1][1]))]
         train, held_out = hold_out(pipeline, *data)
     X, y, params = train
-    routes = pipeline._divide_metadata(last_method, {name: name for name in params})
-    _refuse_resampled_metadata(steps, routes, params, count_rows(X))
-    checker.check_validation_sets(pipeline, routes, params, X)
+    by_step, checker = (
+        pipeline._divide_metadata(last_method, params),
+        LeakChecker.of(pipeline),
+    )
+    _refuse_resampled_metadata(steps, by_step, count_rows(X))
+    checker.check_validation_sets(pipeline, by_step, X)
     checker.check_late_searches(steps)
     fitted: Steps = []
     with callback_task(pipeline, len(steps), X, y) as subtask:
-        for name, step in steps:
-            start, is_last = perf_counter(), len(fitted) == len(steps) - 1
+        for number, (name, step) in enumerate(steps, 1):
+            start, is_last = perf_counter(), number == len(steps)
             with subtask(name, step):
                 if not is_passthrough(step):
-                    own = routes.get(name, {})
-                    keywords = _keywords_for(pipeline, fitted, own, params)
+                    so_far = [*fitted, (name, step)]
+                    keywords = _prepared(
+                        pipeline, so_far, by_step.get(name, {}), params
+                    )
                     if is_last and held_out is not None:
-                        keywords["fit"] = _with_validation_set(
-                            [*fitted, (name, step)], keywords, own, held_out, y
-                        )
+                        X_val = input_of_last_step(so_far, held_out.X, held_out.params)
+                        stopping = stopping_keywords(pipeline, X_val, held_out, y)
+                        keywords["fit"] = keywords.get("fit", {}) | stopping
                     received, called = X, last_method if is_last else None
                     step, X, y = _fit_step(pipeline, step, called, X, y, keywords)
                     output = X if called in (None, "fit_transform") else None
@@ -191,8 +157,8 @@ def fit_steps(
             fitted.append((name, step))
             if pipeline.verbose:
                 print(
-                    f"[Pipeline] (step {len(fitted)} of {len(steps)}) Processing "
-                    f"{name}, total={perf_counter() - start:.1f}s"
+                    f"[Pipeline] (step {number} of {len(steps)}) Processing {name}, "
+                    f"total={perf_counter() - start:.1f}s"
                 )
     if held_out is not None or any(is_sampler(step) for _, step in steps):
         # The last step was fitted on other rows than the caller passed.
@@ -209,11 +175,16 @@ def result_after_fit(fitted: Steps, method: str, X: MatrixLike) -> MatrixLike | 
     return getattr(without_samplers(fitted), method.removeprefix("fit_"))(X)
 
 
-def transform_route(steps: Steps, params: Params) -> ParamMapping:
-    """Return the route to the metadata that the steps' ``transform`` requests."""
-    if not routing_is_on():
-        return {}
-    return requested_by(without_samplers(steps), "transform", params)
+def stopping_keywords(
+    pipeline: Pipeline, X: MatrixLike, held_out: DataSubset, y_train: VectorLike | None
+) -> Params:
+    """Return the keywords that give the last step `X`, the transformed `held_out` rows.
+
+    `y_train` is what that step is trained on.
+    """
+    name, last = pipeline.steps[-1]
+    own = pipeline._divide_metadata("fit", held_out.params).get(name, {})
+    return validation_keywords(last, X, held_out.y, own.get("fit", {}), y_train)
 
 
 def _fit_step(
@@ -230,60 +201,43 @@ def _fit_step(
     """
     if may_overwrite_input(step):
         X, y = copy_data(X), copy_data(y)
-    is_inner = method is None or is_sampler(step)
-    if is_inner and pipeline.memory is not None:
+    if method is None or is_sampler(step):
         return check_memory(pipeline.memory).cache(fit_inner_step)(step, X, y, keywords)
-    if method is None or is_inner or method == "fit_transform":
+    if method == "fit_transform":
         return fit_inner_step(step, X, y, keywords)
     return step, getattr(step, method)(X, y, **keywords.get(method, {})), y
 
 
-def _with_validation_set(
-    steps: Steps,
-    keywords: dict[str, Params],
-    routes: dict[str, ParamMapping],
-    held_out: DataSubset,
-    y_train: VectorLike | None,
-) -> Params:
-    """Return all keywords for the last step's ``fit``, the other steps being fitted."""
-    given, head = keywords.get("fit", {}), before_last_step(steps)
-    check_no_other_validation_set(given)
-    extra = select_params(transform_route(head.steps, held_out.params), held_out.params)
-    return given | validation_keywords(
-        steps[-1][1],
-        head.transform(held_out.X, **extra),
-        held_out.y,
-        select_params(routes.get("fit", {}), held_out.params),
-        y_train,
-    )
-
-
-def _keywords_for(
-    pipeline: Pipeline, earlier: Steps, routes: dict[str, ParamMapping], params: Params
+def _prepared(
+    pipeline: Pipeline, steps: Steps, by_method: dict[str, Params], params: Params
 ) -> dict[str, Params]:
-    """Return the keywords for each method of a step, with `transform_input` applied."""
+    """Return copies of a step's keyword arguments, with `transform_input` applied.
+
+    It is the last of `steps`, of which the others are fitted. `params` is all metadata.
+    """
 
     def transform(X: MatrixLike) -> MatrixLike:
-        extra = select_params(transform_route(earlier, params), params)
-        return without_samplers(earlier).transform(copy_data(X), **extra)
+        return input_of_last_step(steps, copy_data(X), params)
 
-    names = {k: name for route in routes.values() for k, name in route.items()}
-    values = copy_fit_params(select_params(names, params))
+    values = copy_fit_params(dict(ChainMap(*by_method.values())))
     for keyword in pipeline.transform_input or ():
-        if earlier and values.get(keyword) is not None:
+        if values.get(keyword) is not None:
             values[keyword] = map_tables(transform, keyword, values[keyword])
-    return {m: {k: values[k] for k in route} for m, route in routes.items()}
+    return {m: {k: values[k] for k in own} for m, own in by_method.items()}
 
 
 def _refuse_resampled_metadata(
-    steps: Steps, routes: ByStep[str], params: Params, n_rows: int | None
+    steps: Steps, by_step: ByStep[object], n_rows: int | None
 ) -> None:
     """Raise if a step after a sampler gets metadata with one value per row."""
     sampler = None
     for name, step in steps:
-        own: dict[str, ParamMapping] = routes.get(name, {}) if sampler else {}
-        for keyword, passed in (i for route in own.values() for i in route.items()):
-            if count_rows(params[passed]) == n_rows and not is_validation_data(keyword):
+        for keyword, value in ChainMap(*by_step.get(name, {}).values()).items():
+            if (
+                sampler
+                and count_rows(value) == n_rows
+                and not is_validation_data(keyword)
+            ):
                 raise ValueError(
                     f"Step {name!r} gets {keyword} with one value per row, but the "
                     f"sampler {sampler!r} changes the rows before it. Use either the "
@@ -292,40 +246,25 @@ def _refuse_resampled_metadata(
         sampler = name if is_sampler(step) else sampler
 
 
-def score_steps(
-    pipeline: Pipeline,
-    X: MatrixLike,
-    y: VectorLike | None,
-    weights: VectorLike | None,
-    params: Params,
+def weighted_score(
+    model: BaseEstimator, X: MatrixLike, y: VectorLike | None, weights: VectorLike
 ) -> float:
-    """Return ``pipeline.score``, also where the last step's own takes no weights.
+    """Return ``model.score`` with weights, also for a search and for CatBoost.
 
-    That is so for CatBoost, and for a search unless metadata routing is on.
+    Their own ``score`` takes none, while metadata routing is off.
     """
-    name, last = pipeline.steps[-1]
-    is_weighted = weights is not None and not routing_is_on()
-    if is_weighted and hasattr(last, "best_estimator_") and hasattr(last, "scorer_"):
-        X = before_last_step(pipeline.steps).transform(X)
-        search = getattr(last, "search_", last)
-        if getattr(search, "scoring", "") is None:
-            winner = Pipeline([(name, search.best_estimator_)])
-            return score_steps(winner, X, y, weights, params)
-        return score_winner(search, X, y, sample_weight=weights, **params)
-    metric = metric_of_catboost(last) if is_weighted else None
-    if metric is not None and not takes_keyword(last.score, "sample_weight"):
-        return metric(y, pipeline.predict(X), sample_weight=weights)
-    return pipeline.score(X, y, sample_weight=weights, **params)
-
-
-def score_winner(
-    search: BaseEstimator, X: MatrixLike, y: VectorLike | None, **params: Any
-) -> float:
-    """Score a fitted search's final model with the metric that picked it."""
+    search = getattr(model, "search_", model)
+    if not (hasattr(search, "best_estimator_") and hasattr(search, "scorer_")):
+        metric = metric_of_catboost(model)
+        if metric is None or takes_keyword(model.score, "sample_weight"):
+            return model.score(X, y, sample_weight=weights)
+        return metric(y, model.predict(X), sample_weight=weights)
+    if getattr(search, "scoring", "") is None:
+        return weighted_score(search.best_estimator_, X, y, weights)
     scorer = search.scorer_
     if isinstance(scorer, dict):
         scorer = scorer[deciding_metric(search.refit, list(scorer))]
-    score = scorer(search.best_estimator_, X, y, **params)
+    score = scorer(search.best_estimator_, X, y, sample_weight=weights)
     if isinstance(score, dict):
         return score[deciding_metric(search.refit, list(score))]
     return score

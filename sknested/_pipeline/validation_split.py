@@ -92,19 +92,17 @@ def _last_split(
         # A copy, so that a RandomState in the splitter gives the same rows every time.
         splits = copy.deepcopy(splitter).split(data.X, data.y, groups)
         try:
-            last = deque(splits, maxlen=1)
+            (last,) = deque(splits, maxlen=1)
         except ValueError as error:
             raise ValueError(
                 f"validation={splitter!r} cannot split {data.n_rows} rows: {error}"
             ) from error
-    if not (last and all(map(len, last[0]))):
+    train, held_out = (np.arange(data.n_rows)[side] for side in last)
+    if not (len(train) and len(held_out)) or np.isin(held_out, train).any():
         raise ValueError(
-            f"validation={splitter!r} gives no training rows or no validation rows."
-        )
-    train, held_out = (np.arange(data.n_rows)[side] for side in last[0])
-    if np.isin(held_out, train).any():
-        raise ValueError(
-            f"The last split of validation={splitter!r} has rows on both sides."
+            f"The last split of validation={splitter!r} must have training rows and "
+            "validation rows, and no rows on both sides. Pass a fraction or another "
+            "splitter."
         )
     return train, held_out
 

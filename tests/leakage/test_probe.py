@@ -129,6 +129,10 @@ LEAKING = [
     (lambda X: X - X.groupby(X.index // 2).transform("mean"), FRAME),
     (lambda X: X.rolling(3, min_periods=1).mean(), FRAME),
     (lambda X: X.fill_null(strategy="mean"), pl.from_pandas(GAPPY.iloc[:, :6])),
+    (
+        lambda X: X.fill_null(strategy="max").with_columns(day=pl.date(2020, 1, 1)),
+        pl.from_pandas(GAPPY),
+    ),
     (lambda X: X / X.max(), sparse.csr_matrix(np.abs(X))),
     (lambda texts: [text[: min(map(len, texts))] for text in texts], TEXTS),
     (lambda texts: TfidfVectorizer().fit_transform(texts), TEXTS),
@@ -269,6 +273,12 @@ def test_verdict_holds_for_any_shape_and_share_of_gaps(n_rows, n_columns, gap_sh
     fit(lambda X: np.nan_to_num(X) + np.random.default_rng(0).random(X.shape))
     with pytest.raises(LeakageError):
         fit(lambda X: np.nan_to_num(X) - np.nan_to_num(X).mean(axis=0))
+
+
+def test_short_frame_keeps_its_labels():
+    step = FunctionTransformer(lambda X: X.rolling("3h").mean())
+    with pytest.raises(LeakageError, match="learns from the rows"):
+        make_fold_safe_pipeline(step, ANY_MODEL).fit(HOURLY[:30], y[:30])
 
 
 def test_step_that_joins_a_batch_with_itself_gets_few_copies():

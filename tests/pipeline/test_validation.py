@@ -252,6 +252,23 @@ def test_sampler_skips_the_validation_rows():
     assert not set(spy.train_) & set(spy.held_out_)
 
 
+def test_transformer_without_state_serves_wherever_the_last_step_is_fed():
+    class Doubles(BaseEstimator):
+        def fit(self, X, y):
+            return self
+
+        def transform(self, X):
+            return 2 * X
+
+    pipe = make_fold_safe_pipeline(Doubles(), Spy(), validation=0.25)
+    spy = pipe.fit(numbered(X), y)[-1]
+    assert_array_equal(spy.y_val_, y[spy.held_out_ // 2])
+    search = ms.GridSearchCV(Ridge(), {}, cv=2, scoring=Ridge.score)
+    pipe = make_fold_safe_pipeline(Doubles(), search).fit(X, y)
+    assert pipe[-1].best_score_ == clone(search).fit(2 * X, y).best_score_
+    assert pipe.score(X, y, WEIGHTS) == Ridge().fit(2 * X, y).score(2 * X, y, WEIGHTS)
+
+
 def test_candidates_share_their_preprocessing():
     pipe = make_fold_safe_pipeline(StandardScaler(), Spy(), validation=0.25)
     with counting(StandardScaler) as counts:
