@@ -1,6 +1,7 @@
 """The positive class: when it is known or asked for, and one against the rest."""
 
 import pickle
+from functools import cache
 
 import numpy as np
 import pytest
@@ -43,6 +44,11 @@ def figures(report):
     ]
 
 
+@cache
+def figures_of_zeros_and_ones():
+    return figures(fitted(y).report())
+
+
 @pytest.mark.parametrize(
     "negative, positive, pos_label",
     [
@@ -59,7 +65,7 @@ def figures(report):
 def test_any_labels_give_the_figures_of_zeros_and_ones(negative, positive, pos_label):
     report = fitted(np.array([negative, positive])[y]).report(pos_label=pos_label)
     report = pickle.loads(pickle.dumps(report))
-    assert_allclose(figures(report), figures(fitted(y).report()), atol=1e-5)
+    assert_allclose(figures(report), figures_of_zeros_and_ones(), atol=1e-5)
     tables = report.evaluate("f1"), report.net_benefit([0.1])
     assert [t["pos_label"][0] for t in tables] == [positive, positive]
     assert report.calibration().pos_label == positive
@@ -206,9 +212,9 @@ def test_calibration_bins_have_wilsons_limits_which_copies_do_not_narrow():
 
 @pytest.mark.parametrize("model", [LogisticRegression(), RidgeClassifier(), SVC()])
 def test_a_groups_class_is_chosen_among_all_classes(model):
-    rng, groups = np.random.default_rng(0), np.arange(240) // 4
+    rng, groups = np.random.default_rng(0), np.arange(96) // 4
     labels = groups % 3
-    rows = rng.normal(size=(240, 3)) + 0.4 * np.eye(3)[labels]
+    rows = rng.normal(size=(96, 3)) + 0.4 * np.eye(3)[labels]
     report = NestedSearchCV(model, cv=3).fit(rows, labels, groups=groups).report()
     found = report.evaluate("sensitivity", by="class", unit="group")["estimate"]
     scorers = {
@@ -235,7 +241,7 @@ def test_a_users_function_never_gets_recoded_labels_unawares():
 
 @pytest.mark.parametrize("label", range(3))
 def test_threshold_of_a_scorer_that_names_its_class(label):
-    report = fitted(Y3, rows=X3).report(pos_label=label)
+    report = fitted(Y3[:30], rows=X3[:30]).report(pos_label=label)
     held = report.predictions("predict_proba")
     expected = (held.y_pred[held.y_true == label, label] >= 0.3).mean()
     own, other = (

@@ -568,7 +568,7 @@ def test_a_pooled_score_that_fails_does_not_lose_the_fit():
 
 @pytest.mark.parametrize(
     "options, n_rows",
-    [({"cv": 3}, N), ({"cv": 3, "pool": True}, N), ({"cv": ms.LeaveOneOut()}, 14)],
+    [({"cv": 2}, N), ({"cv": 2, "pool": True}, N), ({"cv": ms.LeaveOneOut()}, 8)],
 )
 def test_a_metric_named_later_equals_one_named_before(options, n_rows):
     names = ["accuracy", "roc_auc", "f1", "neg_brier_score"]

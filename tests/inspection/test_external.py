@@ -39,8 +39,8 @@ def unfitted(**options):
 
 
 @cache
-def fitted():
-    return unfitted().fit(X, y)
+def fitted(**options):
+    return unfitted(**options).fit(X, y)
 
 
 def delong_error(*scores):
@@ -159,7 +159,7 @@ def test_rows_of_fit_are_a_leak(rows):
     with pytest.raises(LeakageError, match="final model was fitted on"):
         fitted().report(ROWS[rows], LABELS[rows])
     with pytest.warns(LeakageWarning):
-        report = unfitted(on_leak="warn").fit(X, y).report(ROWS[rows], LABELS[rows])
+        report = fitted(on_leak="warn").report(ROWS[rows], LABELS[rows])
     assert "final model was fitted on" in report.methods()
 
 

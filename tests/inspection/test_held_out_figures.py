@@ -184,7 +184,11 @@ def test_unit_and_threshold_match_the_table(pyplot):
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
-def test_each_class_gets_a_curve_without_pos_label(n_classes, pyplot, tmp_path):
+def test_each_class_gets_a_curve_without_pos_label(
+    n_classes, pyplot, tmp_path, monkeypatch
+):
+    # Drawing is tested here, and rendering a page's images elsewhere.
+    monkeypatch.setattr(pyplot.Figure, "savefig", lambda *args, **kwargs: None)
     rows, y = classification(classes=n_classes)
     y = np.array(["c", "a", "b"])[y]
     search = NestedSearchCV(GaussianNB(), cv=2).fit(rows, y)

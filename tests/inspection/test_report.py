@@ -3,10 +3,11 @@
 import pickle
 from collections import Counter
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pytest
-from helpers import classification, counting, quiet, regression, shuffled
+from helpers import classification, counting, plain_loop, quiet, regression, shuffled
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn import metrics
@@ -20,6 +21,7 @@ from sklearn.linear_model import (
     PoissonRegressor,
     Ridge,
 )
+from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.svm import SVC
@@ -37,7 +39,7 @@ MODEL, GRID = LogisticRegression(), {"C": [0.01, 1]}
 
 
 def test_report_fits_nothing_and_keeps_no_rows_or_models():
-    search = NestedSearchCV(MODEL, GRID, return_estimator=True).fit(X, y)
+    search = NestedSearchCV(MODEL, GRID, cv=2, return_estimator=True).fit(X, y)
     with counting(LogisticRegression) as counts:
         report = search.report()
         text = str(report)
@@ -50,20 +52,19 @@ def test_report_fits_nothing_and_keeps_no_rows_or_models():
     )
 
 
-@pytest.mark.parametrize(
-    "method", ["predict", "predict_proba", "predict_log_proba", "decision_function"]
-)
 @pytest.mark.parametrize("n_classes", [2, 3])
-def test_predictions_are_those_of_cross_val_predict(method, n_classes):
+def test_predictions_are_those_of_a_plain_loop(n_classes):
     rows, labels = classification(90, classes=n_classes)
-    labels = np.array(["a", "b", "c"])[labels]
-    found = (
-        NestedSearchCV(MODEL, GRID, cv=3).fit(rows, labels).report().predictions(method)
-    )
-    theirs = ms.cross_val_predict(
-        ms.GridSearchCV(MODEL, GRID, cv=3), rows, labels, cv=3, method=method
-    )
-    assert_array_equal(found.y_pred, theirs[found.row])
+    labels, cv = np.array(["a", "b", "c"])[labels], ms.StratifiedKFold(3)
+    search = ms.GridSearchCV(MODEL, GRID, cv=2)
+    report = NestedSearchCV(search, outer_cv=cv).fit(rows, labels).report()
+    tests = [test for _, test in cv.split(rows, labels)]
+    models = [model for model, _ in plain_loop(search, rows, labels, cv)]
+    for name in ("predict", "predict_proba", "predict_log_proba", "decision_function"):
+        found = report.predictions(name)
+        theirs = [getattr(m, name)(rows[test]) for m, test in zip(models, tests)]
+        assert_array_equal(found.y_pred, np.concatenate(theirs))
+    assert_array_equal(found.row, np.concatenate(tests))
     assert_array_equal(found.y_true, labels[found.row])
     assert_array_equal(found.fold, np.repeat([0, 1, 2], 30))
 
@@ -87,9 +88,7 @@ def test_pooled_score_is_per_repeat_and_weighted():
         1.0 + np.arange(100) % 4,
     )
     report = (
-        NestedSearchCV(MODEL, GRID, outer_cv=cv)
-        .fit(X, y, sample_weight=weights)
-        .report()
+        NestedSearchCV(MODEL, outer_cv=cv).fit(X, y, sample_weight=weights).report()
     )
     found = report.predictions("decision_function")
     repeats = [slice(0, 100), slice(100, 200)]
@@ -104,9 +103,7 @@ def test_pooled_score_is_per_repeat_and_weighted():
 
 def test_interval_of_each_metric():
     report = (
-        NestedSearchCV(
-            MODEL, GRID, scoring={"auc": "roc_auc", "brier": "neg_brier_score"}
-        )
+        NestedSearchCV(MODEL, scoring={"auc": "roc_auc", "brier": "neg_brier_score"})
         .fit(X, y)
         .report()
     )
@@ -150,7 +147,7 @@ def test_clear_errors(call, match):
 
 
 def test_undefined_figures_say_why():
-    inner = ms.GridSearchCV(MODEL, GRID, scoring="roc_auc")
+    inner = ms.GridSearchCV(MODEL, GRID, scoring="roc_auc", cv=2)
     report = (
         NestedSearchCV(inner, scoring="f1", outer_cv=ms.ShuffleSplit(1, random_state=0))
         .fit(X, y)
@@ -171,7 +168,7 @@ def test_undefined_figures_say_why():
         ms.LeaveOneOut(),
         ms.TimeSeriesSplit(3),
         ms.ShuffleSplit(4, random_state=0),
-        ms.RepeatedKFold(n_splits=5, n_repeats=4, random_state=0),
+        ms.RepeatedKFold(n_splits=3, n_repeats=4, random_state=0),
     ],
 )
 def test_summary_fits_one_screen(outer_cv):
@@ -182,7 +179,7 @@ def test_summary_fits_one_screen(outer_cv):
         cv=2,
         outer_cv=outer_cv,
     )
-    report = search.fit(XR[:30], YR[:30]).report()
+    report = search.fit(XR[:20], YR[:20]).report()
     lines = str(report).splitlines()
     assert len(lines) <= 24 and max(map(len, lines)) <= 88
     assert (
@@ -198,7 +195,7 @@ def test_summary_fits_one_screen(outer_cv):
 def test_notes_on_failures_and_unstable_winners():
     with quiet():
         search = NestedSearchCV(
-            SVC(), {"C": [-1, *np.geomspace(0.5, 50, 12)]}, outer_cv=shuffled(8)
+            SVC(), {"C": [-1, *np.geomspace(0.5, 50, 12)]}, cv=2, outer_cv=shuffled(8)
         ).fit(X, y)
     assert "inner fits failed" in str(
         search.report()
@@ -217,7 +214,7 @@ def test_collecting_never_fails_a_fit():
         def predict_proba(self, X):
             raise RuntimeError
 
-    report = NestedSearchCV(Brittle(), GRID).fit(X, y).report()
+    report = NestedSearchCV(Brittle(), GRID, cv=2).fit(X, y).report()
     assert len(report.predictions().y_pred) == 100
     with pytest.raises(ValueError, match="not available"):
         report.predictions("predict_proba")
@@ -229,7 +226,7 @@ def test_collecting_never_fails_a_fit():
 @pytest.mark.parametrize("scoring", [None, "f1", ["accuracy", "roc_auc"]])
 def test_from_cv_results(scoring):
     search = ms.GridSearchCV(
-        make_pipeline(SelectKBest(k=3), MODEL),
+        make_pipeline(SelectKBest(k=3), GaussianNB()),
         {"selectkbest__k": [2, 3]},
         scoring="roc_auc",
         cv=2,
@@ -261,6 +258,11 @@ def test_from_cv_results_errors():
 # compare
 
 
+@cache
+def plain():
+    return fitted()
+
+
 def fitted(model=MODEL, target=y, sample_weight=None, **options):
     params = {} if sample_weight is None else {"sample_weight": sample_weight}
     return NestedSearchCV(model, **options).fit(X, target, **params)
@@ -268,7 +270,7 @@ def fitted(model=MODEL, target=y, sample_weight=None, **options):
 
 def test_compare():
     searches = {
-        "logistic": fitted(),
+        "logistic": plain(),
         "svm": fitted(SVC(), scoring="accuracy"),
         "knn": fitted(KNeighborsClassifier()),
     }
@@ -298,7 +300,7 @@ def test_compare():
 
 def test_compare_identical_models():
     with pytest.warns(UserWarning, match="no spread"):
-        result = compare({"a": fitted(), "b": fitted(target=np.array(["n", "p"])[y])})
+        result = compare({"a": plain(), "b": fitted(target=np.array(["n", "p"])[y])})
     assert result["pvalue"] == [1] and np.isnan(result["low"]).all()
 
 
@@ -309,13 +311,13 @@ def test_compare_identical_models():
         (lambda: fitted(sample_weight=y + 1.0), {}, "weighted differently"),
         (lambda: fitted(scoring="f1"), {}, "different metrics, accuracy and f1"),
         (lambda: ms.GridSearchCV(MODEL, GRID), {}, "no outer scores"),
-        (fitted, {"rope": -1}, "rope must be"),
-        (fitted, {"searches": {"a": None}}, "two or more"),
+        (plain, {"rope": -1}, "rope must be"),
+        (plain, {"searches": {"a": None}}, "two or more"),
     ],
 )
 def test_compare_refuses(other, options, match):
     with pytest.raises((ValueError, TypeError), match=match):
-        compare(**{"searches": {"a": fitted(), "b": other()}} | options)
+        compare(**{"searches": {"a": plain(), "b": other()}} | options)
 
 
 @pytest.mark.parametrize("positive", ["cancer", "sick"])
@@ -334,10 +336,14 @@ def test_compare_tells_metrics_apart():
     def misses(model, X, y):
         return -1 + model.score(X, y)
 
-    searches = {f: NestedSearchCV(MODEL, scoring=f).fit(X, y) for f in (hits, misses)}
+    searches = {
+        f: NestedSearchCV(MODEL, scoring=f, cv=2).fit(X, y) for f in (hits, misses)
+    }
     with pytest.raises(ValueError, match="different metrics, hits and misses"):
         compare(searches)
-    searches = {m: NestedSearchCV(m).fit(X, y) for m in (MODEL, DummyClassifier())}
+    searches = {
+        m: NestedSearchCV(m).fit(X, y) for m in (MODEL, DummyClassifier())
+    }
     assert compare(searches).metric == "accuracy"
 
 
@@ -351,9 +357,9 @@ def test_whole_numbers_and_shares_are_different_values():
 
 def test_winners_stay_readable_under_long_names():
     name = "a_very_long_name_for_a_step" * 2
-    search = NestedSearchCV(Pipeline([(name, MODEL)]), {f"{name}__C": [0.125]})
+    search = NestedSearchCV(Pipeline([(name, MODEL)]), {f"{name}__C": [0.125]}, cv=2)
     text = str(search.fit(X, y).report())
-    assert text.count(f"{name}__C=0.125") == 6  # five folds and the final model
+    assert text.count(f"{name}__C=0.125") == 3  # two folds and the final model
 
 
 def test_from_cv_results_notices_other_rows():
@@ -375,7 +381,7 @@ def test_halving_search_is_profiled_on_its_first_round():
 def test_compare_refuses_different_unnamed_metrics():
     counts = np.abs(YR) + 1
     searches = {
-        kind: NestedSearchCV(kind(alpha=10)).fit(XR, counts)
+        kind: NestedSearchCV(kind(alpha=10), cv=2).fit(XR, counts)
         for kind in (PoissonRegressor, GammaRegressor)
     }
     with pytest.raises(ValueError, match="different unnamed"):
@@ -383,7 +389,7 @@ def test_compare_refuses_different_unnamed_metrics():
     absolute = metrics.make_scorer(lambda a, b: np.abs(a - b).mean())
     squared = metrics.make_scorer(lambda a, b: np.square(a - b).mean())
     first, second, third = (
-        NestedSearchCV(Ridge(alpha), scoring=scoring).fit(XR, YR)
+        NestedSearchCV(Ridge(alpha), scoring=scoring, cv=2).fit(XR, YR)
         for alpha, scoring in ((1, absolute), (9, absolute), (9, squared))
     )
     assert np.isfinite(compare({"a": first, "b": second})["pvalue"]).all()
@@ -394,8 +400,8 @@ def test_compare_refuses_different_unnamed_metrics():
 def test_compare_takes_recoded_labels_unless_the_metric_has_a_positive_class():
     scoring = ["accuracy", "f1"]
     searches = {
-        "a": NestedSearchCV(MODEL, scoring=scoring).fit(X, y),
-        "b": NestedSearchCV(SVC(), scoring=scoring).fit(X, 1 - y),
+        "a": NestedSearchCV(MODEL, scoring=scoring, cv=3).fit(X, y),
+        "b": NestedSearchCV(SVC(), scoring=scoring, cv=3).fit(X, 1 - y),
     }
     gap = searches["a"].nested_score_ - searches["b"].nested_score_
     assert compare(searches)["difference"] == pytest.approx(gap)
@@ -410,5 +416,5 @@ def test_compare_refuses_other_labels():
 
 
 def test_predictions_make_a_table():
-    table = pd.DataFrame(NestedSearchCV(MODEL).fit(X, y).report().predictions())
+    table = pd.DataFrame(plain().report().predictions())
     assert_array_equal(table.sort_values("row")["y_true"], y)

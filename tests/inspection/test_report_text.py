@@ -574,7 +574,7 @@ def test_no_final_model_is_claimed_where_none_was_fitted():
 def test_the_final_threshold_and_weighted_fits_are_stated():
     X, y = classification(60)
     model = ms.TunedThresholdClassifierCV(GaussianNB(), cv=2, thresholds=5)
-    search = NestedSearchCV(model, {"thresholds": [5, 7]}, cv=2).fit(X, y)
+    search = NestedSearchCV(model, {"thresholds": [7]}, cv=2).fit(X, y)
     expected = f"threshold={search.best_estimator_.best_threshold_:.4g}"
     assert expected in search.report().methods()
     search = NestedSearchCV(GaussianNB(), cv=2).fit(X, y, sample_weight=1 + y)

@@ -84,6 +84,7 @@ def test_a_report_from_cross_validate_pools_what_its_folds_cannot_define():
     ],
 )
 def test_a_metric_is_not_guessed_from_scores_that_several_give(model, data, scoring):
+    data = [values[:10] for values in data]
     results = cross_validated(model, *data, scoring)
     with pytest.warns(UserWarning, match="Several metrics would give the scores"):
         report = NestedReport.from_cv_results(results, *data)

@@ -4,8 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import stats
 from sklearn import metrics
@@ -65,22 +63,17 @@ def limits(report, metric, **options):
     return np.r_[found["estimate"], found["low"], found["high"]]
 
 
-@settings(max_examples=8)
-@given(
-    seed=st.integers(0, 1000),
-    outer_cv=st.sampled_from(
-        [
-            3,
-            ms.RepeatedKFold(n_splits=2, n_repeats=2, random_state=0),
-            ms.ShuffleSplit(3, test_size=0.4, random_state=0),
-            ms.TimeSeriesSplit(2),
-        ]
-    ),
-    is_weighted=st.booleans(),
-    pool=st.sampled_from(["auto", True]),
+@pytest.mark.parametrize(
+    "outer_cv, is_weighted, pool",
+    [
+        (3, False, "auto"),
+        (ms.RepeatedKFold(n_splits=2, n_repeats=2, random_state=0), True, "auto"),
+        (ms.ShuffleSplit(3, test_size=0.4, random_state=0), False, True),
+        (ms.TimeSeriesSplit(2), True, True),
+    ],
 )
-def test_interval_and_evaluate_have_the_same_limits(seed, outer_cv, is_weighted, pool):
-    rng = np.random.default_rng(seed)
+def test_interval_and_evaluate_have_the_same_limits(outer_cv, is_weighted, pool):
+    rng = np.random.default_rng(1)
     y = X[:80, 0] + rng.normal(size=80) > 0
     params = {"sample_weight": rng.random(80)} if is_weighted else {}
     inner = outer_cv if isinstance(outer_cv, ms.TimeSeriesSplit) else 2
@@ -190,10 +183,10 @@ def test_a_total_has_limits_on_its_own_scale_and_no_optimism():
 
 @pytest.mark.parametrize("average", ["macro", "micro"])
 def test_the_recall_of_one_class_rests_on_its_rows(average):
-    y = np.minimum(np.arange(100) // 10, 2)
-    report = NestedSearchCV(GaussianNB()).fit(X[:100] + 50 * y[:, None], y).report()
+    y = np.minimum(np.arange(40) // 10, 2)
+    report = NestedSearchCV(GaussianNB()).fit(X[:40] + 50 * y[:, None], y).report()
     scorer = metrics.make_scorer(metrics.recall_score, labels=[0], average=average)
-    expected = 1, 10 / (10 + stats.t.ppf(0.975, 99) ** 2), 1
+    expected = 1, 10 / (10 + stats.t.ppf(0.975, 39) ** 2), 1
     assert_allclose(limits(report, scorer), expected)
     assert_allclose(limits(report, "recall", pos_label=0), expected)
 

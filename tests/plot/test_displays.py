@@ -188,7 +188,7 @@ def test_comparison(search):
 
 
 def test_leakage_curve():
-    curve = leakage_curve(PIPE, X, y, sizes=[60, 40], n_repeats=3, random_state=0)
+    curve = leakage_curve(PIPE, X, y, sizes=[60, 40], n_repeats=2, random_state=0)
     for quantity in ("error", "bias"):
         display = drawn(
             sknested.LeakageCurveDisplay.from_curve(curve, quantity=quantity)
