@@ -8,13 +8,19 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.metrics import get_scorer_names
 
-from .._model_selection.indices import FoldLayout, Split
+from .._model_selection.indices import Split, find_repeats
 from .._model_selection.refit import OneStandardError
 from .._results.data import targets_of
-from .._scoring.metric_info import is_maximised_loss, metric_info_of
+from .._scoring.metric_info import common_info, is_maximised_loss
 from .._scoring.predictions import EvaluationSet, FoldResponses
 from .._scoring.score import StoredResponse, call_scorer
-from .._scoring.scorers import NamedScorer, Scorers, built_in_names, built_in_scorer
+from .._scoring.scorers import (
+    NamedScorer,
+    Scorers,
+    built_in_names,
+    built_in_scorer,
+    picking_scoring,
+)
 from .._scoring.small_folds import Trial, lack_variety
 from .._utils.estimators import (
     is_estimator,
@@ -27,11 +33,9 @@ from .._utils.estimators import (
 from .._utils.fixes.scoring import scorer_parts
 from .candidates import explicit_scorers
 from .context import FitContext
-from .sklearn_strategy import deciding_metric
 
 # Equal weights for the folds are questioned if they waste more of the rows than this.
 _MOST_WASTED = 0.5
-_CLUSTERS = "Each model numbers its clusters anew, so their labels cannot be pooled."
 
 
 def decide_pooling(context: FitContext) -> FitContext:
@@ -39,7 +43,10 @@ def decide_pooling(context: FitContext) -> FitContext:
     _refuse_maximised_losses(context)
     inner, outer = context.inner_scorers, context.outer_scorers
     if context.options.pool is True:
-        _require_predictions(context)
+        scorers = _explicit(outer, context.kinds)
+        scorers += _explicit(inner, context.kinds) if inner else []
+        if obstacle := _obstacle_in_scorers(scorers, context):
+            raise ValueError(f"pool=True does not apply. {obstacle} Or use 'auto'.")
         inner, outer = inner and inner.pooling(inner.names), outer.pooling(outer.names)
         return replace(context, inner_scorers=inner, outer_scorers=outer)
     if inner is not None:
@@ -60,15 +67,13 @@ def _refuse_maximised_losses(context: FitContext) -> None:
     """Raise if the search, or any part of a candidate, would pick the highest loss."""
     parts = [part for kind in context.kinds for part in parts_of(kind).values()]
     for estimator in filter(is_estimator, [context.search, *parts]):
-        scoring = getattr(estimator, "scoring", None)
         rule = getattr(estimator, "refit", True)
         # The user's rule may look for the lowest, and a nested search checks itself.
         has_own_rule = callable(rule) and not isinstance(rule, OneStandardError)
         if has_own_rule or is_nested_search(estimator):
             continue
-        if isinstance(scoring, dict):
-            scoring = scoring[deciding_metric(rule, list(scoring))]
-        if (found := scorer_parts(scoring)) and is_maximised_loss(found):
+        found = scorer_parts(picking_scoring(estimator))
+        if found and is_maximised_loss(found):
             name = found.function.__name__
             raise ValueError(
                 f"The highest score wins, but {name} is a loss, so the worst model "
@@ -76,22 +81,18 @@ def _refuse_maximised_losses(context: FitContext) -> None:
             )
 
 
-def _numbers_clusters(context: FitContext) -> bool:
+def _obstacle_in_scorers(scorers: list[NamedScorer], context: FitContext) -> str | None:
+    """Say why some scorers cannot read the predictions of several models together."""
     types = {tags_of(kind).estimator_type for kind in context.kinds}
-    return not types.isdisjoint({"clusterer", "density_estimator"})
-
-
-def _require_predictions(context: FitContext) -> None:
-    if _numbers_clusters(context):
-        raise ValueError(f"pool=True does not apply. {_CLUSTERS} Keep pool='auto'.")
-    for scorers in filter(None, (context.inner_scorers, context.outer_scorers)):
-        for scorer in _explicit(scorers, context.kinds):
-            if not scorer.methods:
-                raise ValueError(
-                    "pool=True scores the predictions of several models together, but "
-                    f"the scoring {scorer.scorer!r} needs one fitted model. Name a "
-                    "metric as scoring, or build the scorer with make_scorer."
-                )
+    if types & {"clusterer", "density_estimator"}:
+        return "Each model numbers its clusters anew, so their labels cannot be pooled."
+    for scorer in scorers:
+        if not scorer.methods:
+            return (
+                f"The scoring {scorer.scorer!r} needs one fitted model, so predictions "
+                "cannot be pooled. Name each metric, or build it with make_scorer."
+            )
+    return None
 
 
 def _scorers_of_opaque_search(context: FitContext) -> Scorers | None:
@@ -172,17 +173,11 @@ def _obstacle_to_pooling(
             f"{type(context.search).__name__} scores its candidates itself, so their "
             "predictions cannot be pooled. Use a grid, randomized or halving search."
         )
-    if _numbers_clusters(context):
-        return f"{_CLUSTERS} Use fewer folds."
-    if not all(scorer.methods for scorer in scorers):
-        return (
-            "Predictions cannot be pooled for a scorer that needs a fitted model. Name "
-            "each metric, or build its scorer with make_scorer."
-        )
+    if obstacle := _obstacle_in_scorers(scorers, context):
+        return obstacle
     for splits in searches:
         tests = [split.test.positions() for split in splits]
-        sizes = [split.train.size for split in splits]
-        repeats = FoldLayout.of(tests, sizes, context.data.n_rows).repeats
+        repeats = find_repeats(tests, context.data.n_rows)
         pools = (np.concatenate([tests[idx] for idx in own]) for own in repeats)
         if lack_variety(pools, trial.targets, trial.name).any():
             return (
@@ -206,10 +201,11 @@ def explicit_outer_scorers(context: FitContext) -> list[NamedScorer]:
     scorers = _explicit(context.outer_scorers, context.kinds)
     for idx, scorer in enumerate(scorers):
         # The ``score`` of a model that ends in a search is that search's scorer.
-        if scorer.is_default and is_search(last_step(context.kinds[0])):
-            name, *others = {metric_info_of(scorer, k).label for k in context.kinds}
-            if name in built_in_names() and not others:
-                scorers[idx] = replace(scorer, scorer=built_in_scorer(name))
+        if not (scorer.is_default and is_search(last_step(context.kinds[0]))):
+            continue
+        name = common_info(scorer, context.kinds).label
+        if name in built_in_names():
+            scorers[idx] = replace(scorer, scorer=built_in_scorer(name))
     return scorers
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from .._model_selection.indices import FoldLayout, Split
+from .._model_selection.indices import Split, find_repeats
 from .._results.data import targets_of
 from .._scoring.pooling import HeldOut, Metric, Targets, call_metric, pool
 from .._scoring.predictions import EvaluationSet, FoldResponses, Predictions
@@ -44,8 +44,7 @@ class PooledScorer:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return each candidate's pooled score, and a bound on its error."""
         tests = [split.test.positions() for split in splits]
-        sizes = [split.train.size for split in splits]
-        repeats = FoldLayout.of(tests, sizes, self.data.n_rows).repeats
+        repeats = find_repeats(tests, self.data.n_rows)
         scores = np.full(table.shape[0], float(table.error_score))
         bounds = np.zeros(len(scores))
         for idx in range(len(scores)):

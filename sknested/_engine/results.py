@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.metrics import check_scoring
 
 from .._results.data import describe_data
 from .._results.description import describe_run
@@ -12,11 +13,11 @@ from .._results.result import NestedCVResult, with_final_scores
 from .._scoring.metric_info import (
     MetricInfo,
     built_in_name,
-    metric_info_of,
+    common_info,
     named_class,
 )
-from .._scoring.scorers import NamedScorer, Scorers
-from .._utils.estimators import clone_with_params, is_search, representative, tags_of
+from .._scoring.scorers import NamedScorer, picking_scoring
+from .._utils.estimators import clone_with_params, is_search, tags_of
 from .._utils.indexing import copy_data, count_rows
 from .._utils.typing import CVResults, ErrorScore, Params
 from .context import FitContext
@@ -96,11 +97,12 @@ def _notes_on_weights(context: FitContext) -> list[str]:
     """Name the outer metrics that are unweighted although the fits are weighted."""
     if not _has_weighted_fits(context):
         return []
-    return [
-        f"The fits were weighted, but {_info(scorer, context.kinds).label} is not."
+    labels = [
+        common_info(scorer, context.kinds).label
         for scorer in context.outer_scorers.scorers
         if "sample_weight" not in (*scorer.route, *scorer.route.values())
     ]
+    return [f"The fits were weighted, but {label} is not." for label in labels]
 
 
 def _describe_fits(run: NestedRun) -> Params:
@@ -162,22 +164,17 @@ def _metric_names(folds: list[FoldOutcome], context: FitContext) -> list[str]:
     return context.outer_scorers.names_among([n for f in folds for n in f.test_scores])
 
 
-def _info(scorer: NamedScorer, kinds: list[BaseEstimator]) -> MetricInfo:
-    infos = {metric_info_of(scorer, kind) for kind in kinds}
-    return infos.pop() if len(infos) == 1 else MetricInfo("score")
-
-
 def _outer_info(scorer: NamedScorer, run: NestedRun) -> MetricInfo:
     """Describe an outer metric, and find out whether an unknown one is a total."""
     context = run.context
-    info = _info(scorer, context.kinds)
+    info = common_info(scorer, context.kinds)
     if scorer.is_default and info.ranks:
         # A parameter decides whether some survival models predict risks or times.
         searches = [run.outcome, *run.families.values()]
         params = [outcome.fold.params for own in searches for outcome in own.folds]
         params += [own.final_params for own in searches if own.final_params]
         winners = [clone_with_params(context.info.estimator, p) for p in params]
-        return _info(scorer, winners)
+        return common_info(scorer, winners)
     if info.is_bounded or scorer.is_default:
         return info
     return info._replace(sums=trial_of(scorer, context).is_sum())
@@ -188,7 +185,7 @@ def _is_same_metric(
 ) -> bool:
     if outer.scorer is inner.scorer or (outer.is_default and inner.is_default):
         return True
-    ours, theirs = _info(outer, kinds), _info(inner, kinds)
+    ours, theirs = common_info(outer, kinds), common_info(inner, kinds)
     return ours == theirs and ours.label not in ("score", "<lambda>", "neg_<lambda>")
 
 
@@ -200,10 +197,8 @@ def _picking_metric(context: FitContext, names: list[str]) -> str | None:
     refit = getattr(search, "refit", True)
     if context.options.scoring is None:
         return deciding_metric(refit, names)
-    inner = Scorers.resolve(
-        getattr(search, "scoring", None), representative(search), {}
-    )
-    picker = inner.scorers[inner.names.index(deciding_metric(refit, inner.names))]
+    inner = check_scoring(context.info.model, picking_scoring(search))
+    picker = NamedScorer("score", inner)
     for scorer in context.outer_scorers.scorers:
         if _is_same_metric(scorer, picker, context.kinds):
             return (

@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.metrics import get_scorer_names, make_scorer
 
 from .._composites.inputs import is_pairwise
+from .._engine.model_scores import score_model
 from .._exceptions import warn
 from .._model_selection.indices import PackedIndices, Split
 from .._results.data import describe_data, time_order_of
@@ -27,11 +28,10 @@ from .._scoring.metric_info import (
     metric_info_of,
     named_class,
 )
-from .._scoring.predictions import EvaluationSet, Predictions, response_methods_for
-from .._scoring.score import call_scorer, score_predictions
-from .._scoring.scorers import NamedScorer, Scorers, built_in_scorer
+from .._scoring.predictions import EvaluationSet, Predictions
+from .._scoring.scorers import NamedScorer, Scorers, built_in_scorer, picking_scoring
 from .._utils.data import Dataset
-from .._utils.estimators import is_search, last_step, tags_of
+from .._utils.estimators import SearchInfo, is_search, last_step, tags_of
 from .._utils.typing import CVResults, MatrixLike, Params, ScoringLike, VectorLike
 
 _UNVERIFIED = (
@@ -51,16 +51,9 @@ class _TestedModel(NamedTuple):
 
     def score(self, scorer: NamedScorer, key: str) -> float:
         """Return the score on the test rows; `key` chooses among several."""
-        if not scorer.methods:
-            scores = call_scorer(scorer, self.model, self.X, self.targets)
-            return scores[scorer.name if scorer.name in scores else key]
-        (method,) = response_methods_for(self.model, (scorer.methods,))
-        found = score_predictions(
-            scorer, self.predict(method), 0, self.targets, self.model
-        )
-        if found.errors:
-            raise found.errors[0]
-        return found.values[0]
+        alone = Scorers((scorer,), error_score="raise")
+        scores, _ = score_model(alone, self.model, self.X, self.predict, self.targets)
+        return scores[scorer.name if scorer.name in scores else key]
 
 
 def result_from_cv_results(
@@ -149,24 +142,19 @@ def _read_splits(indices: Params, n_rows: int) -> list[Split]:
 def _describe(fitted: BaseEstimator) -> Params:
     """Return what a fitted estimator tells of the run. The outer splitter is lost."""
     search = last_step(fitted)
-    if not is_search(search):
-        return describe_search(fitted)
-    description = describe_search(search)
-    if search is not fitted:
-        description["steps"] = (
-            describe_search(fitted)["steps"][:-1] + description["steps"]
-        )
-    if splitter := describe_cv(getattr(search, "cv", None)):
-        description["inner_cv"] = splitter
+    description = describe_search(SearchInfo.of(fitted))
+    if is_search(search):
+        earlier = [] if search is fitted else description["steps"][:-1]
+        description = describe_search(SearchInfo.of(search))
+        description["steps"] = earlier + description["steps"]
+        if splitter := describe_cv(getattr(search, "cv", None)):
+            description["inner_cv"] = splitter
     return description
 
 
 def _picking_scorer(search: BaseEstimator, model: BaseEstimator) -> NamedScorer | None:
     """Return the scorer that picked a fitted search's winner, or the model's own."""
-    scorer = getattr(search, "scorer_", None)
-    if isinstance(scorer, dict):
-        refit = getattr(search.refit, "metric", search.refit)
-        scorer = scorer.get(refit, next(iter(scorer.values())))
+    scorer = picking_scoring(search, "scorer_")
     if scorer is None and not hasattr(model, "score"):
         return None
     return Scorers.resolve(scorer, model, {}).scorers[0]
@@ -187,23 +175,20 @@ def _identify_scorers(
     declared = _declared_scorers(scores, scoring, model)
     found, is_reproduced = dict(declared), False
     for key, values in scores.items():
-        guesses = [] if picker is None else [picker]
-        if key not in declared:
-            guesses += _built_in_scorers(model) if scoring is None else []
-        elif picker and metric_info_of(picker, model) == metric_info_of(
-            declared[key], model
-        ):
-            guesses.append(declared[key])
+        own, guesses = declared.get(key), [picker] if picker else []
+        if own is None:
+            guesses += _built_in_scorers(model)
         else:
-            guesses = [declared[key]]
-        if scoring is None and key in declared and (parts := declared[key].parts):
-            # The key "roc_auc" often stands for make_scorer(roc_auc_score).
-            guesses.append(NamedScorer(key, make_scorer(parts.function)))
+            info = metric_info_of(own, model)
+            guesses = [g for g in guesses if metric_info_of(g, model) == info] + [own]
+            if scoring is None and own.parts:
+                # The key "roc_auc" often stands for make_scorer(roc_auc_score).
+                guesses.append(NamedScorer(key, make_scorer(own.parts.function)))
         matches = (g for g in guesses if _reproduces(g, key, values, tested))
         if (match := next(matches, None)) is None:
             continue
         is_reproduced = True
-        is_guess = key not in declared and match is not picker
+        is_guess = own is None and match is not picker
         if is_guess and not _tell_metrics_apart(values, tested) and any(matches):
             warn(
                 f"Several metrics would give the scores in test_{key}, so the report "

@@ -2,8 +2,7 @@
 
 import platform
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import islice
+from collections.abc import Mapping, Sequence
 from numbers import Integral
 
 import numpy as np
@@ -19,14 +18,14 @@ from .._model_selection.nested_splits import NestedSplits
 from .._model_selection.refit import OneStandardError
 from .._model_selection.time_order import TIME_SPLITTERS
 from .._scoring.metric_info import metric_info_of
-from .._scoring.scorers import NamedScorer
+from .._scoring.scorers import NamedScorer, picking_scoring
 from .._utils.data import Dataset
 from .._utils.estimators import (
-    SCALARS,
     SearchInfo,
     is_estimator,
     is_passthrough,
     parameter_spaces,
+    parts_of,
 )
 from .._utils.fixes.search import BaseSearchCV
 from .._utils.formatting import format_code
@@ -63,7 +62,7 @@ def describe_run(
         "NumPy": np.__version__,
         "SciPy": scipy.__version__,
     }
-    description = _describe_search(info)
+    description = describe_search(info)
     if splits.inner:
         description["inner_cv"] = describe_cv(splits.inner_splitter)
     if splits.inner and splits.time_order is not None:
@@ -73,7 +72,7 @@ def describe_run(
         "share_folds": share_folds,
         "digest": digest_of(data.X),
         "metadata": digest_metadata(data),
-        "versions": versions | _other_versions([info.search, info.estimator]),
+        "versions": versions | _other_versions([info.search, *info.kinds]),
     }
 
 
@@ -88,12 +87,8 @@ def _describe_short_history(splits: NestedSplits) -> Params:
     }
 
 
-def describe_search(search: BaseEstimator) -> Params:
+def describe_search(info: SearchInfo) -> Params:
     """Return the steps of the model and, for a search, its candidates and rules."""
-    return _describe_search(SearchInfo.of(search))
-
-
-def _describe_search(info: SearchInfo) -> Params:
     search, model = info.search, info.estimator
     spaces = parameter_spaces(search) if info.is_search else []
     steps = _describe_steps(model, spaces)
@@ -112,7 +107,6 @@ def _describe_search(info: SearchInfo) -> Params:
         for name in _SEARCH_SETTINGS
         if name in vars(search)
     ]
-    refit = getattr(search, "refit", True)
     return description | {
         "search": type(search).__name__
         + (f"({', '.join(settings)})" if settings else ""),
@@ -120,8 +114,8 @@ def _describe_search(info: SearchInfo) -> Params:
             {name: format_code(values) for name, values in space.items()}
             for space in spaces
         ],
-        "inner_metric": _describe_metric(search, getattr(refit, "metric", refit)),
-        "rule": _describe_rule(refit),
+        "inner_metric": _describe_metric(search),
+        "rule": _describe_rule(getattr(search, "refit", True)),
     }
 
 
@@ -136,7 +130,9 @@ def describe_cv(cv: CVLike) -> str | None:
 
 def changed_steps(description: Params, search: BaseEstimator) -> list[str] | None:
     """Return the steps of a search, if they are not those that were described."""
-    now: list[str] = describe_search(search)["steps"]
+    now: list[str] = describe_search(
+        search if isinstance(search, SearchInfo) else SearchInfo.of(search)
+    )["steps"]
     starts: list[str] = description.get("step_starts", now)
     is_same = len(now) == len(starts) and all(map(str.startswith, now, starts))
     return None if is_same else now
@@ -177,16 +173,9 @@ def _describe_step(step: BaseEstimator, tuned: set[str], prefix: str) -> str:
     return format_code(step, own)
 
 
-def _describe_metric(search: BaseEstimator, chosen: object) -> str | None:
-    """Return the label of the metric that picks winners, if it is known.
-
-    `chosen` is that metric's name, if the search has several.
-    """
-    scoring = getattr(search, "scoring", None)
-    if isinstance(scoring, list | tuple | set | dict):
-        names = sorted(scoring) if isinstance(scoring, set) else list(scoring)
-        name = chosen if chosen in names else names[0]
-        scoring = scoring[name] if isinstance(scoring, dict) else name
+def _describe_metric(search: BaseEstimator) -> str | None:
+    """Return the label of the metric that picks winners, if it is known."""
+    scoring = picking_scoring(search)
     if callable(scoring) or (scoring is None and isinstance(search, BaseSearchCV)):
         scorer = NamedScorer("score", check_scoring(search, scoring))
         return metric_info_of(scorer, search).label
@@ -202,23 +191,10 @@ def _describe_rule(refit: object) -> str | None:
 def _other_versions(estimators: list[BaseEstimator]) -> dict[str, str]:
     """Return the versions of the other libraries that some estimators draw on."""
     versions = {}
-    for estimator in _estimators_in(estimators):
+    parts = (part for estimator in estimators for part in parts_of(estimator).values())
+    for estimator in filter(is_estimator, parts):
         package = type(estimator).__module__.partition(".")[0]
         version = getattr(sys.modules.get(package), "__version__", None)
         if isinstance(version, str) and package not in ("sklearn", "sknested"):
             versions[package] = version
     return versions
-
-
-def _estimators_in(values: Iterable[object], depth: int = 0) -> Iterator[BaseEstimator]:
-    """Yield the estimators among some values, in their arguments and in grids."""
-    # The limits end cycles, and skip most of a long list of numbers.
-    for value in islice(values, 100 if depth < 12 else 0):
-        if isinstance(value, SCALARS):
-            continue
-        if is_estimator(value):
-            yield value
-            value = getattr(value, "__dict__", {})
-        if isinstance(value, dict | list | tuple):
-            inner = value.values() if isinstance(value, dict) else value
-            yield from _estimators_in(inner, depth + 1)

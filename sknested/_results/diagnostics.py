@@ -1,6 +1,5 @@
 """Reading facts off a fitted winner, which the result keeps in place of the model."""
 
-import warnings
 from collections.abc import Callable, Iterator
 
 from sklearn.base import BaseEstimator
@@ -8,7 +7,6 @@ from sklearn.model_selection import TunedThresholdClassifierCV
 
 from .._utils.estimators import last_step
 from .._utils.introspection import is_from_sklearn
-from .._utils.typing import Params
 from .used_features import selected_features
 
 # Where wrappers keep the one fitted model that predicts for them.
@@ -63,21 +61,3 @@ DIAGNOSTICS: dict[str, Callable[[BaseEstimator], object]] = {
     "threshold": tuned_threshold,
     "rounds": early_stopping_rounds,
 }
-
-
-def diagnose(model: BaseEstimator) -> tuple[Params, dict[str, str]]:
-    """Return each diagnostic's value by name, and the reasons of those that failed."""
-    values: Params = {}
-    failures = {}
-    for name, diagnostic in DIAGNOSTICS.items():
-        try:
-            with warnings.catch_warnings():
-                # The user did not ask for these calls, so cannot act on their warnings.
-                warnings.simplefilter("ignore")
-                value = diagnostic(model)
-        except Exception as error:
-            # Diagnostics call the user's code, and must not cost a finished search.
-            failures[name] = f"{type(error).__name__}: {error}"
-        else:
-            values |= {} if value is None else {name: value}
-    return values, failures

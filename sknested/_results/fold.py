@@ -1,9 +1,9 @@
 """What is kept of an outer fold, and how it is read off the fitted winner."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from .._composites.registry import predicting_step
 from .._scoring.predictions import FoldResponses, Predictions, predict_once
 from .._utils.indexing import copy_data
 from .._utils.typing import CVResults, MatrixLike, Params
-from .diagnostics import diagnose
+from .diagnostics import DIAGNOSTICS
 
 RESPONSE_METHODS = ("predict", "predict_proba", "decision_function")
 
@@ -86,28 +86,36 @@ def describe_winner(
     model: BaseEstimator, predict: Callable[[str], Predictions]
 ) -> OuterFoldResult:
     """Return a fold's held-out responses and diagnostics. This never raises."""
-    diagnostics, unavailable = diagnose(model)
-    classes, responses = None, {}
-    for method in (name for name in RESPONSE_METHODS if hasattr(model, name)):
+    unavailable: dict[str, str] = {}
+    readers = {name: partial(read, model) for name, read in DIAGNOSTICS.items()}
+    diagnostics = _read_all(readers, unavailable)
+    methods = (name for name in RESPONSE_METHODS if hasattr(model, name))
+    calls = {name: partial(_plain_response, predict, name) for name in methods}
+    responses = _read_all(calls, unavailable)
+    classes = predict(next(iter(responses))).classes if responses else None
+    return OuterFoldResult(classes, responses, unavailable, diagnostics=diagnostics)
+
+
+def _read_all(readers: Mapping[str, Callable], unavailable: dict[str, str]) -> Params:
+    """Return what each function gives, unless None. Failures go to `unavailable`."""
+    values = {}
+    for name, read in readers.items():
         try:
             with warnings.catch_warnings():
-                # No scorer may have asked for this method.
+                # The user did not ask for these calls, so cannot act on their warnings.
                 warnings.simplefilter("ignore")
-                predictions = predict(method)
-            responses[method] = _plain(predictions.values[0][method][0], method)
-            classes = predictions.classes
+                if (value := read()) is not None:
+                    values[name] = value
         except Exception as error:  # of the user's model; the report gives the reason
-            unavailable[method] = f"{type(error).__name__}: {error}"
-    return OuterFoldResult(
-        classes=classes,
-        responses=responses,
-        diagnostics=diagnostics,
-        unavailable=unavailable,
-    )
+            unavailable[name] = f"{type(error).__name__}: {error}"
+    return values
 
 
-def _plain(response: MatrixLike, method: str) -> np.ndarray | list[np.ndarray]:
+def _plain_response(
+    predict: Callable[[str], Predictions], method: str
+) -> np.ndarray | list[np.ndarray]:
     """Return a response as a dense array, or as one table for each output."""
+    response = predict(method).values[0][method][0]
     if isinstance(response, list) and method == "predict_proba":
         return response
     # A copy, since a view could keep the rows of X alive.

@@ -7,7 +7,7 @@ Users pickle these classes. A new field needs a default. Any other change raises
 import copy
 import pickle
 import re
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -22,11 +22,9 @@ from .._scoring.pooling import (
     Metric,
     Targets,
     call_metric,
-    mean_over_repeats,
     pool,
     spell_out_pos_label,
 )
-from .._scoring.predictions import FoldResponses
 from .._scoring.scorers import built_in_names, built_in_scorer
 from .._scoring.small_folds import Trial
 from .._utils.fixes.scoring import ScorerParts, scorer_parts
@@ -170,9 +168,6 @@ class NestedCVResult:
 
     development : NestedCVResult or None
         If this result tests a final model on new rows, the search that gave that model.
-
-    all_classes : NestedCVResult or None
-        If this result takes one class against the rest, the one that it was made from.
     """
 
     splits: list[Split]
@@ -214,7 +209,6 @@ class NestedCVResult:
     named_class: Hashable | None = None
     pos_label: Hashable | None = None
     development: "NestedCVResult | None" = None
-    all_classes: "NestedCVResult | None" = None
 
     def __getstate__(self) -> Params:
         keeps_names = self.pickles_names or self.groups_are != "names"
@@ -304,12 +298,6 @@ class NestedCVResult:
         """Each fold winner's mean inner score."""
         return np.array([fold.inner_score for fold in self.folds], dtype=float)
 
-    def with_final_folds(self) -> "NestedCVResult":
-        """Return a result whose responses are those of `final_folds`."""
-        assert self.final_folds is not None
-        source = self.all_classes and self.all_classes.with_final_folds()
-        return replace(self, folds=self.final_folds, all_classes=source)
-
     def nested_score(self, key: str | None = None) -> float:
         """Return an outer metric's final score, by default ``nested_score_``."""
         key = key or self.metric
@@ -352,33 +340,28 @@ class NestedCVResult:
             tuple(route.values()),
         )
         # The function may look something up by the names that codes have replaced.
-        has_codes = self.groups_are == "codes" and set(metric.sources) & {
-            *self.metadata
-        }
+        reads_metadata = any(name in self.metadata for name in metric.sources)
+        has_codes = self.groups_are == "codes" and reads_metadata
         return None if has_codes and not self._reproduces(key, metric) else metric
 
     def _reproduces(self, key: str, metric: Metric) -> bool:
         """Tell whether a metric still gives the score that is stored under a key."""
         try:
-            held = self.held_out(metric)
-            parts = held.split_by(held.repeat if key in self.pooled else held.fold)
-            score = np.mean([call_metric(metric, p, self.classes) for p in parts])
+            score = self.score_again(key, metric)
         except (LookupError, TypeError, ValueError, AttributeError):
             return False
         return bool(np.isclose(score, self.nested_score(key), equal_nan=True))
 
-    def held_out(
-        self,
-        metric: Metric,
-        method: str | None = None,
-        folds: Sequence[FoldResponses] | None = None,
-    ) -> HeldOut:
-        """Return the pooled responses for a metric, as `pool` does.
+    def score_again(self, key: str, metric: Metric) -> float:
+        """Return a metric's mean over the folds, or the repeats if it is pooled."""
+        held = self.held_out(metric)
+        parts = held.split_by(held.repeat if key in self.pooled else held.fold)
+        return float(np.mean([call_metric(metric, p, self.classes) for p in parts]))
 
-        `folds` replaces the responses of the folds' winners, as `final_folds` can.
-        """
-        folds, repeats = folds or self.folds, self.layout.repeats
-        return pool(metric, folds, self.tests, repeats, self.targets, method)
+    def held_out(self, metric: Metric, method: str | None = None) -> HeldOut:
+        """Return the pooled responses for a metric, as `pool` does."""
+        repeats = self.layout.repeats
+        return pool(metric, self.folds, self.tests, repeats, self.targets, method)
 
     def label(self, key: str) -> str:
         """Return the name to show for a metric."""
@@ -438,8 +421,7 @@ def with_final_scores(
         if (metric := result.stored_metric(key)) is None:
             continue
         try:
-            held = result.held_out(metric)
-            scores[key] = mean_over_repeats(metric, held, result.classes)
+            scores[key] = result.score_again(key, metric)
         except Exception as error:  # of the user's metric
             warn(
                 f"The pooled {metric.name} is NaN, since it failed with "

@@ -1,31 +1,29 @@
 """Checking that a search and its data are still those that a result describes."""
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
 from .._model_selection.labels import encode
 from .._utils.data import Dataset
+from .._utils.estimators import SearchInfo
 from .._utils.typing import Params
 from .data import copy_as_array, describe_data, digest_of, index_digests, same_values
 from .description import changed_steps, digest_metadata
 from .result import NestedCVResult, OuterFoldResult
 
 
-def check_same_data(
-    result: NestedCVResult, search: BaseEstimator, data: Dataset
-) -> None:
+def check_same_data(result: NestedCVResult, info: SearchInfo, data: Dataset) -> None:
     """Raise if an unfitted search or its data differ from what a result recorded."""
+    if now := changed_steps(result.description, info):
+        then = result.description["steps"]
+        raise ValueError(
+            f"The search was fitted with the steps {then}, but now has {now}. If it "
+            "ends a pipeline, pass the whole pipeline with its input. If it was "
+            "changed, fit it again."
+        )
     if difference := _find_difference(result, data):
         raise ValueError(
             f"This is not the data that fit saw: {difference}. Pass the same X, y and "
             "metadata as to fit, with the rows in the same order."
-        )
-    if now := changed_steps(result.description, search):
-        then = result.description["steps"]
-        raise ValueError(
-            f"The search was fitted with the steps {then}, but now has {now}. If it "
-            "ends a FoldSafePipeline, pass the whole pipeline. If it was changed, fit "
-            "it again."
         )
 
 
@@ -43,16 +41,11 @@ def check_index_order(result: NestedCVResult, columns: Params) -> None:
 
 def _find_difference(result: NestedCVResult, data: Dataset) -> str | None:
     given = describe_data(data.X, data.y, None, data.params.get("groups"))
-    shape, fitted_shape = (
-        (data.n_rows, given["n_features"]),
-        (result.n_rows, result.n_features),
-    )
-    if shape != fitted_shape:
+    shape = data.n_rows, given["n_features"]
+    if shape != (fitted_shape := (result.n_rows, result.n_features)):
         return f"X has the shape {shape}, not {fitted_shape}"
-    if result.feature_names is not None and given["feature_names"] not in (
-        None,
-        result.feature_names,
-    ):
+    names = given["feature_names"], result.feature_names
+    if None not in names and names[0] != names[1]:
         return "X has other column names"
     if result.description.get("digest") not in (None, digest_of(data.X)):
         return "X has other values"

@@ -19,7 +19,13 @@ from .._utils.estimators import kinds_of_candidate, last_step, tags_of
 from .._utils.fixes.scoring import ScorerParts, scorer_parts
 from .._utils.introspection import is_from_sklearn
 from .._utils.typing import Params, ScoringLike
-from .scorers import NamedScorer, built_in_names, built_in_scorer
+from .scorers import (
+    NamedScorer,
+    built_in_names,
+    built_in_scorer,
+    picking_scoring,
+    scorings_by_name,
+)
 
 
 class MetricInfo(NamedTuple):
@@ -116,7 +122,8 @@ def metric_info_of(metric: NamedScorer, estimator: BaseEstimator | None) -> Metr
     if metric.is_default:
         final = last_step(estimator)
         if isinstance(final, GridSearchCV | RandomizedSearchCV):
-            return _info_of_search(final)
+            scorer = NamedScorer("score", check_scoring(final, picking_scoring(final)))
+            return common_info(scorer, kinds_of_candidate(final))
         metric = metric.as_explicit_scorer(final, {})
     if metric.parts is None:
         name = getattr(metric.scorer, "__name__", "<unnamed>")
@@ -128,6 +135,12 @@ def metric_info_of(metric: NamedScorer, estimator: BaseEstimator | None) -> Metr
         return MetricInfo("score", origin=_origin(source))
     is_classifier = estimator is None or tags_of(estimator).classifier_tags is not None
     return info_of_parts(metric.parts, predicts_labels=is_classifier)
+
+
+def common_info(metric: NamedScorer, models: list[BaseEstimator]) -> MetricInfo:
+    """Describe a metric, unless it is a ``score`` that differs between the models."""
+    infos = {metric_info_of(metric, model) for model in models}
+    return infos.pop() if len(infos) == 1 else MetricInfo("score")
 
 
 def info_of_parts(parts: ScorerParts, *, predicts_labels: bool) -> MetricInfo:
@@ -202,8 +215,7 @@ def named_class(
         elif isinstance(model, TunedThresholdClassifierCV):
             scorings.append(model.scoring)
     for scoring in scorings:
-        by_name = scoring if isinstance(scoring, dict) else {"score": scoring}
-        for name, scorer in by_name.items():
+        for name, scorer in scorings_by_name(scoring).items():
             # These two are the recall and the precision of the negative class.
             if name.lower() not in ("specificity", "npv") and (
                 parts := scorer_parts(scorer)
@@ -211,25 +223,6 @@ def named_class(
                 labels.add(parts.keywords.get("pos_label"))
     labels.discard(None)
     return labels.pop() if len(labels) == 1 else None
-
-
-def _info_of_search(search: GridSearchCV | RandomizedSearchCV) -> MetricInfo:
-    """Describe what a search's ``score`` computes, if all candidates agree on it."""
-    scoring = search.scoring
-    if isinstance(scoring, dict):
-        scoring = scoring.get(search.refit, search.refit)
-    elif isinstance(scoring, list | tuple | set):
-        scoring = search.refit
-    unknown = MetricInfo("score", origin=_origin(search))
-    if scoring is not None and (
-        scoring is search.refit and not isinstance(scoring, str)
-    ):
-        return unknown
-    infos = {
-        metric_info_of(NamedScorer("score", check_scoring(kind, scoring)), kind)
-        for kind in kinds_of_candidate(search)
-    }
-    return infos.pop() if len(infos) == 1 else unknown
 
 
 def _origin(source: Callable | BaseEstimator) -> str:

@@ -239,11 +239,3 @@ def _as_in_fit(held: HeldOut) -> Any:
         return y
     # The targets were averaged by group, or recoded.
     return type(y)(held.y.copy(), y.index)
-
-
-def mean_over_repeats(
-    metric: Metric, held: HeldOut, classes: np.ndarray | None
-) -> float:
-    """Return the metric of each repeat's pooled predictions, averaged over repeats."""
-    repeats = held.split_by(held.repeat)
-    return float(np.mean([call_metric(metric, part, classes) for part in repeats]))

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
@@ -81,6 +82,33 @@ def built_in_scorer(name: str) -> Scorer:
     if name in _OTHER_METRICS:
         return make_scorer(_OTHER_METRICS[name])
     return get_scorer(name)
+
+
+def is_multimetric(scoring: ScoringLike) -> bool:
+    """Tell whether a ``scoring`` argument is a collection of metrics."""
+    return isinstance(scoring, list | tuple | set | dict)
+
+
+def scorings_by_name(scoring: Any) -> dict[str, Any]:
+    """Split a ``scoring`` argument into single ones. An only one is named "score"."""
+    if not is_multimetric(scoring):
+        return {"score": scoring}
+    if isinstance(scoring, dict):
+        return scoring
+    names = sorted(scoring) if isinstance(scoring, set) else scoring
+    return {name: name for name in names}
+
+
+def picking_scoring(search: BaseEstimator, attribute: str = "scoring") -> Any:
+    """Return the one of a search's scorings that picks its winner.
+
+    It is the one that ``refit`` names, or else the first. `attribute` holds them all.
+    """
+    by_name = scorings_by_name(getattr(search, attribute, None))
+    rule = getattr(search, "refit", None)
+    chosen = getattr(rule, "metric", rule)
+    first = next(iter(by_name.values()), None)
+    return by_name.get(chosen, first) if isinstance(chosen, str) else first
 
 
 def _metric_behind_score(model: BaseEstimator, route: ParamMapping) -> str | None:
@@ -189,23 +217,17 @@ class Scorers:
 
         With `has_y`, the scorers must accept targets.
         """
-        checked = check_scoring(estimator, scoring)
-        multimetric = isinstance(scoring, list | tuple | set | dict)
-        by_name = {"score": checked}
-        if isinstance(scoring, dict):
-            by_name = {n: check_scoring(estimator, s) for n, s in scoring.items()}
-        elif isinstance(scoring, list | tuple | set):
-            names = sorted(scoring) if isinstance(scoring, set) else scoring
-            by_name = {name: check_scoring(estimator, name) for name in names}
+        check_scoring(estimator, scoring)  # refuses an empty or a faulty collection
         scorers = []
-        for name, scorer in by_name.items():
+        for name, one in scorings_by_name(scoring).items():
+            scorer = check_scoring(estimator, one)
             _refuse_metric_function(scorer, has_y)
             if routing_is_on():
                 route = requested_by(scorer, "score", params)
                 scorers.append(NamedScorer(name, scorer, route))
             else:
                 scorers.append(NamedScorer(name, scorer).weighted(params))
-        return cls(tuple(scorers), multimetric)
+        return cls(tuple(scorers), is_multimetric(scoring))
 
     def __getitem__(self, name: str) -> NamedScorer:
         return self.scorers[self.names.index(name)]

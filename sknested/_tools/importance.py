@@ -1,18 +1,17 @@
 """Permutation importance on each outer fold's test rows."""
 
-import copy
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, clone
+from sklearn.dummy import DummyRegressor
 from sklearn.inspection import permutation_importance
 from sklearn.pipeline import Pipeline
-from sklearn.utils import Bunch, check_random_state
+from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted, check_scalar
 
 from .._composites.base import TIME_ORDER
@@ -32,7 +31,7 @@ from .._results.fold import describe_winner, predictor_for
 from .._results.result import NestedCVResult, OuterFoldResult
 from .._results.same_data import check_same_data, same_responses
 from .._scoring.predictions import EvaluationSet
-from .._scoring.scorers import Scorers
+from .._scoring.scorers import Scorers, is_multimetric
 from .._scoring.small_folds import Trial
 from .._search import NestedSearchCV
 from .._utils.data import Dataset
@@ -123,7 +122,7 @@ def held_out_importance(
         )
     check_is_fitted(fitted)
     result, unfitted = fitted._record, fitted
-    steps, params = _stock_steps(search, result, params)
+    steps, params = _stock_steps(search, params)
     if isinstance(search, FoldSafePipeline):
         unfitted, params = with_steps_inside(search, params)
     info = SearchInfo.of(unfitted._search_to_fit())
@@ -132,7 +131,7 @@ def held_out_importance(
     data = Dataset.checked(X, y, {k: v for k, v in params.items() if v is not None})
     earlier = EarlierSteps(steps, data.n_rows) if steps else None
     whole = earlier.in_front_of(info) if earlier else info
-    check_same_data(result, _as_described(info, whole), data)
+    check_same_data(result, whole, data)
     _check_columns_can_move(result, whole)
     scorers, key = _one_scorer(scoring, unfitted, info, data, result)
     is_small = _small_folds(result, scoring)
@@ -140,15 +139,13 @@ def held_out_importance(
     if result.validation_times is not None:
         data = data.with_column(TIME_ORDER, result.validation_times)
     kept = fitted.outer_results_.get("estimator", [None] * len(result.folds))
-    rng, tasks = check_random_state(random_state), []
-    # A number gives the shuffles that ``permutation_importance`` draws from it.
-    is_number = isinstance(random_state, Integral)
+    tasks = []
     for fold, split, model in zip(result.folds, result.splits, kept):
         winner = None if earlier else _kept_winner(model)
         if winner is None:
             winner = _refit_task(info, fold, split, route, data, earlier)
-        seed = random_state if is_number else rng.randint(2**31)
-        tasks.append(_FoldTask(winner, split, fold, scorers, key, n_repeats, seed))
+        orders = _draw_orders(split.test.size, n_repeats, random_state)
+        tasks.append(_FoldTask(winner, split, fold, scorers, key, orders))
     with Workers(TaskData(data), WarningLog(), n_jobs) as workers:
         found = dict(workers.run(tasks))
     drops, are_same = zip(*(found[idx] for idx in range(len(tasks))))
@@ -157,35 +154,18 @@ def held_out_importance(
 
 
 def _stock_steps(
-    search: BaseEstimator, result: NestedCVResult, params: Params
+    search: BaseEstimator, params: Params
 ) -> tuple[tuple[Step, ...], Params]:
     """Return the earlier steps of a stock pipeline, and the metadata of its search."""
-    steps: tuple[Step, ...] = ()
-    if isinstance(search, Pipeline) and not isinstance(search, FoldSafePipeline):
-        routed = routes_to_steps(search, "fit", params)
-        params = routed.get(search.steps[-1][0], {}).get("fit", {})
-        steps = tuple(
-            Step(name, clone(step), routed.get(name, {}))
-            for name, step in search.steps[:-1]
-            if not is_passthrough(step)
-        )
-    if len(steps) != (n_steps := result.description.get("n_earlier_steps", 0)):
-        raise ValueError(
-            f"The search refitted {n_steps} earlier steps of a Pipeline in each outer "
-            f"fold, but held_out_importance got {len(steps)}. Pass a fitted Pipeline "
-            "of these steps and the search, with its input, or the search alone if "
-            "there were none."
-        )
-    return steps, params
-
-
-def _as_described(info: SearchInfo, whole: SearchInfo) -> BaseEstimator:
-    """Return a search as its result describes it, with any earlier steps inside."""
-    if info.estimator is info.search:
-        return whole.estimator
-    search = copy.copy(info.search)
-    search.estimator = whole.estimator
-    return search
+    if not isinstance(search, Pipeline) or isinstance(search, FoldSafePipeline):
+        return (), params
+    routed = routes_to_steps(search, "fit", params)
+    steps = tuple(
+        Step(name, clone(step), routed.get(name, {}))
+        for name, step in search.steps[:-1]
+        if not is_passthrough(step)
+    )
+    return steps, routed.get(search.steps[-1][0], {}).get("fit", {})
 
 
 def _check_columns_can_move(result: NestedCVResult, info: SearchInfo) -> None:
@@ -213,7 +193,7 @@ def _one_scorer(
     result: NestedCVResult,
 ) -> tuple[Scorers, str]:
     """Return the one scorer to use, and the name under which it returns its score."""
-    if isinstance(scoring, list | tuple | set | dict):
+    if is_multimetric(scoring):
         raise ValueError(f"scoring must be one metric, but is {scoring!r}.")
     key = result.key_of(scoring)
     if key is not None:
@@ -272,12 +252,31 @@ def _refit_task(
     )
 
 
+def _draw_orders(
+    n_rows: int, n_repeats: int, random_state: RandomStateLike
+) -> list[np.ndarray]:
+    """Return the orders into which ``permutation_importance`` shuffles each column.
+
+    Given `X` itself, it would refuse sparse data and turn tables into arrays.
+    """
+    orders = []
+
+    def record(model: BaseEstimator, rows: np.ndarray, y: None) -> float:
+        orders.append(rows[:, 0].copy())
+        return 0.0
+
+    options = {"n_repeats": n_repeats, "n_jobs": 1, "random_state": random_state}
+    rows = np.arange(n_rows)[:, None]
+    permutation_importance(DummyRegressor(), rows, None, scoring=record, **options)
+    return orders[1:]  # the first call is for the baseline
+
+
 @dataclass(frozen=True)
 class _FoldTask:
     """Shuffle all columns in one outer fold.
 
     `winner` is the fitted model, or the task that fits it. `key` names the score among
-    those that `scorers` return.
+    those that `scorers` return. `orders` are the shuffles of the test rows.
     """
 
     winner: BaseEstimator | OuterFoldTask
@@ -285,17 +284,14 @@ class _FoldTask:
     fold: OuterFoldResult
     scorers: Scorers
     key: str
-    n_repeats: int
-    seed: RandomStateLike
+    orders: list[np.ndarray]
 
     def run(self, shared: TaskData) -> tuple[np.ndarray, bool]:
         """Return each column's mean drop, and whether the winner predicts as it did."""
         X, y, params = shared.data.subset(self.split.test.positions())
         steps, model = self._fitted(shared)
-        scorers, targets = (
-            explicit_scorers(self.scorers, model),
-            EvaluationSet(y, params),
-        )
+        scorers = explicit_scorers(self.scorers, model)
+        targets = EvaluationSet(y, params)
 
         def transformed(rows: MatrixLike) -> MatrixLike:
             return rows if steps is None else steps.transform(copy_data(rows))
@@ -311,7 +307,7 @@ class _FoldTask:
             return scores[self.key]
 
         responses = describe_winner(model, predictor_for(model, transformed(X)))
-        return self._drops(model, X, score), same_responses(self.fold, responses)
+        return self._drops(X, score), same_responses(self.fold, responses)
 
     def _fitted(self, shared: TaskData) -> tuple[Pipeline | None, BaseEstimator]:
         """Return the transformers of a stock pipeline, if any, and the winner."""
@@ -323,33 +319,17 @@ class _FoldTask:
             steps, model = model[:-1], model[-1]
         return steps, getattr(model, "best_estimator_", model)
 
-    def _drops(
-        self, model: BaseEstimator, X: Any, score: Callable[[MatrixLike], float]
-    ) -> np.ndarray:
+    def _drops(self, X: Any, score: Callable[[MatrixLike], float]) -> np.ndarray:
         """Return by how much `score` drops when each column of `X` is shuffled."""
-        baseline, unmoved = score(X), np.arange(self.split.test.size)
+        baseline = score(X)
         drops = np.zeros(X.shape[1] if hasattr(X, "shape") else len(X[0]))
         if not np.isfinite(baseline):
             return drops + np.nan
-
-        def scorer(column: int, _: object, order: np.ndarray, y: None) -> float:
-            if np.array_equal(order[:, 0], unmoved):
-                return baseline
-            return score(_with_shuffled_column(X, column, order[:, 0]))
-
         # An empty column of a sparse matrix is the same in any order.
         columns = np.unique(X.nonzero()[1]) if sparse.issparse(X) else range(len(drops))
         for column in map(int, columns):
-            # Given X itself, this would refuse sparse data and turn tables into arrays.
-            drops[column] = permutation_importance(
-                model,
-                unmoved[:, None],
-                None,
-                scoring=partial(scorer, column),
-                n_repeats=self.n_repeats,
-                n_jobs=1,
-                random_state=self.seed,
-            ).importances_mean[0]
+            tables = (_with_shuffled_column(X, column, order) for order in self.orders)
+            drops[column] = np.mean([baseline - score(table) for table in tables])
         return drops
 
 

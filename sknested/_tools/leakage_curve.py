@@ -18,6 +18,7 @@ from .._composites.inputs import is_pairwise
 from .._engine.nested_cv import fit_search
 from .._exceptions import warn
 from .._model_selection.labels import encode
+from .._scoring.scorers import is_multimetric
 from .._utils.data import Dataset
 from .._utils.estimators import fit_inner_step, is_passthrough, is_sampler, is_search
 from .._utils.indexing import copy_data, take_rows
@@ -128,7 +129,7 @@ def leakage_curve(
         check_scalar(
             fraction, name, Real, min_val=0, max_val=1, include_boundaries="neither"
         )
-    if isinstance(scoring, list | tuple | set | dict):
+    if is_multimetric(scoring):
         raise ValueError("leakage_curve takes one metric as scoring, not several.")
     data = Dataset.checked(X, y, {} if groups is None else {"groups": groups})
     steps = _checked_steps(pipeline, data)

@@ -123,15 +123,14 @@ def permutation_test(
         checks = [name for name in search.get_params() if name.endswith("on_leak")]
         search.set_params(**dict.fromkeys(checks, "ignore"))
         if groups is None or times is None or not are_times(groups, times):
-            times, tasks = None, [_Shuffle(search, seed) for seed in seeds]
-            _warn_if_few_targets_can_move(y, groups)
+            codes = None if groups is None else encode(groups)[1]
+            times, shifts = None, [None] * n_permutations
+            _warn_if_few_targets_can_move(y, codes)
         else:
             # Every shift comes up once before any comes up again, and 0 comes last.
-            shifts = np.append(rng.permutation(times.max()) + 1, 0)
-            shifts = np.resize(shifts, n_permutations)
-            tasks = [
-                _Shuffle(search, s, times, shift) for s, shift in zip(seeds, shifts)
-            ]
+            cycle = np.append(rng.permutation(times.max()) + 1, 0)
+            codes, shifts = times, np.resize(cycle, n_permutations).tolist()
+        tasks = [_Shuffle(search, s, codes, shift) for s, shift in zip(seeds, shifts)]
         for position, (value, failure) in workers.run(tasks):
             scores[position] = value
             failures += [failure] if not np.isfinite(value) else []
@@ -211,8 +210,8 @@ def _in_mixed_groups(y: VectorLike, codes: np.ndarray) -> np.ndarray:
     return np.isin(codes, codes[differs.any(axis=1)])
 
 
-def _warn_if_few_targets_can_move(y: VectorLike, groups: VectorLike | None) -> None:
-    share = 0 if groups is None else _in_mixed_groups(y, encode(groups)[1]).mean()
+def _warn_if_few_targets_can_move(y: VectorLike, codes: np.ndarray | None) -> None:
+    share = 0 if codes is None else _in_mixed_groups(y, codes).mean()
     if 0 < share < 0.5:
         warn(
             f"Targets are shuffled within groups, but only {share:.0%} of the rows "
@@ -221,34 +220,25 @@ def _warn_if_few_targets_can_move(y: VectorLike, groups: VectorLike | None) -> N
         )
 
 
-def shuffled_rows(
-    y: VectorLike, groups: VectorLike | None, rng: np.random.Generator
+def source_rows(
+    y: VectorLike, codes: np.ndarray | None, shift: int | None, rng: np.random.Generator
 ) -> np.ndarray:
-    """Return, for each row, the row whose target it takes."""
-    if groups is None:
-        return rng.permutation(num_samples(y))
-    codes = encode(groups)[1]
-    if not _in_mixed_groups(y, codes).any():
-        return rng.permutation(np.unique(codes, return_index=True)[1])[codes]
-    rows = np.empty(len(codes), dtype=int)
-    rows[np.argsort(codes, kind="stable")] = np.lexsort((rng.random(len(codes)), codes))
-    return rows
+    """Return, for each row, the row whose target it takes.
 
-
-def shifted_rows(
-    y: VectorLike, times: np.ndarray, shift: int, rng: np.random.Generator
-) -> np.ndarray:
-    """Return, for each row, the row `shift` times later whose target it takes.
-
-    `times` are ranks from 0. A shift keeps the likeness of targets at nearby times,
-    which a shuffle would destroy, making the p-value too small.
+    `codes` number the groups from 0, if there are any. With a `shift`, they are ranks
+    in time, and the targets come from that many times later. That keeps the likeness of
+    targets at nearby times, without which the p-value would be too small.
     """
-    if not _in_mixed_groups(y, times).any():
-        return np.roll(np.unique(times, return_index=True)[1], -shift)[times]
-    shifted = (times - shift) % (times.max() + 1)
-    rows = np.empty(len(times), dtype=int)
-    rows[np.argsort(times, kind="stable")] = np.lexsort(
-        (rng.random(len(times)), shifted)
+    if codes is None:
+        return rng.permutation(num_samples(y))
+    if not _in_mixed_groups(y, codes).any():
+        firsts = np.unique(codes, return_index=True)[1]
+        moved = rng.permutation(firsts) if shift is None else np.roll(firsts, -shift)
+        return moved[codes]
+    shifted = (codes - (shift or 0)) % (codes.max() + 1)
+    rows = np.empty(len(codes), dtype=int)
+    rows[np.argsort(codes, kind="stable")] = np.lexsort(
+        (rng.random(len(codes)), shifted)
     )
     return rows
 
@@ -276,21 +266,18 @@ def _moved(column: Any, rows: np.ndarray) -> VectorLike:
 
 @dataclass(frozen=True)
 class _Shuffle:
-    """One nested search on shuffled targets, or on targets shifted in time."""
+    """One nested search on the targets that `source_rows` chooses."""
 
     search: BaseEstimator
     seed: int
-    times: np.ndarray | None = None
-    shift: int = 0
+    codes: np.ndarray | None
+    shift: int | None
 
     def run(self, data: Dataset) -> tuple[float, str]:
         """Return the nested score, or NaN and the reason."""
         assert data.y is not None
         rng = np.random.default_rng(self.seed)
-        if self.times is None:
-            rows = shuffled_rows(data.y, data.params.get("groups"), rng)
-        else:
-            rows = shifted_rows(data.y, self.times, self.shift, rng)
+        rows = source_rows(data.y, self.codes, self.shift, rng)
         y, params = _moved(data.y, rows), data.params | _moved_weights(data, rows)
         # The run on the real targets has given all the warnings that matter.
         with catching(Caught()):

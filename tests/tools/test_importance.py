@@ -185,7 +185,7 @@ def test_stock_pipeline_that_ends_in_a_search(kept):
             **SHUFFLES,
         )
         assert_allclose(column, expected.importances_mean)
-    with pytest.raises(ValueError, match="Pass a fitted Pipeline"):
+    with pytest.raises(ValueError, match="pass the whole pipeline"):
         held_out_importance(search, rows, y)
 
 

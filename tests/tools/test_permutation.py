@@ -27,7 +27,7 @@ from sknested import (
     make_fold_safe_pipeline,
     permutation_test,
 )
-from sknested._tools.permutation import shifted_rows, shuffled_rows
+from sknested._tools.permutation import source_rows
 
 X, y = classification()
 X[:, 0] += 3 * y
@@ -76,9 +76,9 @@ def test_labels_per_group_are_shuffled_among_groups():
 def test_shuffles_respect_groups(seed):
     rng = np.random.default_rng(seed)
     groups = rng.permutation(np.arange(50) % 12)
-    rows = shuffled_rows(groups % 3, groups, rng)
+    rows = source_rows(groups % 3, groups, None, rng)
     assert len(set(zip(groups, groups[rows]))) == len(set(groups[rows])) == 12
-    rows = shuffled_rows(np.arange(50), groups, rng)
+    rows = source_rows(np.arange(50), groups, None, rng)
     assert (groups[rows] == groups).all() and sorted(rows) == list(range(50)) != list(
         rows
     )
@@ -206,11 +206,11 @@ def test_a_pooled_score_is_tested():
 def test_shifts_move_whole_times(shift):
     rng = np.random.default_rng(shift)
     times = rng.permutation(np.arange(48) % 12)
-    rows = shifted_rows(np.arange(48), times, shift, rng)
+    rows = source_rows(np.arange(48), times, shift, rng)
     assert sorted(rows) == list(range(48))
     assert_array_equal(times[rows], (times + shift) % 12)
     unequal = np.append(times, [0, 0, 5])
-    rows = shifted_rows(unequal % 2, unequal, shift, rng)
+    rows = source_rows(unequal % 2, unequal, shift, rng)
     assert_array_equal(unequal[rows], (unequal + shift) % 12)
 
 
