@@ -403,11 +403,8 @@ class FoldSafePipeline(Pipeline):
             raise ValueError("Pipeline slicing only supports a step of 1.")
         part = self._with_steps(self.steps[index])
         if self.trusted:
-            part.trusted = [
-                n
-                for n in as_names(self.trusted)
-                if n.split("__")[0] in part.named_steps
-            ]
+            names, kept = as_names(self.trusted), part.named_steps
+            part.trusted = [name for name in names if name.split("__")[0] in kept]
         if index.indices(len(self))[1] < len(self):
             part.validation = None
         if hasattr(self, "steps_"):
@@ -470,17 +467,15 @@ class FoldSafePipeline(Pipeline):
         A step gets the pipeline's own keywords only if it requests them. With routing
         off, ``sample_weight`` goes to the last step.
         """
-        view, params = without_samplers(self.steps), dict(params)
-        own = params.keys() & {*SPLIT_KEYWORDS, "groups"}
-        if own and routing_is_on():
+        view, own = without_samplers(self.steps), {*SPLIT_KEYWORDS, "groups"}
+        if routing_is_on() and not own.isdisjoint(params):
             # A routing search sends groups to all candidates if one splits rows.
-            own -= set(requested_by(view, method, own))
+            own -= set(requested_by(view, method, own & params.keys()))
         elif not self._splits_rows:
-            own.discard("groups")
-        if (
-            not routing_is_on()
-            and (weights := params.pop("sample_weight", None)) is not None
-        ):
+            own.remove("groups")
+        params = {name: value for name, value in params.items() if name not in own}
+        weights = None if routing_is_on() else params.pop("sample_weight", None)
+        if weights is not None:
             keyword = weights_of_last_step(self.steps)
             if keyword in params:
                 raise ValueError(
@@ -488,9 +483,7 @@ class FoldSafePipeline(Pipeline):
                     "sample_weight, with which a search weights its scores too."
                 )
             params[keyword] = weights
-        return routes_to_steps(
-            view, method, {k: v for k, v in params.items() if k not in own}
-        )
+        return routes_to_steps(view, method, params)
 
     def _fit_clones(
         self, method: str, X: MatrixLike, y: VectorLike | None, params: Params

@@ -26,10 +26,7 @@ from .._utils.estimators import (
     unfitted_copy,
 )
 from .._utils.fixes.callbacks import callback_task
-from .._utils.fixes.estimators import (
-    clone_configured,
-    validate_steps,
-)
+from .._utils.fixes.estimators import clone_configured, validate_steps
 from .._utils.indexing import copy_data, copy_fit_params, count_rows
 from .._utils.metadata_routing import (
     requested_by,
@@ -59,7 +56,7 @@ def without_samplers(steps: Steps) -> Pipeline:
 
 def input_of_last_step(steps: Steps, X: MatrixLike, params: Params) -> MatrixLike:
     """Transform `X` with all steps but the last, given the metadata of its rows."""
-    # Not as a Pipeline, which takes a last transformer without state for unfitted.
+    # A Pipeline of them would count as unfitted if its last step stores nothing.
     for _, step in steps[:-1]:
         if not (is_passthrough(step) or is_sampler(step)):
             route = requested_by(step, "transform", params) if routing_is_on() else {}
@@ -129,11 +126,9 @@ def fit_steps(
         steps = [*steps[:-1], (steps[-1][0], with_early_stopping(steps[-1][1]))]
         train, held_out = hold_out(pipeline, *data)
     X, y, params = train
-    by_step, checker = (
-        pipeline._divide_metadata(last_method, params),
-        LeakChecker.of(pipeline),
-    )
+    by_step = pipeline._divide_metadata(last_method, params)
     _refuse_resampled_metadata(steps, by_step, count_rows(X))
+    checker = LeakChecker.of(pipeline)
     checker.check_validation_sets(pipeline, by_step, X)
     checker.check_late_searches(steps)
     fitted: Steps = []
@@ -142,10 +137,8 @@ def fit_steps(
             start, is_last = perf_counter(), number == len(steps)
             with subtask(name, step):
                 if not is_passthrough(step):
-                    so_far = [*fitted, (name, step)]
-                    keywords = _prepared(
-                        pipeline, so_far, by_step.get(name, {}), params
-                    )
+                    so_far, own = [*fitted, (name, step)], by_step.get(name, {})
+                    keywords = _own_keywords(pipeline, so_far, own, params)
                     if is_last and held_out is not None:
                         X_val = input_of_last_step(so_far, held_out.X, held_out.params)
                         stopping = stopping_keywords(pipeline, X_val, held_out, y)
@@ -208,7 +201,7 @@ def _fit_step(
     return step, getattr(step, method)(X, y, **keywords.get(method, {})), y
 
 
-def _prepared(
+def _own_keywords(
     pipeline: Pipeline, steps: Steps, by_method: dict[str, Params], params: Params
 ) -> dict[str, Params]:
     """Return copies of a step's keyword arguments, with `transform_input` applied.
