@@ -151,6 +151,10 @@ def test_fitted_state_counts_only_in_methods_that_are_used():
         make_fold_safe_pipeline(used, ANY_MODEL).fit(X, y)
 
 
+def halves(n_rows):
+    return next(ms.StratifiedKFold(2).split(X[:n_rows], y[:n_rows]))
+
+
 def takes_whole_folds_only(X):
     assert len(X) == 200 and len(np.unique(X, axis=0)) == 200
     return stats.zscore(X)
@@ -205,7 +209,7 @@ HARMLESS = [
 def test_row_wise_and_unprobeable_steps_pass(function, data):
     pipe = make_fold_safe_pipeline(FunctionTransformer(function), ANY_MODEL)
     results = ms.cross_validate(
-        pipe, data, y, cv=2, return_train_score=True, error_score="raise"
+        pipe, data, y, cv=[halves(400)], return_train_score=True, error_score="raise"
     )
     assert np.isfinite(results["train_score"]).all()
 
@@ -269,7 +273,12 @@ def test_no_stock_transformer_is_flagged(name):
             assert len(pipe.fit(data, y[:60]).transform(data)) == 60
             return
         results = ms.cross_validate(
-            pipe, data, y[:60], cv=2, return_train_score=True, error_score="raise"
+            pipe,
+            data,
+            y[:60],
+            cv=[halves(60)],
+            return_train_score=True,
+            error_score="raise",
         )
     assert np.isfinite(results["test_score"]).all()
 

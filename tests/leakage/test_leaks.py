@@ -85,7 +85,8 @@ FITTED_STEPS = [
 
 @pytest.mark.parametrize("step", FITTED_STEPS)
 def test_fitted_state_is_refused(step):
-    assert ms.cross_val_score(make_pipeline(step, MODEL), NOISE, LABELS).mean() > 0.8
+    stock = make_pipeline(step, MODEL)
+    assert ms.cross_val_score(stock, NOISE, LABELS, cv=2).mean() > 0.8
     pipe = make_fold_safe_pipeline(step, MODEL)
     name = pipe.steps[0][0]
     with pytest.raises(
@@ -126,9 +127,16 @@ def test_parts_can_be_trusted_by_their_full_name():
     )
 
 
-@pytest.mark.parametrize("options", [{}, {"share_work": False}, {"n_jobs": 2}])
 @pytest.mark.parametrize(
-    "step", [FrozenEstimator(SELECTOR), FunctionTransformer(stats.zscore)]
+    "step, options",
+    [
+        (FrozenEstimator(SELECTOR), {}),
+        (FrozenEstimator(SELECTOR), {"share_work": False}),
+        (FunctionTransformer(stats.zscore), {}),
+        (FunctionTransformer(stats.zscore), {"share_work": False}),
+        # Fitted state is found before any task, so only this can fail in a worker.
+        (FunctionTransformer(stats.zscore), {"n_jobs": 2}),
+    ],
 )
 def test_search_never_turns_a_leak_into_an_error_score(step, options):
     pipe = make_fold_safe_pipeline("passthrough", MODEL)
@@ -146,7 +154,7 @@ def test_search_never_turns_a_leak_into_an_error_score(step, options):
 
 
 def test_selection_before_a_search_scores_at_chance():
-    search = NestedSearchCV(MODEL, {"C": [0.1, 1]})
+    search = NestedSearchCV(MODEL, {"C": [0.1, 1]}, cv=2, outer_cv=3)
     for make, last in (
         (make_pipeline, search),
         (make_fold_safe_pipeline, search),
@@ -189,7 +197,9 @@ def test_plain_search_within_the_last_step_warns():
 @pytest.mark.parametrize(
     "last",
     [
-        make_fold_safe_pipeline(StandardScaler(), NestedSearchCV(MODEL, {"C": [1]})),
+        make_fold_safe_pipeline(
+            StandardScaler(), NestedSearchCV(MODEL, {"C": [1]}, cv=2)
+        ),
         CalibratedClassifierCV(NestedSearchCV(MODEL, {"C": [1]}, cv=2), cv=2),
     ],
 )

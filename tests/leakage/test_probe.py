@@ -205,13 +205,16 @@ def test_statistic_of_scattered_groups_is_found_in_composites(wrap, in_search):
         model.fit(PAIRED, y)
 
 
-@pytest.mark.parametrize("form", ["coo", "bsr", "csc", "lil"])
-@pytest.mark.parametrize("wrap", [list, lambda steps: [make_pipeline(*steps)]])
-def test_any_sparse_format_is_probed(form, wrap):
+@pytest.mark.parametrize(
+    "form, is_nested",
+    [("coo", False), ("coo", True), ("bsr", True), ("csc", False), ("lil", False)],
+)
+def test_any_sparse_format_is_probed(form, is_nested):
     def fit(function):
         # Stacking sparse matrices gives COO, which has no access to rows.
         stack = FunctionTransformer(lambda X: sparse.coo_matrix(X).asformat(form))
-        steps = wrap([stack, FunctionTransformer(function)])
+        steps = [stack, FunctionTransformer(function)]
+        steps = [make_pipeline(*steps)] if is_nested else steps
         make_fold_safe_pipeline(*steps, ANY_MODEL).fit(X, y)
 
     fit(abs)

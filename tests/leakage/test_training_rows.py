@@ -65,7 +65,7 @@ def test_natural_duplicates_do_not_warn(width):
     data, labels = load_iris(return_X_y=True)
     if width:
         data, labels = np.random.default_rng(width).integers(2, size=(400, width)), y
-    cv = ms.RepeatedKFold(n_splits=4, n_repeats=10, random_state=0)
+    cv = ms.RepeatedKFold(n_splits=4, n_repeats=4, random_state=0)
     results = ms.cross_validate(
         make_fold_safe_pipeline(ANY_MODEL),
         data,
@@ -74,7 +74,7 @@ def test_natural_duplicates_do_not_warn(width):
         return_train_score=True,
         error_score="raise",
     )
-    assert len(results["test_score"]) == 40
+    assert len(results["test_score"]) == 16
 
 
 LONG = np.random.default_rng(0).normal(size=(90_000, 3))

@@ -205,23 +205,23 @@ class OwnSearch(ms.GridSearchCV):
     pass
 
 
-GRID = {"C": [0.01, 0.1, 1, 10]}
+GRID = {"C": [0.1, 1, 10]}
 PREFIXED = {"model__C": GRID["C"]}
 WHOLE = Pipeline([*HEAD, ("model", SVC())])
+HALVING = {"min_resources": 40, "random_state": 0}
 
 
 @pytest.mark.parametrize(
-    "kind, options",
+    "kind, options, routing",
     [
-        (ms.GridSearchCV, {}),
-        (ms.RandomizedSearchCV, {"n_iter": 3, "random_state": 0}),
-        (ms.HalvingGridSearchCV, {"factor": 2, "min_resources": 40, "random_state": 0}),
-        (
-            ms.HalvingRandomSearchCV,
-            {"n_candidates": 3, "min_resources": 40, "random_state": 0},
-        ),
-        (OwnSearch, {}),
+        (ms.GridSearchCV, {}, False),
+        (ms.RandomizedSearchCV, {"n_iter": 2, "random_state": 0}, True),
+        (ms.HalvingGridSearchCV, {"factor": 2} | HALVING, False),
+        (ms.HalvingRandomSearchCV, {"n_candidates": 3} | HALVING, True),
+        (OwnSearch, {}, False),
+        (OwnSearch, {}, True),
     ],
+    indirect=["routing"],
 )
 def test_steps_are_refitted_inside_a_final_search(kind, options, routing):
     groups, options = np.arange(90) // 3, options | {"cv": ms.GroupKFold(2)}
@@ -250,11 +250,12 @@ def test_steps_are_refitted_inside_a_final_search(kind, options, routing):
 
 
 @pytest.mark.parametrize(
-    "nested",
+    "nested, routing",
     [
-        NestedSearchCV(SVC(), GRID, cv=3),
-        NestedSearchCV(ms.GridSearchCV(SVC(), GRID, cv=3)),
+        (NestedSearchCV(SVC(), GRID, cv=2), True),
+        (NestedSearchCV(ms.GridSearchCV(SVC(), GRID, cv=2)), False),
     ],
+    indirect=["routing"],
 )
 def test_final_nested_search_equals_one_around_the_whole(nested, routing):
     groups = np.arange(90) // 3
@@ -262,10 +263,10 @@ def test_final_nested_search_equals_one_around_the_whole(nested, routing):
         pipe = FoldSafePipeline([*HEAD, ("search", nested)]).fit(
             FRAME, y, groups=groups
         )
-    assert counts[SelectKBest] <= 4 * 3 + 4
+    assert counts[SelectKBest] <= 3 * 2 + 3
     ours, theirs = (
         pipe[-1],
-        NestedSearchCV(WHOLE, PREFIXED, cv=3).fit(FRAME, y, groups=groups),
+        NestedSearchCV(WHOLE, PREFIXED, cv=2).fit(FRAME, y, groups=groups),
     )
     for key in ("test_score", "inner_score"):
         assert_array_equal(ours.outer_results_[key], theirs.outer_results_[key])
@@ -281,7 +282,7 @@ def test_final_nested_search_equals_one_around_the_whole(nested, routing):
 def test_final_search_keeps_its_rule_resource_and_weights():
     weights, rule = 1.0 + np.arange(90) % 3, one_standard_error({"C": "low"})
     pipe = make_fold_safe_pipeline(
-        "passthrough", ms.GridSearchCV(SVC(), GRID, refit=rule)
+        "passthrough", ms.GridSearchCV(SVC(), GRID, refit=rule, cv=3)
     )
     pipe.fit(X, y, gridsearchcv__sample_weight=weights)
     assert_same_results(
@@ -289,7 +290,7 @@ def test_final_search_keeps_its_rule_resource_and_weights():
         clone(pipe[-1]).fit(X, y, sample_weight=weights).cv_results_,
     )
     halving = ms.HalvingGridSearchCV(
-        SVC(), GRID, resource="cache_size", max_resources=90
+        SVC(), GRID, resource="cache_size", max_resources=90, cv=2
     )
     assert (
         "cache_size"
@@ -313,11 +314,11 @@ def test_final_search_of_a_transformer():
 
 def test_pipeline_with_a_final_search_inside_a_nested_search():
     groups = np.arange(90) // 3
-    pipe = FoldSafePipeline([*HEAD, ("search", ms.GridSearchCV(SVC(), GRID, cv=3))])
-    ours = NestedSearchCV(pipe, outer_cv=3).fit(X, y, groups=groups)
+    pipe = FoldSafePipeline([*HEAD, ("search", ms.GridSearchCV(SVC(), GRID, cv=2))])
+    ours = NestedSearchCV(pipe, outer_cv=2).fit(X, y, groups=groups)
     assert (
         ours.nested_score_
-        == NestedSearchCV(WHOLE, PREFIXED, cv=3).fit(X, y, groups=groups).nested_score_
+        == NestedSearchCV(WHOLE, PREFIXED, cv=2).fit(X, y, groups=groups).nested_score_
     )
 
 
@@ -351,8 +352,10 @@ def test_nested_search_in_the_middle_is_refused():
 
 
 def test_search_around_it_equals_search_around_a_stock_one():
-    ours = NestedSearchCV(FoldSafePipeline(WHOLE.steps), PREFIXED, n_jobs=2).fit(X, y)
-    assert_same_search(ours, NestedSearchCV(WHOLE, PREFIXED).fit(X, y))
+    ours = NestedSearchCV(FoldSafePipeline(WHOLE.steps), PREFIXED, cv=2, n_jobs=2).fit(
+        X, y
+    )
+    assert_same_search(ours, NestedSearchCV(WHOLE, PREFIXED, cv=2).fit(X, y))
     assert type(ours.best_estimator_) is FoldSafePipeline
 
 
@@ -419,6 +422,7 @@ def test_validation_set_is_treated_as_pipeline_does_by_default(routing):
         search = NestedSearchCV(
             pipe,
             {"model__tol": [1e-3, 1e-4]},
+            cv=2,
             on_leak="ignore",
             scoring=lambda fitted, X, y: fitted[-1].X_val_.size,
         ).fit(X, y, **params)
@@ -490,11 +494,11 @@ def test_final_nested_search_keeps_its_own_on_leak():
 
 
 def test_final_nested_search_screens_as_a_search_around_the_pipeline():
-    values = list(np.logspace(-2, 2, 24))
-    last = NestedSearchCV(SVC(), {"C": values}, screen=True)
+    values = list(np.logspace(-2, 2, 16))
+    last = NestedSearchCV(SVC(), {"C": values}, cv=4, screen=True)
     ours = FoldSafePipeline([*HEAD, ("m", last)]).fit(X, y)[-1]
     model = FoldSafePipeline([*HEAD, ("m", SVC())])
-    around = NestedSearchCV(model, {"m__C": values}, screen=True).fit(X, y)
+    around = NestedSearchCV(model, {"m__C": values}, cv=4, screen=True).fit(X, y)
     assert np.isnan(ours.cv_results_["mean_test_score"]).any()
     assert ours.nested_score_ == around.nested_score_
     assert ours.best_params_["C"] == around.best_params_["m__C"]

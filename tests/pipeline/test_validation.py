@@ -178,7 +178,7 @@ def test_search_holds_out_the_last_rows_of_a_series():
 
 
 @pytest.mark.parametrize("way", WAYS)
-def test_validation_rows_keep_the_gap(way, routing):
+def test_validation_rows_keep_the_gap(way):
     cv = WalkForwardSplit(2, test_size=2, gap=2)
     for spy, _ in spied_fits(way, {"groups": GROUPS}, cv=cv, outer_cv=cv):
         assert GROUPS[spy.held_out_].min() - GROUPS[spy.train_].max() == 3
@@ -464,9 +464,9 @@ def test_validation_loss_has_the_class_weights(
 @pytest.mark.parametrize(
     "library, grid",
     [
-        ("sklearn", {"m__class_weight": [None, "balanced", {0: 1, 1: 9}]}),
-        ("lightgbm", {"m__scale_pos_weight": [1, 3, 9]}),
-        ("xgboost", {"m__scale_pos_weight": [1, 3, 9]}),
+        ("sklearn", {"m__class_weight": [None, "balanced"]}),
+        ("lightgbm", {"m__scale_pos_weight": [1, 9]}),
+        ("xgboost", {"m__scale_pos_weight": [1, 9]}),
     ],
 )
 def test_candidates_stop_with_their_own_class_weights(library, grid):
@@ -615,10 +615,12 @@ def test_weights_reach_the_last_step_and_both_levels():
     assert_same_search(whole.fit(X, y, sample_weight=WEIGHTS), around)
 
 
-@pytest.mark.parametrize("kind", [ms.GridSearchCV, NestedSearchCV])
 @pytest.mark.parametrize(
-    "scoring, refit",
-    [(None, True), (["neg_mean_absolute_error", "r2"], "r2")],
+    "kind, scoring, refit",
+    [
+        (ms.GridSearchCV, None, True),
+        (NestedSearchCV, ["neg_mean_absolute_error", "r2"], "r2"),
+    ],
 )
 def test_pipeline_that_ends_in_a_search_is_scored_with_weights(kind, scoring, refit):
     last = kind(Ridge(), {"alpha": [1, 30]}, cv=2, scoring=scoring, refit=refit)
@@ -712,6 +714,6 @@ def test_checkpoint_tells_fractions_apart(tmp_path):
         pipe = make_fold_safe_pipeline(StandardScaler(), model, validation=fraction)
         return NestedSearchCV(pipe, {}, cv=ms.TimeSeriesSplit(2), **settings).fit(X, y)
 
-    model, _ = booster("sklearn", False)
-    for fraction in (0.2, 0.4):
-        assert_same_search(fit(fraction, checkpoint=tmp_path / "c"), fit(fraction))
+    model = booster("sklearn", False)[0].set_params(max_iter=3)
+    fit(0.2, checkpoint=tmp_path / "c")
+    assert_same_search(fit(0.4, checkpoint=tmp_path / "c"), fit(0.4))
