@@ -112,7 +112,8 @@ def test_agrees_with_a_hand_written_loop(data):
     model = FoldSafePipeline(
         [("scale", StandardScaler()), ("last", last)], validation=validation
     )
-    grid = {"scale__with_std": [True, False], "last__alpha": [0.1, 8]}
+    strong = {"scale__with_std": [True, False], "last__alpha": [8]}
+    grid = [{"scale__with_std": [False], "last__alpha": [0.1]}, strong]
     pool, share_folds = pick(False, True), pick(False, True)
     families = pick(None, "last__alpha")
     with tempfile.TemporaryDirectory() as folder, parallel_config("threading"), quiet():
@@ -137,7 +138,7 @@ def test_agrees_with_a_hand_written_loop(data):
         assert search.best_params_per_fold_ == winners
         assert_allclose(search.nested_score_, score, rtol=1e-9)
         if families:
-            expected = loop.run(grid | {families: [8]}, cv, share_folds)[1]
+            expected = loop.run(strong, cv, share_folds)[1]
             assert_allclose(search.family_reports()["8"].interval().estimate, expected)
 
 

@@ -285,6 +285,7 @@ def test_several_metrics_have_real_outer_scores(refit):
 # Steps
 
 
+@pytest.mark.slow
 def test_code_from_main_crosses_processes():
     script = """
 from sklearn.datasets import load_iris

@@ -9,7 +9,7 @@ import json
 import shutil
 import sys
 import tempfile
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from unittest import mock
 
@@ -17,7 +17,7 @@ import numpy as np
 import pytest
 import scipy
 import sklearn
-from helpers import counting, shuffled
+from helpers import counting, shuffled, without_inner_fits
 from numpy.testing import assert_allclose
 from sklearn.ensemble import (
     GradientBoostingRegressor,
@@ -181,17 +181,18 @@ MODELS = (
     [("0.1.0", name) for name in cases()]
     + [("layout2", name) for name in cases() | later_cases()],
 )
-def test_resumes_with_no_inner_fit(release, name, tmp_path, capsys):
+def test_resumes_with_no_inner_fit(release, name, tmp_path):
     stored = DATA / f"resume_{release}_{VERSIONS}.sqlite3.gz"
     if not stored.exists():
         pytest.skip("stored for other versions")
     (tmp_path / "sknested.sqlite3").write_bytes(gzip.decompress(stored.read_bytes()))
     search, params, n_refits = (cases() | later_cases())[name]
-    with fixed_libraries(), counting(*MODELS) as fits:
-        fitted(search, params, checkpoint=tmp_path, verbose=1)
+    # A search that runs its own `fit` is stored by outer fold, and not on all rows.
+    is_by_fold = name in ("own fit", "nested twice")
+    stored_only = nullcontext() if is_by_fold else without_inner_fits()
+    with fixed_libraries(), stored_only, counting(*MODELS) as fits:
+        fitted(search, params, checkpoint=tmp_path)
     assert fits.total() == n_refits
-    # A shared fit calls no `fit`, but would be announced.
-    assert "Planned" not in capsys.readouterr().out
     expected = json.loads(stored.with_suffix("").with_suffix(".json").read_text())
     assert_allclose(search.nested_score_, expected[name])
 

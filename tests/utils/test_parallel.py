@@ -60,6 +60,13 @@ def warn_twice():
         warnings.warn("slow", ConvergenceWarning, stacklevel=1)
 
 
+@pytest.fixture(autouse=True)
+def one_pool():
+    """Map all arrays read-only. Other settings would start other loky workers."""
+    with joblib.parallel_config(max_nbytes=1):
+        yield
+
+
 @pytest.fixture(
     params=[
         "sequential",
@@ -158,28 +165,22 @@ def test_a_log_issues_each_warning_of_a_block_once(action):
     assert texts(raised) == ([] if action == "ignore" else log.messages)
 
 
+def error_of_warning():
+    with pytest.raises(ConvergenceWarning) as error:
+        warn_twice()
+    return str(error.value)
+
+
 def test_filters_act_inside_the_tasks(backend):
     with shown("ignore") as raised:
         run([warn_twice] * 2, 2)
     assert not raised
-    with shown("error"), pytest.raises(ConvergenceWarning, match=r"^slow$"):
-        run([warn_twice] * 2, 2)
+    with shown("error"):
+        assert run([error_of_warning], 2) == {0: "slow"}
     with shown("error") as raised:
         warnings.filterwarnings("default", module=__name__)
         run([warn_twice] * 2, 2)
     assert texts(raised) == ["slow [given 4 times]"]
-
-
-def warn_and_fail():
-    warn_twice()
-    raise KeyError("failed")
-
-
-def test_an_error_keeps_its_warnings_and_its_traceback(backend):
-    with shown() as raised, pytest.raises(KeyError, match="failed") as error:
-        run([warn_and_fail], 2)
-    assert texts(raised) == ["slow [given 2 times]"]
-    assert "warn_and_fail" in str(error.getrepr(style="native"))
 
 
 def run_two_and_warn():
@@ -243,27 +244,6 @@ def test_results_hold_the_callers_own_code(kind):
         assert params["functiontransformer__func"] in functions
 
 
-@pytest.mark.slow
-def test_errors_and_shared_objects_hold_the_callers_own_code():
-    class Refusal(Exception):
-        def describe(self): ...
-
-    class Refuse:
-        def run(self, shared):
-            raise Refusal(shared)
-
-    method, shared = Refusal.describe, lambda: None
-    with Workers(shared, WarningLog(), 2) as workers, pytest.raises(Refusal) as error:
-        list(workers.run([Refuse()]))
-    assert Refusal.describe is method and error.value.args == (shared,)
-
-
-@pytest.mark.slow
-def test_unpicklable_task_is_reported_by_joblib():
-    with pytest.raises(pickle.PicklingError):
-        run([threading.Lock().acquire], 2)
-
-
 def test_threads_pickle_nothing():
     lock = threading.Lock()
     with joblib.parallel_config(backend="threading"):
@@ -303,8 +283,7 @@ def test_estimators_may_write_to_data_that_workers_map_read_only(kind, container
         container = pytest.importorskip("pandas").DataFrame
     model = make_pipeline(StandardScaler(copy=False, with_mean=False), SVR())
     inner = kind(model, {"svr__C": [1, 10]}, cv=2, error_score="raise")
-    with joblib.parallel_config(backend="loky", max_nbytes=1):
-        search = NestedSearchCV(inner, n_jobs=2).fit(container(X), y)
+    search = NestedSearchCV(inner, n_jobs=2).fit(container(X), y)
     assert_same_search(search, NestedSearchCV(inner).fit(container(X), y))
 
 
@@ -339,3 +318,39 @@ def test_a_silenced_leak_of_a_pipeline_reaches_the_report(kind):
         report = search.fit(X, y).report()
     (leak,) = search._record.leaks
     assert "learns from the rows it transforms" in leak and "leak" in report.methods()
+
+
+def warn_and_fail(error):
+    warn_twice()
+    raise error
+
+
+# These come last, since loky replaces its workers after an error.
+
+
+def test_an_error_keeps_its_warnings_its_traceback_and_the_callers_code(backend):
+    class Refusal(Exception):
+        def describe(self): ...
+
+    class Refuse:
+        def run(self, shared):
+            warn_and_fail(Refusal(shared))
+
+    method = Refusal.describe
+    # The multiprocessing backend sends what is shared with plain pickle.
+    shared = warn_twice if backend == "multiprocessing" else lambda: None
+    with (
+        shown() as raised,
+        pytest.raises(Refusal) as error,
+        Workers(shared, WarningLog(), 2) as workers,
+    ):
+        list(workers.run([Refuse()]))
+    assert texts(raised) == ["slow [given 2 times]"]
+    assert "in warn_and_fail" in str(error.getrepr(style="native"))
+    assert Refusal.describe is method and error.value.args == (shared,)
+
+
+@pytest.mark.slow
+def test_unpicklable_task_is_reported_by_joblib():
+    with pytest.raises(pickle.PicklingError):
+        run([threading.Lock().acquire], 2)
