@@ -4,7 +4,7 @@ import os
 import sqlite3
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -38,15 +38,11 @@ _DECISIVE_CONFIG = (
 )
 
 
-def _joined(*parts: bytes) -> bytes:
-    return short_hash(b"".join(parts))
-
-
 # The keys of all candidates of a split are computed one after another.
 @lru_cache(maxsize=16)
 def _split_digest(split: Split) -> bytes:
     train, test = (rows.positions().astype("<i8").tobytes() for rows in split)
-    return _joined(b"%d " % len(train), train, test)
+    return short_hash(b"%d " % len(train), train, test)
 
 
 class Checkpoint:
@@ -63,9 +59,8 @@ class Checkpoint:
         warn: Callable[[str], None],
         search: BaseEstimator,
     ) -> None:
-        self._hasher = Hasher(self._package_change)
+        self._hasher = Hasher(cache(self._package_change))
         self._corrections = Corrections(data, search)
-        self._package_changes: dict[str, bytes] = {}
         self._data, self._warn, self._has_warned = data, warn, False
         self._store = Store(Path(folder).expanduser())
 
@@ -144,7 +139,7 @@ class Checkpoint:
         ]
 
     def _key(self, entry: Entry, route: ParamMapping) -> bytes:
-        return _joined(
+        return short_hash(
             entry.kind,
             self._common_digest,
             self._digest(entry.estimator, "the estimator"),
@@ -190,17 +185,15 @@ class Checkpoint:
         A package can be installed again with other code under the same version. The
         files that the checkpoint first saw add nothing, which keeps the keys of 0.1.0.
         """
-        if package not in self._package_changes:
-            if digest := files_digest(package):
-                name = repr((package, installed_versions(package))).encode()
-                if digest == self._first_stored(_joined(b"package", name), digest):
-                    digest = b""
-            self._package_changes[package] = digest
-        return self._package_changes[package]
+        if not (digest := files_digest(package)):
+            return b""
+        name = repr((package, installed_versions(package))).encode()
+        first = self._first_stored(short_hash(b"package", name), digest)
+        return b"" if digest == first else digest
 
     def _first_draw(self, drawn: Value, subject: object, within: Split | None) -> Value:
         """Return the draw that an earlier run stored, or else store this one."""
-        key = _joined(
+        key = short_hash(
             self._data_digest,
             self._digest(subject, "the splitter"),
             b"" if within is None else _split_digest(within),
@@ -210,12 +203,10 @@ class Checkpoint:
 
     def _first_stored(self, key: bytes, value: Value) -> Value | None:
         """Store a value unless its key has one. Return the stored one, or None."""
-        stored = self.load([key])
-        if key not in stored:
+        if key not in self.load([key]):
             # Of two runs that start together, both go on with the first one's value.
             self.save({key: value}, overwrite=False)
-            stored = self.load([key])
-        return stored.get(key)
+        return self.load([key]).get(key)
 
     def _warn_of_failure(self, error: Exception) -> None:
         if not self._has_warned:

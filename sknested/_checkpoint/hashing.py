@@ -140,7 +140,7 @@ class Hasher:
         elif type(value) in (list, tuple):
             yield from value
         elif type(value) in (dict, MappingProxyType):
-            yield from (item for item in value.items() if not _is_bookkeeping(item[0]))
+            yield from (item for item in value.items() if item[0] not in BOOKKEEPING)
         elif type(value) in (set, frozenset):
             yield from sorted(map(self.digest, value))
         elif isinstance(value, type):
@@ -162,13 +162,9 @@ class Hasher:
             yield from _object_parts(value)
 
 
-def short_hash(content: bytes) -> bytes:
-    """Return the first 16 bytes of a SHA-256 digest."""
-    return hashlib.sha256(content).digest()[:16]
-
-
-def _is_bookkeeping(name: object) -> bool:
-    return isinstance(name, str) and name in BOOKKEEPING
+def short_hash(*parts: bytes) -> bytes:
+    """Return the first 16 bytes of the SHA-256 digest of some bytes, joined."""
+    return hashlib.sha256(b"".join(parts)).digest()[:16]
 
 
 def _is_without_effect(value: object) -> bool:

@@ -7,7 +7,7 @@ import base64
 import json
 import sqlite3
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias, cast
@@ -19,7 +19,6 @@ FORMAT_VERSION = 1
 APPLICATION_ID = int.from_bytes(b"sknd", "big")
 # How long to wait for another run that is writing to the same folder.
 _BUSY_SECONDS = 60.0
-_KEYS_PER_QUERY = 500
 
 
 class Store:
@@ -43,15 +42,11 @@ class Store:
                 "checkpoint a folder that can be written to."
             ) from error
         except sqlite3.DatabaseError as error:
-            raise self._refusal(
-                f"is damaged or is not a checkpoint ({error})"
+            raise ValueError(
+                f"The file {str(self.path)!r} is damaged or is not a checkpoint "
+                f"({error}). It was left as it is. Move it away, or pass another "
+                "folder as checkpoint, to go on."
             ) from error
-
-    def _refusal(self, fault: str, remedy: str = "Move it away") -> ValueError:
-        return ValueError(
-            f"The checkpoint file {str(self.path)!r} {fault}. It was left as it is. "
-            f"{remedy}, or pass another folder as checkpoint, to go on."
-        )
 
     def _pragma(self, name: str) -> object:
         with closing(self._connection.execute(f"PRAGMA {name}")) as cursor:
@@ -59,74 +54,65 @@ class Store:
 
     def _prepare(self) -> None:
         """Create the table in a new file, or check that an existing one is ours."""
-        execute = self._connection.execute
-        with self._connection:
-            execute("BEGIN IMMEDIATE")
+        with self._transaction("IMMEDIATE") as execute:
             owner = self._pragma("application_id")
             version = self._pragma("user_version")
             is_empty = not execute("SELECT name FROM sqlite_master").fetchall()
-            if is_empty and not owner and not version:
-                # SQLite takes a file of one byte for an empty database.
-                if self.path.stat().st_size == 1:
-                    raise self._refusal("is damaged or is not a checkpoint")
+            # SQLite takes a file of one byte for an empty database.
+            if is_empty and not (owner or version or self.path.stat().st_size == 1):
                 execute(f"PRAGMA application_id = {APPLICATION_ID}")
                 execute(
                     "CREATE TABLE entries (key BLOB PRIMARY KEY, value BLOB NOT NULL, "
                     "checksum INTEGER NOT NULL)"
                 )
             elif owner != APPLICATION_ID:
-                raise self._refusal("is not a checkpoint of sknested")
+                raise sqlite3.DatabaseError("it lacks the mark of sknested")
             elif version != FORMAT_VERSION:
-                raise self._refusal(
-                    f"has format {version}, while this release reads format "
-                    f"{FORMAT_VERSION}; a newer release wrote it",
-                    "Upgrade sknested",
+                raise ValueError(
+                    f"A newer release wrote the checkpoint {str(self.path)!r}, in "
+                    f"format {version}, while this one reads format {FORMAT_VERSION}. "
+                    "Upgrade sknested, or pass another folder as checkpoint."
                 )
             elif (report := self._pragma("quick_check(1)")) != "ok":
-                raise self._refusal(f"is damaged ({report})")
+                raise sqlite3.DatabaseError(report)
             # A real write, so that a read-only folder is noticed now.
             execute(f"PRAGMA user_version = {FORMAT_VERSION}")
 
-    def read(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
+    def read(self, keys: Iterable[bytes]) -> dict[bytes, bytes]:
         """Return the values of those keys that are stored and intact."""
+        query = "SELECT CAST(value AS BLOB), checksum FROM entries WHERE key = ?"
         found = {}
-        for start in range(0, len(keys), _KEYS_PER_QUERY):
-            some = keys[start : start + _KEYS_PER_QUERY]
-            marks = ",".join("?" * len(some))
-            with self._waiting_once():
-                rows = self._connection.execute(
-                    "SELECT key, CAST(value AS BLOB), checksum FROM entries "
-                    f"WHERE key IN ({marks})",
-                    some,
-                ).fetchall()
-            for key, value, checksum in rows:
-                if value is not None and zlib.crc32(key + value) == checksum:
-                    found[key] = value
+        with self._transaction("DEFERRED") as execute:
+            for key in keys:
+                for value, checksum in execute(query, [key]):
+                    if value is not None and zlib.crc32(key + value) == checksum:
+                        found[key] = value
         return found
 
     def write(self, entries: Mapping[bytes, bytes], *, overwrite: bool = True) -> None:
         """Store entries, all or none."""
-        rows = [(key, value, zlib.crc32(key + value)) for key, value in entries.items()]
         conflict = "REPLACE" if overwrite else "IGNORE"
-        self._change(f"INSERT OR {conflict} INTO entries VALUES (?, ?, ?)", rows)
+        with self._transaction("IMMEDIATE") as execute:
+            for key, value in entries.items():
+                row = key, value, zlib.crc32(key + value)
+                execute(f"INSERT OR {conflict} INTO entries VALUES (?, ?, ?)", row)
 
     def delete(self, keys: Iterable[bytes]) -> None:
         """Remove entries, all or none."""
-        self._change("DELETE FROM entries WHERE key = ?", [(key,) for key in keys])
-
-    def _change(self, statement: str, rows: Sequence[tuple]) -> None:
-        """Run a statement for each row, in one transaction."""
-        with self._waiting_once(), self._connection:
-            self._connection.execute("BEGIN IMMEDIATE")
-            self._connection.executemany(statement, rows)
+        with self._transaction("IMMEDIATE") as execute:
+            for key in keys:
+                execute("DELETE FROM entries WHERE key = ?", [key])
 
     @contextmanager
-    def _waiting_once(self) -> Iterator[None]:
-        """Stop waiting for locks after one wait in vain, or every task would wait."""
+    def _transaction(self, kind: str) -> Iterator[Callable[..., sqlite3.Cursor]]:
+        """Give the ``execute`` of a transaction of one of SQLite's kinds."""
         try:
-            yield
+            with self._connection:
+                self._connection.execute(f"BEGIN {kind}")
+                yield self._connection.execute
         except sqlite3.OperationalError as error:
-            # Python 3.10 gives SQLite's errors no code.
+            # After one wait in vain for a lock, every task would wait as long. Python
+            # 3.10 gives SQLite's errors no code.
             if "is locked" in str(error):
                 self._connection.execute("PRAGMA busy_timeout = 0")
             raise

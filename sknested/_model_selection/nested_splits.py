@@ -152,10 +152,10 @@ def draw_nested_splits(
     # scikit-learn's splitters keep the sides apart, unless a training set repeats rows.
     if inner and not all(is_from_sklearn(type(level.splitter)) for level in levels):
         check_overlap(levels[-1], distinct)
-    if data.groups is not None and not check_groups(drawn, data.groups, ranks):
+    if data.groups is not None and not check_groups(drawn, data.groups):
         warn_of_split_groups(own_cvs, data.groups, ranks, log)
     if stratify and data.y is not None:
-        warn_of_missing_classes(drawn, data.y, unlabelled, log)
+        warn_of_missing_classes(folds + distinct, data.y, unlabelled, log)
 
     search_cv = None
     if inner is not None:
@@ -235,24 +235,19 @@ def _has_readable_cv(info: SearchInfo) -> bool:
 
 def _can_share_folds(info: SearchInfo, outer_cv: CVLike, option: str) -> bool:
     """Raise if `option` cannot share the folds. Return False if nothing is tuned."""
-    if not info.is_search:
-        if is_search(last_step(info.search)):
-            raise ValueError(
-                f"{option}=True cannot reach the cv of a search that ends a "
-                "pipeline. Pass the pipeline with the bare model as estimator, and the "
-                "candidates as param_grid."
-            )
+    if not (info.is_search or is_search(last_step(info.search))):
         return False
+    if not _has_readable_cv(info):
+        raise ValueError(
+            f"{option}=True has to set the search's splits, but cannot reach those of "
+            "a search that ends a pipeline or has no cv parameter. Pass the bare model "
+            "or pipeline as estimator and the candidates as param_grid, or use "
+            f"{option}=False."
+        )
     if outer_cv is not None:
         raise ValueError(
             f"{option}=True uses the folds of cv as the outer folds, so outer_cv "
             "cannot be set too. Leave out one of the two."
-        )
-    if not _has_readable_cv(info):
-        raise ValueError(
-            f"{option}=True has to set the search's splits, but "
-            f"{type(info.search).__name__} has no cv parameter that holds them. Use "
-            f"{option}=False."
         )
     return True
 

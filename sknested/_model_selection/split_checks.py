@@ -76,67 +76,47 @@ def are_times(groups: VectorLike, time_order: np.ndarray | None) -> bool:
     return np.count_nonzero(np.diff(in_time)) == len(names) - 1
 
 
-def check_groups(
-    levels: dict[CVLevel, list[Split]],
-    groups: VectorLike,
-    time_order: np.ndarray | None,
-) -> bool:
+def check_groups(levels: dict[CVLevel, list[Split]], groups: VectorLike) -> bool:
     """Report the first level with a group on both sides, and return whether any has.
 
     `levels` has the splits of the outer level first, and then those of the inner.
     """
     codes = encode(groups)[1]
     for level, splits in levels.items():
-        if not any(_count_shared(split, codes) for split in splits):
-            continue
-        if are_times(groups, time_order):
-            remedy = "If groups gives each row's time, use WalkForwardSplit."
-        elif time_order is not None:
-            remedy = "If the aim is later rows of the same groups, leave out groups=."
-        else:
-            remedy = (
-                "Use a number of folds, GroupKFold or StratifiedGroupKFold, or leave "
-                "out groups= if the aim is new rows of the same groups."
+        if any(_count_shared(split, codes) for split in splits):
+            level.report_leak(
+                f"The {level.name} splits put rows of one group on both sides, so "
+                "their scores do not hold for new groups. If groups gives each row's "
+                "time, use WalkForwardSplit. If the aim is new or later rows of the "
+                "same groups, leave out groups=. Otherwise use a number of folds, "
+                "GroupKFold or StratifiedGroupKFold."
             )
-        level.report_leak(
-            f"The {level.name} splits put rows of one group on both sides, so their "
-            f"scores do not hold for new groups. {remedy}"
-        )
-        return True
+            return True
     return False
 
 
 def warn_of_missing_classes(
-    levels: dict[CVLevel, list[Split]],
-    y: VectorLike,
-    unlabelled: np.ndarray | None,
-    log: WarningLog,
+    splits: list[Split], y: VectorLike, unlabelled: np.ndarray | None, log: WarningLog
 ) -> None:
     """Warn if some training set lacks a class.
 
     The rows that `unlabelled` marks are of no class.
     """
     classes, codes = encode(y)
-    missing = np.zeros(len(classes), dtype=bool)
-    where = []
+    missing, n_lacking = np.zeros(len(classes), dtype=bool), 0
     no_class = [] if unlabelled is None else [codes[unlabelled.argmax()]]
-    for level, splits in levels.items():
-        n_lacking = 0
-        for split in splits:
-            counts = np.bincount(codes[split.train.positions()], minlength=len(classes))
-            counts[no_class] = 1
-            if not counts.all():
-                n_lacking += 1
-                missing |= counts == 0
-        if n_lacking:
-            where.append(f"{n_lacking} of {len(splits)} {level.name}")
-    if not where:
+    for split in splits:
+        counts = np.bincount(codes[split.train.positions()], minlength=len(classes))
+        counts[no_class] = 1
+        missing |= counts == 0
+        n_lacking += not counts.all()
+    if not n_lacking:
         return
     counts = np.bincount(codes)
     named = [f"{classes[c]!r} ({counts[c]} rows)" for c in np.flatnonzero(missing)]
     listing = ", ".join(named[:5]) + (", ..." if len(named) > 5 else "")
     log.warn(
-        f"Class {listing} is missing from {' and '.join(where)} training sets. "
+        f"Class {listing} is missing from {n_lacking} of {len(splits)} training sets. "
         "Models fitted there cannot predict it, and scores of probabilities may be "
         "undefined. Stratify the folds where the design allows it, and merge or drop "
         "very rare classes."

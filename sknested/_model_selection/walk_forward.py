@@ -247,11 +247,10 @@ def _check_size(name: str, size: Size, least: int) -> None:
         isinstance(size, np.timedelta64)
         and np.datetime_data(size.dtype)[0] not in ("Y", "M", "generic")
     )
-    if not (is_duration or _is_count(size)):
+    length = _nanoseconds(size) if is_duration else size
+    if not (_is_count(length) and length >= least):
         raise ValueError(
-            f"{name} must be an integer, which counts distinct times, or a timedelta "
-            f"of fixed length, such as timedelta(days=30), not {size!r}."
+            f"{name} must be a {'positive' if least else 'non-negative'} integer, "
+            "which counts distinct times, or such a timedelta of fixed length, like "
+            f"timedelta(days=30), but is {size!r}."
         )
-    if (size if _is_count(size) else _nanoseconds(size)) < least:
-        limit = "be positive" if least else "not be negative"
-        raise ValueError(f"{name} must {limit}, but is {size!r}.")

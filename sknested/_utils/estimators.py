@@ -214,7 +214,7 @@ class SearchInfo:
         )
 
 
-def is_instance_of(value: BaseEstimator, name: str) -> bool:
+def is_instance_of(value: object, name: str) -> bool:
     """Tell whether a value is of a class such as "xgboost.XGBModel", with no import."""
     return any(qualified_name(kind) == name for kind in type(value).__mro__)
 

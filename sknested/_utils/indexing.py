@@ -78,15 +78,12 @@ def first_columns(X: Any, n_columns: int) -> MatrixLike:
 
 def take_pairwise(X: Any, rows: np.ndarray, columns: np.ndarray) -> MatrixLike:
     """Return a block of a precomputed kernel or distance matrix."""
-    if not hasattr(X, "shape"):
+    shape = getattr(X, "shape", None)
+    if shape is None or len(shape) != 2 or shape[0] != shape[1]:
         raise ValueError(
-            "A precomputed kernel must be an array, a data frame or a sparse "
-            f"matrix, not a {type(X).__name__}. Convert it with numpy.asarray."
-        )
-    if len(X.shape) != 2 or X.shape[0] != X.shape[1]:
-        raise ValueError(
-            f"X should be a square kernel matrix, but its shape is {X.shape}. Pass "
-            "the kernel between all rows, or an estimator that takes features."
+            "X should be a square kernel matrix in an array, a data frame or a sparse "
+            f"matrix, but is a {type(X).__name__} of shape {shape}. Pass the "
+            "kernel between all rows, or an estimator that takes features."
         )
     if is_frame(X):
         return safe_indexing(take_rows(X, rows), columns, axis=1)

@@ -12,12 +12,15 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeAlias, TypeVar
 
 import joblib
-from joblib.parallel import ParallelBackendBase
 from sklearn.utils.parallel import Parallel, delayed
 
 from .._exceptions import Caught, catching, counting_hook
 from .code_references import Code, Parcel, code_held_by, unpack
+from .estimators import is_instance_of
 from .warning_log import WarningLog
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 # With this many tasks per worker, sending them one by one costs more than it evens out.
 _TASKS_WORTH_BATCHING = 100
@@ -26,6 +29,8 @@ Shared = TypeVar("Shared")
 Shared_contra = TypeVar("Shared_contra", contravariant=True)
 Result = TypeVar("Result")
 Result_co = TypeVar("Result_co", covariant=True)
+# What all tasks share, with the classes and functions in it.
+_Sent: TypeAlias = tuple[object, list[Code]]
 # A task's index, and a parcel with its result or its error, and its warnings.
 _Reply: TypeAlias = tuple[int, Parcel | bytes]
 
@@ -54,12 +59,10 @@ class WorkerError(Exception):
 
 
 def _run_in_worker(
-    task_idx: int,
-    parcel: Parcel | bytes,
-    sent: tuple[object, list[Code]] | Broadcast[tuple[object, list[Code]]],
+    task_idx: int, parcel: Parcel | bytes, sent: _Sent | _Broadcast
 ) -> _Reply:
-    """Run the task in `parcel`. `sent` is what all tasks share, with its code."""
-    shared, shared_code = sent.get() if isinstance(sent, Broadcast) else sent
+    """Run the task in `parcel`."""
+    shared, shared_code = sent.get() if isinstance(sent, _Broadcast) else sent
     task, task_code = unpack(parcel)
     caught, code = Caught(), shared_code + task_code
     try:
@@ -97,10 +100,10 @@ class Workers(Generic[Shared]):
     def __enter__(self) -> Workers[Shared]:
         if self.count > 1:
             self._shared_code = code_held_by(self._shared)
-            pair = self._shared, self._shared_code
-            self._sent: tuple | Broadcast[tuple] = pair
-            if (client := dask_client(self._backend)) is not None:
-                self._sent = self._cleanup.enter_context(Broadcast.send(pair, client))
+            self._sent: _Sent | _Broadcast = self._shared, self._shared_code
+            if is_instance_of(self._backend, "joblib.DaskDistributedBackend"):
+                broadcast = _broadcasting(self._sent, self._backend.client)
+                self._sent = self._cleanup.enter_context(broadcast)
             self._cleanup.enter_context(counting_hook())
         return self
 
@@ -172,55 +175,41 @@ def _cancel(replies: Iterable[_Reply]) -> None:
             replies.close()
 
 
-if TYPE_CHECKING:
-    from distributed import Client
-
-Held = TypeVar("Held")
-
-
-def dask_client(backend: ParallelBackendBase) -> Client | None:
-    """Return the client behind a joblib backend, or None if it is not Dask's."""
-    is_dask = any(c.__name__ == "DaskDistributedBackend" for c in type(backend).__mro__)
-    return backend.client if is_dask else None
-
-
 @dataclass(frozen=True)
-class Broadcast(Generic[Held]):
-    """A small handle to an object that every worker holds."""
+class _Broadcast:
+    """A small handle to what every worker of a Dask cluster holds."""
 
     name: str
-    local: Held | None = None
+    local: _Sent | None = None
 
     def __reduce__(self) -> tuple:
         return type(self), (self.name,)
 
-    @classmethod
-    @contextmanager
-    def send(cls, shared: Held, client: Client) -> Iterator[Broadcast[Held]]:
-        """Keep an object on all workers for the length of a block.
-
-        Scattered data is lost if its worker dies. A plugin is kept by the scheduler,
-        which also gives it to workers that restart or join later.
-        """
-        from distributed import WorkerPlugin
-
-        class Holder(WorkerPlugin):
-            def __init__(self, held: Held) -> None:
-                self.held = held
-
-        name = f"sknested-{uuid.uuid4().hex}"
-        client.register_plugin(Holder(shared), name=name)
-        try:
-            yield cls(name, shared)
-        finally:
-            # A worker that died or restarted must not cost the user the results.
-            with suppress(OSError, KeyError):
-                client.unregister_worker_plugin(name)
-
-    def get(self) -> Held:
-        """Return the object. With one worker left, joblib runs tasks locally."""
-        if self.local is not None:
-            return self.local
+    def get(self) -> _Sent:
+        """Return what is held. With one worker left, joblib runs tasks locally."""
         from distributed import get_worker
 
-        return vars(get_worker().plugins[self.name])["held"]
+        return self.local or vars(get_worker().plugins[self.name])["held"]
+
+
+@contextmanager
+def _broadcasting(sent: _Sent, client: Client) -> Iterator[_Broadcast]:
+    """Keep what all tasks share on all workers, for the length of a block.
+
+    Scattered data is lost if its worker dies. A plugin is kept by the scheduler,
+    which also gives it to workers that restart or join later.
+    """
+    from distributed import WorkerPlugin
+
+    class Holder(WorkerPlugin):
+        def __init__(self, held: _Sent) -> None:
+            self.held = held
+
+    name = f"sknested-{uuid.uuid4().hex}"
+    client.register_plugin(Holder(sent), name=name)
+    try:
+        yield _Broadcast(name, sent)
+    finally:
+        # A worker that died or restarted must not cost the user the results.
+        with suppress(OSError, KeyError):
+            client.unregister_worker_plugin(name)

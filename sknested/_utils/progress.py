@@ -1,17 +1,13 @@
 """Printing the progress of a run, in plain lines."""
 
 from collections.abc import Callable
+from datetime import timedelta
 from time import monotonic
 
 from .typing import Params
 
 # A line is printed for each tenth of the work, and in between after so many seconds.
 _INTERVAL = 60.0
-
-
-def _format_duration(seconds: float) -> str:
-    minutes, seconds = divmod(round(seconds), 60)
-    return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
 
 
 class Progress:
@@ -76,10 +72,10 @@ class Progress:
             return
         self._shown_at, self._shown_tenth = now, tenth
         elapsed, worked = now - self._started, self.done - self.skipped
-        left = "?"
+        left: timedelta | str = "?"
         if worked:
-            left = _format_duration(elapsed * (self.total - self.done) / worked)
+            left = timedelta(seconds=round(elapsed * (self.total - self.done) / worked))
         self.say(
             f"{self.done}/{self.total} {self.unit} ({100 * self.done // self.total}%), "
-            f"{_format_duration(elapsed)} elapsed, {left} remaining"
+            f"{timedelta(seconds=round(elapsed))} elapsed, {left} remaining"
         )

@@ -351,5 +351,5 @@ def test_errors_name_the_cause(cv, target, params, cause):
 
 def test_a_class_that_a_training_set_lacks_is_named():
     labels = np.where(np.arange(60) < 50, y, 2)
-    with pytest.warns(UserWarning, match=r"Class 2 \(10 rows\).* 1 of 3 outer"):
+    with pytest.warns(UserWarning, match=r"Class 2 \(10 rows\).* 1 of 3 training sets"):
         draw(SVC(), X, labels, ms.KFold(3))
