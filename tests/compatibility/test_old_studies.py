@@ -211,6 +211,11 @@ def test_old_metrics_equal_new_ones(stored):
         assert search._record.metrics == again._record.metrics
 
 
+def test_a_family_has_no_final_model(stored):
+    families = stored["studies"]["families"][0]._record.families.values()
+    assert [family.description["is_refitted"] for family in families] == [False, False]
+
+
 def test_a_later_layout_is_refused(stored):
     result = replace(stored["reports"]["untuned"][0]._record, format_version=99)
     with pytest.raises(ValueError, match="Upgrade sknested"):

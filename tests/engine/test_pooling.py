@@ -20,6 +20,8 @@ from sknested import NestedSearchCV, one_standard_error
 
 X, y = classification(24)
 XR, YR = regression(24)
+# Leave-one-out makes a fit for each row, so it gets few.
+FEW_LABELS, FEW_NUMBERS = classification(12), regression(10)
 ALPHAS = {"alpha": [0.1, 30]}
 PRIORS = {"priors": [[0.5, 0.5], [0.001, 0.999]]}
 LOO = ms.LeaveOneOut()
@@ -46,11 +48,11 @@ def auc_of_probabilities(y, probabilities):
 @pytest.mark.parametrize(
     "model, grid, data, scoring, metric, method",
     [
-        (Ridge(), ALPHAS, (XR, YR), None, metrics.r2_score, "predict"),
+        (Ridge(), ALPHAS, FEW_NUMBERS, None, metrics.r2_score, "predict"),
         (
             RidgeClassifier(),
             ALPHAS,
-            (X, y),
+            FEW_LABELS,
             "roc_auc",
             metrics.roc_auc_score,
             "decision_function",
@@ -58,7 +60,7 @@ def auc_of_probabilities(y, probabilities):
         (
             KNeighborsClassifier(),
             {"n_neighbors": [1, 3]},
-            (X, np.array(["a", "b"])[y]),
+            (FEW_LABELS[0], np.array(["a", "b"])[FEW_LABELS[1]]),
             "roc_auc",
             auc_of_probabilities,
             "predict_proba",
@@ -191,7 +193,9 @@ def own_absolute_error(y_true, y_pred):
 )
 def test_auto_pools_only_what_leave_one_out_cannot_define(scoring, is_pooled):
     is_regression = not isinstance(scoring, str) or scoring.endswith(("r2", "error"))
-    model, data = (Ridge(), (XR, YR)) if is_regression else (GaussianNB(), (X, y))
+    model, data = (
+        (Ridge(), FEW_NUMBERS) if is_regression else (GaussianNB(), FEW_LABELS)
+    )
     search = NestedSearchCV(model, scoring=scoring, cv=LOO, error_score="raise")
     search.fit(*data)
     assert search.report()._record.pooled == ("score",) * is_pooled
@@ -211,8 +215,8 @@ def test_auto_pools_r2_if_each_group_has_one_target():
 @pytest.mark.parametrize(
     "model, grid, data, scoring, metric",
     [
-        (GaussianNB(), PRIORS, (X, y), "f1", metrics.f1_score),
-        (Ridge(), ALPHAS, (XR, YR), None, metrics.r2_score),
+        (GaussianNB(), PRIORS, FEW_LABELS, "f1", metrics.f1_score),
+        (Ridge(), ALPHAS, FEW_NUMBERS, None, metrics.r2_score),
     ],
 )
 def test_auto_pools_inner_folds_of_one_row(model, grid, data, scoring, metric):
@@ -264,9 +268,9 @@ def test_pool_false_says_that_its_mean_is_not_the_metric(level, cvs):
     search = NestedSearchCV(RidgeClassifier(), ALPHAS, scoring="balanced_accuracy")
     search.set_params(cv=cvs[0], outer_cv=cvs[1], pool=False)
     with pytest.warns(UndefinedMetricWarning, match=f"{level} test folds.*'auto'"):
-        search.fit(X, y)
+        search.fit(*FEW_LABELS)
     assert "is not that metric" in str(search.report())
-    search.set_params(scoring="accuracy").fit(X, y)
+    search.set_params(scoring="accuracy").fit(*FEW_LABELS)
 
 
 def test_sites_of_very_unequal_size_are_warned_of():
@@ -314,6 +318,7 @@ def test_function_of_the_model_is_refused_on_single_rows(scoring):
     ],
 )
 def test_function_of_the_model_is_silent_if_it_adds_up_rows(scoring):
+    X, y = FEW_LABELS
     search = NestedSearchCV(GaussianNB(), scoring=scoring, outer_cv=LOO).fit(X, y)
     expected = ms.cross_val_score(GaussianNB(), X, y, scoring=scoring, cv=LOO)
     assert search.nested_score_ == pytest.approx(expected.mean())

@@ -1,5 +1,7 @@
 """Feature stability speaks of the input's columns, or says that it cannot."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from helpers import classification
@@ -104,7 +106,7 @@ BEST = SelectKBest(f_regression, k=1)
 )
 def test_features_are_named_as_in_the_input(steps, data, expected):
     found = (
-        NestedSearchCV(make_pipeline(*steps), cv=3)
+        NestedSearchCV(make_pipeline(*steps), cv=2)
         .fit(data, TARGET)
         .report()
         .feature_stability()
@@ -117,7 +119,7 @@ def test_features_are_named_as_in_the_input(steps, data, expected):
 
 def test_frequencies_are_those_of_the_fold_models():
     model = make_pipeline(SelectKBest(k=5), LinearSVC(penalty="l1", C=0.05))
-    search = NestedSearchCV(model, {}, return_estimator=True).fit(
+    search = NestedSearchCV(model, {}, cv=3, return_estimator=True).fit(
         *classification(100, 30)
     )
     pipes = [fitted.best_estimator_ for fitted in search.outer_results_["estimator"]]
@@ -134,17 +136,17 @@ def test_terms_of_raw_text():
         for row, label in enumerate(y)
     ]
     model = make_pipeline(CountVectorizer(), SelectKBest(chi2, k=2), MODEL)
-    found = NestedSearchCV(model).fit(texts, y).report().feature_stability()
+    found = NestedSearchCV(model, cv=2).fit(texts, y).report().feature_stability()
     assert set(found.feature[found.frequency == 1]) == {"good", "bad"}
     with pytest.raises(ValueError, match="X has no columns"):
-        NestedSearchCV(make_pipeline(CountVectorizer(), MODEL)).fit(
+        NestedSearchCV(make_pipeline(CountVectorizer(), MODEL), cv=2).fit(
             texts, y
         ).report().feature_stability()
 
 
 def test_selection_after_mixing_selects_no_input():
     report = (
-        NestedSearchCV(make_pipeline(PCA(), BEST, Ridge()))
+        NestedSearchCV(make_pipeline(PCA(), BEST, Ridge()), cv=2)
         .fit(NUMBERS, TARGET)
         .report()
     )
@@ -157,12 +159,13 @@ def test_category_that_looks_like_another_column():
         {"loan": np.where(y, "type_car", "none"), "loan_type": np.arange(100) % 2}
     )
     model = make_pipeline(OneHotEncoder(drop="first"), SelectKBest(chi2, k=1), MODEL)
-    found = NestedSearchCV(model).fit(table, y).report().feature_stability()
+    found = NestedSearchCV(model, cv=2).fit(table, y).report().feature_stability()
     assert found.frequency.tolist() == [1, 0]
 
 
 @pytest.mark.parametrize(
-    "wrap", [CalibratedClassifierCV, ms.TunedThresholdClassifierCV]
+    "wrap",
+    [CalibratedClassifierCV, partial(ms.TunedThresholdClassifierCV, thresholds=3)],
 )
 def test_selection_within_a_wrapper(wrap):
     model = wrap(make_pipeline(SelectKBest(k=1), MODEL), cv=2)

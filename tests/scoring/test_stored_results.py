@@ -255,7 +255,7 @@ def test_columns_are_not_paired_with_other_classes():
 
 def test_score_of_a_pipeline_that_ends_in_a_search_is_pooled():
     inner = ms.GridSearchCV(GaussianNB(), {}, scoring="recall", cv=2)
-    model, rows, cv = make_pipeline(inner), slice(16), ms.LeaveOneOut()
+    model, rows, cv = make_pipeline(inner), slice(10), ms.LeaveOneOut()
     with quiet():
         search = NestedSearchCV(model, cv=cv).fit(X[rows], y[rows])
     predicted = ms.cross_val_predict(GaussianNB(), X[rows], y[rows], cv=cv)
@@ -303,6 +303,20 @@ def test_unweighted_metric_of_weighted_fits_is_noted():
     assert any("fits were weighted" in note for note in search._record.notes)
 
 
+@pytest.mark.parametrize("is_requested", [True, False])
+def test_fits_count_as_weighted_only_if_they_get_the_weights(is_requested):
+    with config_context(enable_metadata_routing=True):
+        model = Ridge().set_fit_request(sample_weight=is_requested)
+        weighted, plain = (
+            make_scorer(metrics.r2_score).set_score_request(sample_weight=request)
+            for request in (True, False)
+        )
+        search = NestedSearchCV(model, scoring={"a": weighted, "b": plain}, cv=2)
+        result = search.fit(XR, YR, sample_weight=1 + y)._record
+    assert result.description["weighted_fits"] == is_requested
+    assert any("fits were weighted" in note for note in result.notes) == is_requested
+
+
 def test_from_cv_results_keeps_no_predictions_for_other_rows():
     results = ms.cross_validate(
         Ridge(), XR, YR, return_estimator=True, return_indices=True
@@ -317,6 +331,7 @@ def test_from_cv_results_keeps_no_predictions_for_other_rows():
 
 
 def test_from_cv_results_pools_single_rows():
+    X, y = classification(12)
     cv, options = ms.LeaveOneOut(), {"return_estimator": True, "return_indices": True}
     with quiet():
         results = ms.cross_validate(

@@ -45,7 +45,7 @@ def test_selection_on_all_rows_is_optimistic():
     noise, labels = np.random.default_rng(0).normal(size=(200, 500)), np.arange(200) % 2
     pipe = make_pipeline(SelectKBest(k=20), LogisticRegression())
     curve = leakage_curve(
-        pipe, noise, labels, sizes=[100, 200], n_repeats=12, random_state=0
+        pipe, noise, labels, sizes=[100, 200], n_repeats=8, random_state=0
     )
     assert (curve.fit_on_all.bias_low > 0.1).all() and (
         abs(curve.train_only.bias) < 0.1

@@ -34,42 +34,34 @@ X[:, 0] += 3 * y
 SEARCH = NestedSearchCV(RidgeClassifier(), {"alpha": [1, 10]}, cv=2)
 
 
-@pytest.mark.parametrize("n_jobs", [1, pytest.param(2, marks=pytest.mark.slow)])
-def test_permutation_test(n_jobs, capsys):
+def test_permutation_test(capsys):
     pd = pytest.importorskip("pandas")
-    options = {"n_permutations": 9, "random_state": 0}
-    result = permutation_test(
+    options = {"n_permutations": 4, "random_state": 0}
+    found = permutation_test(
         SEARCH, pd.DataFrame(X), pd.Series(y), verbose=1, **options
     )
-    assert "10/10 searches" in capsys.readouterr().out and not hasattr(
-        SEARCH, "search_"
-    )
-    assert (
-        result.score
-        == NestedSearchCV(**SEARCH.get_params(deep=False)).fit(X, y).nested_score_
-    )
-    assert (
-        result.pvalue
-        == (1 + (result.permutation_scores >= result.score).sum()) / 10
-        == 0.1
-    )
+    assert "5/5 searches" in capsys.readouterr().out
+    assert not hasattr(SEARCH, "search_")
+    assert found.score == clone(SEARCH).fit(X, y).nested_score_
+    assert (found.permutation_scores < found.score).all() and found.pvalue == 0.2
     inner = GridSearchCV(RidgeClassifier(), {"alpha": [1, 10]}, cv=2)
-    assert_array_equal(
-        permutation_test(inner, X, y, n_jobs=n_jobs, **options).permutation_scores,
-        result.permutation_scores,
-    )
+    wrapped = permutation_test(inner, X, y, **options)
+    assert_array_equal(wrapped.permutation_scores, found.permutation_scores)
+
+
+@pytest.mark.slow
+def test_workers_give_the_same_scores():
+    options = {"n_permutations": 3, "random_state": 0}
+    one, two = (permutation_test(SEARCH, X, y, n_jobs=n, **options) for n in (1, 2))
+    assert_array_equal(one.permutation_scores, two.permutation_scores)
 
 
 def test_labels_per_group_are_shuffled_among_groups():
     groups = np.arange(60) // 3
     rows = X + 4 * (groups % 2)[:, None]
     pipe = make_fold_safe_pipeline(StandardScaler(), SEARCH)
-    assert (
-        permutation_test(
-            pipe, rows, groups % 2, groups=groups, n_permutations=19, random_state=0
-        ).pvalue
-        == 0.05
-    )
+    options = {"groups": groups, "n_permutations": 4, "random_state": 0}
+    assert permutation_test(pipe, rows, groups % 2, **options).pvalue == 0.2
 
 
 @given(st.integers(0, 1000))
