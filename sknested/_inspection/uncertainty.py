@@ -101,7 +101,8 @@ class Evidence:
         threshold: float | None = None,
         subgroups: np.ndarray | None = None,
     ) -> None:
-        self.measure, result = measure, measure.source
+        self.measure = measure
+        result = measure.source
         raw = responses_for(measure, unit, threshold, subgroups)
         self.held, self.final = ranked_responses(measure, raw), None
         if not result.is_tuned or result.is_external:
@@ -113,10 +114,8 @@ class Evidence:
                 self.final = ranked_responses(measure, final)
         self.fold_mean = np.nan
         if not (np.any(subgroups) or measure.info.sums or result.is_external):
-            is_stored = unit == "row" and threshold is None
-            self.fold_mean = _fold_mean(
-                measure, raw, measure.key if is_stored else None
-            )
+            key = measure.key if unit == "row" and threshold is None else None
+            self.fold_mean = _fold_mean(measure, raw, key)
         # Within one group, only its rows can vary.
         by_row = unit == "row" and _lie_in_one_group(result, subgroups)
         self.units = units_of(result, by_row)
@@ -135,10 +134,7 @@ class Evidence:
         if self.final is not None:
             with suppress(ValueError):
                 final = pooled_estimate(measure, self.final.take(entries))
-        factor, basis = (
-            1.0,
-            f"the jackknife variance over {_unit_words(measure.source)}",
-        )
+        factor, basis = 1.0, _variance_words(measure.source)
         if not measure.source.is_external:
             factor = _FACTOR if np.isfinite(final) else _FACTOR_WITHOUT_FINAL
             basis = f"{factor:g} times {basis}, widened for model choice"
@@ -176,12 +172,13 @@ def _lie_in_one_group(result: NestedCVResult, subgroups: np.ndarray | None) -> b
     return bool((result.group_codes == result.group_codes[first_rows][subgroups]).all())
 
 
-def _unit_words(result: NestedCVResult) -> str:
+def _variance_words(result: NestedCVResult) -> str:
+    units = "groups" if result.has_groups else "rows"
     if result.time_order is not None:
-        return "blocks of time"
-    if result.groups_are == "folds":
-        return "folds"
-    return "groups" if result.has_groups else "rows"
+        units = "blocks of time"
+    elif result.groups_are == "folds":
+        units = "folds"
+    return f"the jackknife variance over {units}"
 
 
 def _with_known_range(measure: Measure) -> MetricInfo:

@@ -341,9 +341,7 @@ def test_compare_tells_metrics_apart():
     }
     with pytest.raises(ValueError, match="different metrics, hits and misses"):
         compare(searches)
-    searches = {
-        m: NestedSearchCV(m).fit(X, y) for m in (MODEL, DummyClassifier())
-    }
+    searches = {m: NestedSearchCV(m).fit(X, y) for m in (MODEL, DummyClassifier())}
     assert compare(searches).metric == "accuracy"
 
 
