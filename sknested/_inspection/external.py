@@ -14,7 +14,7 @@ from .._results.description import changed_steps
 from .._results.fold import describe_winner, predictor_for
 from .._results.result import NestedCVResult
 from .._utils.data import Dataset
-from .._utils.estimators import last_step
+from .._utils.estimators import SearchInfo, last_step
 from .._utils.metadata_routing import takes_keyword
 from .._utils.typing import MatrixLike, Params
 from .._utils.warning_log import WarningLog
@@ -43,12 +43,10 @@ def external_result(estimator: BaseEstimator, data: Dataset) -> NestedCVResult:
     predict = predictor_for(estimator, data.X)
     predict("predict")  # raises what is wrong with X, which describe_winner would keep
     fold = describe_winner(estimator, predict)
-    rows = np.arange(data.n_rows)
-    times = (
-        rows
-        if groups is None
-        else np.unique(described["groups"], return_inverse=True)[1]
-    )
+    rows, time_order = np.arange(data.n_rows), None
+    if development.time_order is not None:
+        times = rows if groups is None else described["groups"]
+        time_order = np.unique(times, return_inverse=True)[1]
     result = NestedCVResult(
         splits=[Split(PackedIndices.of(rows[:0]), PackedIndices.of(rows))],
         folds=[replace(fold, params=getattr(search, "best_params_", {}))],
@@ -60,7 +58,7 @@ def external_result(estimator: BaseEstimator, data: Dataset) -> NestedCVResult:
         estimator_type=development.estimator_type,
         notes=log.messages,
         leaks=log.leaks,
-        time_order=None if development.time_order is None else times,
+        time_order=time_order,
         pooled=tuple(development.scores),
         description=development.description,
         scorers=development.scorers,
@@ -93,7 +91,7 @@ def _fitted_search(estimator: BaseEstimator) -> BaseEstimator:
     description = search._record.description
     if search is estimator and (
         "n_earlier_steps" in description
-        or changed_steps(description, search._search_to_fit())
+        or changed_steps(description, SearchInfo.of(search._search_to_fit()))
     ):
         raise ValueError(
             "This search does not hold all the steps that it was fitted with. If it "

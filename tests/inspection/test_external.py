@@ -106,6 +106,13 @@ def test_copies_within_groups_narrow_nothing():
     assert thrice.evaluate(unit="group")["n"] == [200]
 
 
+def test_names_of_groups_need_no_order():
+    codes = np.arange(500) // 2
+    mixed = np.array([f"p{c}" if c % 2 else c for c in codes], dtype=object)
+    found, expected = (fitted().report(X_NEW, Y_NEW, g) for g in (mixed, codes))
+    assert found.interval() == expected.interval()
+
+
 def test_a_cohort_may_lack_a_class():
     rows, labels = classification(150, classes=3)
     search = NestedSearchCV(GaussianNB()).fit(rows[:90], labels[:90])
