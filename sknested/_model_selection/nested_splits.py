@@ -140,6 +140,7 @@ def draw_nested_splits(
     if is_nested and _may_be_regressor(info.model):
         check_target_order(levels, data.y)
     check_size(info.search, outer, inner, bool(share_folds))
+
     if outer is not None and share_folds:
         inner = outer  # so that the splitter is run only once
     folds, by_search, as_pairs = _draw(outer, inner, share_folds)
@@ -147,6 +148,7 @@ def draw_nested_splits(
     own_cvs = list(find_own_cvs(info))
     own = first_time_ordered(own_cvs, blank)
     ranks, validation_times = check_time(outer, inner, own, folds, by_search)
+    # The inner splits of all searches, each once.
     distinct = list(dict.fromkeys(chain.from_iterable(by_search)))
     drawn = {level: folds if level is outer else distinct for level in levels}
     # scikit-learn's splitters keep the sides apart, unless a training set repeats rows.
@@ -157,6 +159,7 @@ def draw_nested_splits(
     if stratify and data.y is not None:
         warn_of_missing_classes(folds + distinct, data.y, unlabelled, log)
 
+    # What a search that runs its own `fit` needs, to draw the same inner splits.
     search_cv = None
     if inner is not None:
         lacks_groups = not takes_keyword(info.search.fit, "groups")

@@ -1,6 +1,6 @@
 """Splits that train on earlier times and test on later ones."""
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from numbers import Integral
@@ -148,21 +148,22 @@ class WalkForwardSplit(BaseCrossValidator):
         size, gap, most = self.test_size, self.gap, self.max_train_size
         if size is None:
             size = len(times) // (self.n_splits + 1)
-        ticks = _ticks(times, [size, gap, most or 0])
+        axis = _TimeAxis(times, [size, gap, most or 0])
         for n_later in reversed(range(self.n_splits)):
-            start = _back(ticks, ticks[-1], size, n_later + 1)
-            stop = _back(ticks, ticks[-1], size, n_later)
-            test = range(bisect_right(ticks, start), bisect_right(ticks, stop))
+            start = axis.back(axis.ticks[-1], size, n_later + 1)
+            stop = axis.back(axis.ticks[-1], size, n_later)
+            test = range(axis.n_until(start), axis.n_until(stop))
             if _is_count(size):
                 # A window of counted times starts at the first of them.
-                start = ticks[test.start] - 1
-            train_end = _back(ticks, start, gap)
-            if not (n_known := bisect_right(ticks, train_end)):
+                start = axis.ticks[test.start] - 1
+            train_end = axis.back(start, gap)
+            if not (n_known := axis.n_until(train_end)):
                 raise self._too_little_history(times)
             if _is_count(size):
-                train_end = ticks[n_known - 1]
-            n_old = bisect_right(ticks, _back(ticks, train_end, most)) if most else 0
-            train = range(n_old, n_known)
+                # Then max_train_size spans back from the last training time.
+                train_end = axis.ticks[n_known - 1]
+            n_too_old = axis.n_until(axis.back(train_end, most)) if most else 0
+            train = range(n_too_old, n_known)
             if not (train and test):
                 side, name = (
                     ("training", "max_train_size") if test else ("test", "test_size")
@@ -192,38 +193,45 @@ def gap_starts(times: np.ndarray, gap: Size) -> np.ndarray:
     """
     if _is_count(gap):
         return np.maximum(np.arange(len(times)) - gap, 0)
-    ticks, length = _ticks(times, [gap]), _nanoseconds(gap)
-    return np.array([bisect_left(ticks, tick - length) for tick in ticks])
+    axis = _TimeAxis(times, [gap])
+    ticks = np.array(axis.ticks)
+    return np.searchsorted(ticks, ticks - _nanoseconds(gap) // axis.tick_length)
 
 
-def _ticks(times: np.ndarray, sizes: list[Size]) -> Sequence[int]:
-    """Return sorted distinct times as Python integers, which cannot overflow.
+class _TimeAxis:
+    """Sorted, distinct times as `ticks`: Python integers, which cannot overflow.
 
-    They are nanoseconds if any of the `sizes` is a timedelta.
+    If any of the `sizes` is a timedelta, a tick lasts `tick_length` nanoseconds.
+    Otherwise only the order of the times matters.
     """
-    if all(map(_is_count, sizes)):
-        return range(len(times))
-    if times.dtype.kind not in "mM":
-        raise ValueError(
-            "A timedelta size needs dates or timestamps in groups, but they hold "
-            "numbers. Convert them to dates, or use integer sizes, which count "
-            "distinct times."
-        )
-    # NumPy's nanoseconds cannot hold dates before 1678, so they are read only if given.
-    is_fine = np.datetime_data(times.dtype)[0] == "ns"
-    unit, length = ("ns", 1) if is_fine else ("us", 1000)
-    counts = times.astype(f"{times.dtype.kind}8[{unit}]").astype(np.int64)
-    return [count * length for count in counts.tolist()]
 
+    def __init__(self, times: np.ndarray, sizes: list[Size]) -> None:
+        self.ticks: Sequence[int] = range(len(times))
+        if all(map(_is_count, sizes)):
+            return
+        if times.dtype.kind not in "mM":
+            raise ValueError(
+                "A timedelta size needs dates or timestamps in groups, but they hold "
+                "numbers. Convert them to dates, or use integer sizes, which count "
+                "distinct times."
+            )
+        # Nanoseconds cannot hold dates before 1678, so they are used only if given.
+        is_fine = np.datetime_data(times.dtype)[0] == "ns"
+        unit, self.tick_length = ("ns", 1) if is_fine else ("us", 1000)
+        self.ticks = times.astype(f"{times.dtype.kind}8[{unit}]").astype("i8").tolist()
 
-def _back(ticks: Sequence[int], tick: int, size: Size, n_steps: int = 1) -> int:
-    """Return the point in time that lies `n_steps` times `size` before `tick`."""
-    if not size:
-        return tick
-    if not _is_count(size):
-        return tick - n_steps * _nanoseconds(size)
-    n_left = bisect_right(ticks, tick) - n_steps * int(size)
-    return ticks[n_left - 1] if n_left > 0 else ticks[0] - 1
+    def n_until(self, tick: int) -> int:
+        """Return the number of times up to and including a tick."""
+        return bisect_right(self.ticks, tick)
+
+    def back(self, tick: int, size: Size, n_steps: int = 1) -> int:
+        """Return the tick that lies `n_steps` times `size` before another."""
+        if not _is_count(size):
+            return tick - n_steps * _nanoseconds(size) // self.tick_length
+        if size == 0:
+            return tick
+        n_left = self.n_until(tick) - n_steps * int(size)
+        return self.ticks[n_left - 1] if n_left > 0 else self.ticks[0] - 1
 
 
 def _is_count(size: object) -> TypeGuard[int]:
