@@ -33,14 +33,13 @@ from .strategies import SearchStrategy, Winner
 class NestedRun(NamedTuple):
     """The fitted search on all rows, the outer folds, and what they were fitted with.
 
-    `pooled` names the outer metrics whose nested score is a pooled one. `description`
-    holds what the methods paragraph cannot read off the search and its splits.
+    `description` holds what the methods paragraph cannot read off the search and its
+    splits.
     """
 
     search: BaseEstimator
     outcome: SearchOutcome
     families: dict[str, SearchOutcome]
-    pooled: tuple[str, ...]
     context: FitContext
     description: Params
 
@@ -113,8 +112,7 @@ def _run(context: FitContext, data: Dataset, resources: ExitStack) -> NestedRun:
     description = final.description
     if context.earlier is not None:
         description = description | {"n_earlier_steps": len(context.earlier.steps)}
-    pooled = context.outer_scorers.pooled
-    return NestedRun(search, outcome, families, pooled, context, description)
+    return NestedRun(search, outcome, families, context, description)
 
 
 def _find_winners(context: FitContext) -> list[Winner]:

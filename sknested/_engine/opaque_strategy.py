@@ -58,16 +58,15 @@ class OpaqueSearchStrategy(SearchStrategy):
         return search
 
     def _fit_route(self, search: BaseEstimator) -> ParamMapping:
-        params = self.context.data.params
         wants_groups = "groups" in inspect.signature(search.fit).parameters
         if routing_is_on():
-            route = requested_by(search, "fit", params)
+            route = requested_by(search, "fit", self.context.data.params)
         else:
             route = dict(self.context.fit_route)
             wants_groups |= self.context.info.is_search and takes_keyword(
                 search.fit, "groups"
             )
-        if wants_groups and params.get("groups") is not None:
+        if wants_groups and self.context.data.groups is not None:
             route["groups"] = "groups"
         return route
 
