@@ -102,9 +102,8 @@ def _score_and_bound(
         return call_metric(metric, held, classes), 0.0
 
     def score(stack: np.ndarray) -> np.ndarray:
-        return np.array(
-            [call_metric(metric, replace(held, response=stack[0]), classes)]
-        )
+        moved = replace(held, response=stack[0])
+        return np.array([call_metric(metric, moved, classes)])
 
     stack = held.response[None]
     try:

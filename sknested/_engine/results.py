@@ -33,22 +33,15 @@ def build_result(run: NestedRun) -> NestedCVResult:
     """Collect what a report needs, which is no model and no row of `X`."""
     context, data = run.context, run.context.data
     names = _metric_names(run.folds, context)
-    scorers = {scorer.name: scorer for scorer in context.outer_scorers.scorers}
     picking = _picking_metric(context, names)
-    weight_names = [
-        s.route["sample_weight"] for s in scorers.values() if "sample_weight" in s.route
-    ]
-    weights = data.params[weight_names[0]] if weight_names else None
+    routed = (s.route.get("sample_weight") for s in context.outer_scorers.scorers)
+    weights_name = next(filter(None, routed), None)
+    weights = data.params[weights_name] if weights_name else None
     n_messages = len(context.log.messages)
     result = NestedCVResult(
         splits=context.splits.outer,
         **_fields_of_folds(run.outcome, context),
-        metrics={
-            name: _outer_info(scorers[name], run)
-            if name in scorers
-            else MetricInfo(name)
-            for name in names
-        },
+        metrics={name: _outer_info(name, run) for name in names},
         metric=picking or names[0],
         picks_winners=picking is not None,
         estimator_type=tags_of(context.kinds[0]).estimator_type,
@@ -60,18 +53,14 @@ def build_result(run: NestedRun) -> NestedCVResult:
         # A scorer that returns several metrics has no key of its own.
         pooled=tuple(name for name in context.outer_scorers.pooled if name in names),
         pool=context.options.pool,
-        **_fields_of_scorers(context, weight_names[:1]),
-        description=describe_run(
-            context.whole_info, context.splits, data, context.options.share_folds
-        )
-        | _describe_fits(run)
-        | run.description,
+        **_fields_of_scorers(context, weights_name),
+        description=_describe(run),
         named_class=named_class(
             [context.options.scoring, getattr(context.search, "scoring", None)],
             context.kinds,
         ),
         not_shared=dict(context.not_shared),
-        **describe_data(data.X, data.y, weights, data.params.get("groups")),
+        **describe_data(data.X, data.y, weights, data.groups),
     )
     families = {
         label: replace(
@@ -105,15 +94,17 @@ def _notes_on_weights(context: FitContext) -> list[str]:
     return [f"The fits were weighted, but {label} is not." for label in labels]
 
 
-def _describe_fits(run: NestedRun) -> Params:
-    """Return what the methods paragraph says of the inner fits and the final one."""
+def _describe(run: NestedRun) -> Params:
+    """Return what the methods paragraph says of the search, its splits and its fits."""
     context = run.context
     is_refitted = context.options.refit and getattr(run.search, "refit", True)
-    return {
+    return describe_run(context.whole_info, context.splits, context.data) | {
+        "share_folds": context.options.share_folds,
         "pooled_inner": _is_picker_pooled(context),
         "weighted_fits": _has_weighted_fits(context),
         "is_refitted": bool(is_refitted),
         "final_threshold": tuned_threshold(run.search) if is_refitted else None,
+        **run.description,
     }
 
 
@@ -137,8 +128,11 @@ def _fields_of_folds(search: SearchOutcome, context: FitContext) -> Params:
     }
 
 
-def _fields_of_scorers(context: FitContext, weight_names: list[str]) -> Params:
-    """Return what is needed to apply the outer scorers to the stored predictions."""
+def _fields_of_scorers(context: FitContext, weights_name: str | None) -> Params:
+    """Return what is needed to apply the outer scorers to the stored predictions.
+
+    `weights_name` is that of the metadata which the result holds as its weights.
+    """
     scorers, routes = {}, {}
     for scorer in explicit_outer_scorers(context):
         if scorer.parts is not None:
@@ -149,7 +143,7 @@ def _fields_of_scorers(context: FitContext, weight_names: list[str]) -> Params:
     metadata = {
         name: value if count_rows(value) is None else copy_data(value)
         for name, value in context.data.params.items()
-        if name in requested and name not in weight_names
+        if name in requested and name != weights_name
     }
     return {"scorers": scorers, "routes": routes, "metadata": metadata}
 
@@ -164,9 +158,12 @@ def _metric_names(folds: list[FoldOutcome], context: FitContext) -> list[str]:
     return context.outer_scorers.names_among([n for f in folds for n in f.test_scores])
 
 
-def _outer_info(scorer: NamedScorer, run: NestedRun) -> MetricInfo:
+def _outer_info(name: str, run: NestedRun) -> MetricInfo:
     """Describe an outer metric, and find out whether an unknown one is a total."""
     context = run.context
+    if name not in context.outer_scorers.names:  # one of several from a function
+        return MetricInfo(name)
+    scorer = context.outer_scorers[name]
     info = common_info(scorer, context.kinds)
     if scorer.is_default and info.ranks:
         # A parameter decides whether some survival models predict risks or times.

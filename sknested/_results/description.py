@@ -48,12 +48,7 @@ _SEARCH_SETTINGS = (
 _LONGEST_SPLITTER = 250
 
 
-def describe_run(
-    info: SearchInfo,
-    splits: NestedSplits,
-    data: Dataset,
-    share_folds: bool,
-) -> Params:
+def describe_run(info: SearchInfo, splits: NestedSplits, data: Dataset) -> Params:
     """Return plain data on the fit of a search, or of an untuned estimator."""
     versions = {
         "Python": platform.python_version(),
@@ -69,7 +64,6 @@ def describe_run(
         description |= _describe_short_history(splits)
     return description | {
         "outer_cv": describe_cv(splits.outer_splitter),
-        "share_folds": share_folds,
         "digest": digest_of(data.X),
         "metadata": digest_metadata(data),
         "versions": versions | _other_versions([info.search, *info.kinds]),

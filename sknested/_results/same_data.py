@@ -40,7 +40,7 @@ def check_index_order(result: NestedCVResult, columns: Params) -> None:
 
 
 def _find_difference(result: NestedCVResult, data: Dataset) -> str | None:
-    given = describe_data(data.X, data.y, None, data.params.get("groups"))
+    given = describe_data(data.X, data.y, None, data.groups)
     shape = data.n_rows, given["n_features"]
     if shape != (fitted_shape := (result.n_rows, result.n_features)):
         return f"X has the shape {shape}, not {fitted_shape}"

@@ -132,13 +132,9 @@ def predict_once(
     for method in methods:
         for table, X in zip(values, inputs):
             response = getattr(model, method)(copy_data(X) if copy else X)
-            table[method] = as_responses(response)
+            is_array = type(response) is np.ndarray
+            table[method] = response[None] if is_array else [response]
     return Predictions([0], getattr(model, "classes_", None), values)
-
-
-def as_responses(response: MatrixLike) -> Responses:
-    """Return one model's response as the responses of a single candidate."""
-    return response[None] if type(response) is np.ndarray else [response]
 
 
 def first_available(folds: Sequence[FoldResponses], methods: Sequence[str]) -> str:

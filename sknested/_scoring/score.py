@@ -11,7 +11,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
 from .._utils.estimators import tags_of
-from .._utils.indexing import copy_data, copy_values
+from .._utils.fixes.scoring import ScorerParts
+from .._utils.indexing import copy_data
 from .._utils.introspection import is_from_sklearn
 from .._utils.metadata_routing import select_params
 from .._utils.typing import MatrixLike
@@ -69,26 +70,41 @@ def score_predictions(
 
     The scorer must come from ``make_scorer``. `estimator` gives the candidates' tags.
     """
-    assert scorer.parts is not None
-    available, classes = predictions.values[set_idx], predictions.classes
-    method = next(name for name in scorer.methods if name in available)
+    parts, classes = scorer.parts, predictions.classes
+    assert parts is not None
+    available = predictions.values[set_idx]
+    method = next(name for name in parts.methods if name in available)
+    if method != "predict" and (error := _misaligned(parts, classes, evaluation_set)):
+        n = len(predictions.candidates)
+        return Scores(np.full(n, np.nan), np.zeros(n), dict.fromkeys(range(n), error))
+    metadata = select_params(scorer.route, evaluation_set.params)
     errors: dict[int, Exception] = {}
-    if method != "predict" and (error := _misaligned(scorer, classes, evaluation_set)):
-        values = np.full(len(predictions.candidates), np.nan)
-        errors = dict.fromkeys(range(len(values)), error)
-        return Scores(values, np.zeros(len(values)), errors)
 
-    def score(responses: Responses) -> np.ndarray:
-        return _score_responses(
-            scorer, method, responses, classes, evaluation_set, estimator, errors
-        )
+    def score(stack: Responses) -> np.ndarray:
+        """Return one score per response. Failures give NaN, and go to `errors`."""
+        scores = batched_scores(parts, method, stack, classes, evaluation_set, metadata)
+        remaining = np.flatnonzero(~np.isfinite(scores)).tolist()
+        tags = tags_of(estimator) if remaining else None
+        # Candidates often predict alike, and scikit-learn's metrics are slow.
+        known: dict[bytes | int, dict[str, float]] = {}
+        for position in remaining:
+            response = stack[position]
+            key = response.tobytes() if isinstance(stack, np.ndarray) else position
+            try:
+                if key not in known:
+                    stored = StoredResponse(tags, classes, {method: response})
+                    known[key] = call_scorer(scorer, stored, None, evaluation_set)
+                scores[position] = known[key][scorer.name]
+            except Exception as error:  # of the user's metric
+                scores[position], errors[position] = np.nan, error
+        return scores
 
     responses = available[method]
     values = score(responses)
     bounds = np.zeros(len(values))
     if predictions.error_bounds and method in predictions.error_bounds[set_idx]:
         bounds = score_error_bounds(
-            scorer.parts.function,
+            parts.function,
             score,
             values,
             np.asarray(responses),
@@ -102,58 +118,23 @@ def score_predictions(
 
 
 def _misaligned(
-    scorer: NamedScorer, classes: np.ndarray | None, evaluation_set: EvaluationSet
+    parts: ScorerParts, classes: np.ndarray | None, evaluation_set: EvaluationSet
 ) -> ValueError | None:
     """Return an error if a built-in metric would take a column for another class's.
 
     These metrics pair the columns with the sorted labels of the test rows, and notice
     only if the two differ in number.
     """
-    assert scorer.parts is not None
     if not isinstance(classes, np.ndarray) or evaluation_set.kind is None:
         return None
     tested, known = set(evaluation_set.encoded[0].tolist()), set(classes.tolist())
     is_mixed_up = len(tested) == len(known) and tested != known and tested & known
-    if not is_mixed_up or not is_from_sklearn(scorer.parts.function):
+    if not is_mixed_up or not is_from_sklearn(parts.function):
         return None
     return ValueError(
         f"The model was trained on the classes {sorted(known)}, but the test rows have "
         f"{sorted(tested)}. Use stratified splits, or pass pool=True."
     )
-
-
-def _score_responses(
-    scorer: NamedScorer,
-    method: str,
-    responses: Responses,
-    classes: np.ndarray | None,
-    evaluation_set: EvaluationSet,
-    estimator: BaseEstimator,
-    errors: dict[int, Exception],
-) -> np.ndarray:
-    """Return one score per response. Failures give NaN, and are added to `errors`."""
-    assert scorer.parts is not None
-    metadata = select_params(scorer.route, evaluation_set.params)
-    scores = batched_scores(
-        scorer.parts, method, responses, classes, evaluation_set, metadata
-    )
-    remaining = np.flatnonzero(~np.isfinite(scores)).tolist()
-    tags = tags_of(estimator) if remaining else None
-    # Candidates often predict alike, and scikit-learn's metrics are slow.
-    known: dict[bytes | int, float] = {}
-    for position in remaining:
-        response = responses[position]
-        key = response.tobytes() if isinstance(responses, np.ndarray) else position
-        try:
-            if key not in known:
-                stored = StoredResponse(tags, classes, {method: response})
-                known[key] = call_scorer(scorer, stored, None, evaluation_set)[
-                    scorer.name
-                ]
-            scores[position] = known[key]
-        except Exception as error:
-            scores[position], errors[position] = np.nan, error
-    return scores
 
 
 def call_scorer(
@@ -164,7 +145,8 @@ def call_scorer(
 ) -> dict[str, float]:
     """Return a scorer's scores by name. `model` may be a `StoredResponse`."""
     y = copy_data(evaluation_set.y)
-    params = copy_values(select_params(scorer.route, evaluation_set.params))
+    routed = select_params(scorer.route, evaluation_set.params)
+    params = {name: copy_data(value) for name, value in routed.items()}
     if scorer.replaces_score and scorer.parts:
         # A scorer would also ask for `classes_`, which `score` does not need.
         score = scorer.parts.function(y, model.predict(X), **params)

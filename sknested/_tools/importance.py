@@ -243,12 +243,11 @@ def _refit_task(
     """Return the task that fits a fold's winner as the search did."""
     winner = info.estimator
     # Some searches have no estimator that takes the winning parameters.
-    is_opaque = winner is info.search or is_search(winner)
     if winner is not info.search:
         winner = clone_with_params(winner, fold.params)
     route = route_for(winner, route, data)
     return OuterFoldTask(
-        winner, split, route, False, Scorers(()), True, is_opaque, earlier
+        winner, split, route, False, Scorers(()), True, earlier=earlier
     )
 
 
