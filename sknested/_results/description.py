@@ -122,11 +122,9 @@ def describe_cv(cv: CVLike) -> str | None:
     return text if is_plain and len(text) <= _LONGEST_SPLITTER else type(cv).__name__
 
 
-def changed_steps(description: Params, search: BaseEstimator) -> list[str] | None:
+def changed_steps(description: Params, info: SearchInfo) -> list[str] | None:
     """Return the steps of a search, if they are not those that were described."""
-    now: list[str] = describe_search(
-        search if isinstance(search, SearchInfo) else SearchInfo.of(search)
-    )["steps"]
+    now: list[str] = describe_search(info)["steps"]
     starts: list[str] = description.get("step_starts", now)
     is_same = len(now) == len(starts) and all(map(str.startswith, now, starts))
     return None if is_same else now

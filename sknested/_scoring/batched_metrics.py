@@ -126,9 +126,7 @@ def _probabilities(inputs: Inputs) -> Prepared:
 class Formula(NamedTuple):
     """How a metric's input is checked, and how the metric is then computed.
 
-    With `is_mean`, `compute` takes all candidates and the weights. Otherwise it takes
-    one candidate. Weighted rows are then left to scikit-learn, as they are for
-    responses in single precision.
+    With `is_mean`, `compute` takes all candidates at once, and otherwise one.
     """
 
     prepare: Callable[[Inputs], Prepared]
@@ -137,33 +135,36 @@ class Formula(NamedTuple):
 
     def scores(self, inputs: Inputs, weights: np.ndarray | None) -> np.ndarray | None:
         """Return each candidate's score, or None if the formula does not apply."""
-        takes_weights = self.is_mean and inputs.values.dtype != np.float32
-        prepared = self.prepare(inputs) if takes_weights or weights is None else None
+        if weights is not None and inputs.values.dtype == np.float32:
+            return None  # the precision of the mean then depends on the release
+        prepared = self.prepare(inputs)
         if prepared is None or len(prepared[0]) < 2:
             return None
         y, values = prepared
         with np.errstate(all="ignore"):
             if self.is_mean:
                 return self.compute(y, np.ascontiguousarray(values), weights)
-            return np.array([self.compute(y, own) for own in values])
+            return np.array([self.compute(y, own, weights) for own in values])
 
 
-# Each with its `share_of_actual` in `formulas.class_rate`.
+# Each with its share of `recall` in `formulas.class_rate`.
 _CLASS_RATES = {
     metrics.precision_score: 0,
     metrics.f1_score: 0.5,
     metrics.recall_score: 1,
 }
-_MACRO_RECALL = partial(formulas.class_rate, share_of_actual=1, average="macro")
 # These apply if the metric is called without keywords.
 _PLAIN_FORMULAS = {
     metrics.accuracy_score: Formula(_labels, formulas.accuracy, True),
     metrics.average_precision_score: Formula(
         _confidence_in_one, formulas.average_precision
     ),
-    metrics.balanced_accuracy_score: Formula(_codes, _MACRO_RECALL),
+    metrics.balanced_accuracy_score: Formula(_codes, formulas.balanced_accuracy),
     metrics.log_loss: Formula(_probabilities, formulas.log_loss, True),
     metrics.mean_absolute_error: Formula(_numbers, formulas.absolute_error, True),
+    metrics.mean_absolute_percentage_error: Formula(
+        _numbers, formulas.relative_error, True
+    ),
     metrics.mean_squared_error: Formula(_numbers, formulas.squared_error, True),
     metrics.r2_score: Formula(_numbers, formulas.r2, True),
     metrics.roc_auc_score: Formula(_confidence, formulas.roc_auc),
@@ -212,7 +213,8 @@ def _valid_weights(
     weights = column.numbers
     if weights is None or weights.shape != shape or (weights < 0).any():
         return None
-    return None if np.asarray(column.array).dtype == np.float32 else weights
+    is_single = np.asarray(column.array).dtype == np.float32
+    return weights if weights.any() and not is_single else None
 
 
 def find_formula(
@@ -243,7 +245,7 @@ def _checked_formula(
     formula = _PLAIN_FORMULAS.get(function)
     if average in ("binary", "macro", "weighted"):
         rate = partial(
-            formulas.class_rate, share_of_actual=_CLASS_RATES[function], average=average
+            formulas.class_rate, recall=_CLASS_RATES[function], average=average
         )
         formula = Formula(
             _binary_codes if average == "binary" else _averaged_codes, rate

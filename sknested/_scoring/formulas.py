@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from .._utils.fixes.scoring import logarithm
+from .._utils.fixes.scoring import descending_order, logarithm
 
 Weights: TypeAlias = np.ndarray | None
 
@@ -42,6 +42,14 @@ def absolute_error(
     return _mean(np.abs(predicted - y), weights)
 
 
+def relative_error(
+    y: np.ndarray, predicted: np.ndarray, weights: Weights
+) -> np.ndarray:
+    """Return the mean absolute percentage error, as a fraction."""
+    size = np.maximum(np.abs(y), y.dtype.type(np.finfo(np.float64).eps))
+    return _mean(np.abs(predicted - y) / size, weights)
+
+
 def r2(y: np.ndarray, predicted: np.ndarray, weights: Weights) -> np.ndarray:
     """Return the coefficient of determination."""
     residual, total = (y - predicted) ** 2, (y - _mean(y, weights)) ** 2
@@ -66,35 +74,47 @@ def log_loss(y: np.ndarray, probabilities: np.ndarray, weights: Weights) -> np.n
 
 
 def class_rate(
-    y: np.ndarray, predicted: np.ndarray, share_of_actual: float, average: str
+    y: np.ndarray, predicted: np.ndarray, weights: Weights, recall: float, average: str
 ) -> float:
-    """Return precision, F1 or recall, for a `share_of_actual` of 0, 0.5 or 1."""
+    """Return precision, F1 or recall, for a share of `recall` of 0, 0.5 or 1."""
     n_classes = max(y.max(), predicted.max()) + 1
     right, actual, called = (
-        np.bincount(codes, minlength=n_classes)
-        for codes in (y[y == predicted], y, predicted)
+        np.bincount(codes, weights, n_classes + 1)[:-1]
+        for codes in (np.where(y == predicted, y, n_classes), y, predicted)
     )
-    rates = right / (share_of_actual * actual + (1 - share_of_actual) * called)
+    # scikit-learn splits these into right and wrong rows, and adds them up again.
+    actual, called = right + (actual - right), right + (called - right)
+    rates = right / (recall * actual + (1 - recall) * called)
     if average == "binary":
         return rates[1]
-    # A class counts only if it is true or predicted for some row.
-    occurs = actual + called > 0
-    weights = actual[occurs] if average == "weighted" else None
-    return float(_mean(rates[occurs], weights))
+    # A class counts only if it is true or predicted for some row, whatever its weight.
+    occurs = np.bincount(np.concatenate([y, predicted])) > 0
+    support = actual[occurs] if average == "weighted" else None
+    return float(_mean(rates[occurs], support))
 
 
-def _passing(y: np.ndarray, confidence: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def balanced_accuracy(y: np.ndarray, predicted: np.ndarray, weights: Weights) -> float:
+    """Return the mean of the classes' recalls."""
+    n = max(y.max(), predicted.max()) + 1
+    confusion = np.bincount(y * n + predicted, weights, n**2).reshape(n, n)
+    return float(_mean(confusion.diagonal() / confusion.sum(axis=1), None))
+
+
+def _passing(y: np.ndarray, confidence: np.ndarray, weights: Weights) -> np.ndarray:
     """Count the positives and negatives at or above each distinct threshold."""
-    order = np.argsort(-confidence)
-    ranked = confidence[order]
+    if weights is None:
+        order, weights = np.argsort(-confidence), np.ones(len(y))
+    else:
+        order = descending_order(confidence)
+        order = order[weights[order] != 0]
+    ranked, y, weights = confidence[order], y[order], weights[order]
     is_last = np.append(ranked[:-1] != ranked[1:], True)
-    positives = np.cumsum(y[order])[is_last]
-    return positives, np.flatnonzero(is_last) + 1 - positives
+    return np.cumsum([y * weights, (1 - y) * weights], axis=1)[:, is_last]
 
 
-def roc_auc(y: np.ndarray, confidence: np.ndarray) -> float:
+def roc_auc(y: np.ndarray, confidence: np.ndarray, weights: Weights) -> float:
     """Return the area under the ROC curve."""
-    counts = np.array(_passing(y, confidence))
+    counts = _passing(y, confidence, weights)
     strides = counts[:, 1:] - counts[:, :-1]
     is_corner = np.ones(counts.shape[1], dtype=bool)
     is_corner[1:-1] = (strides[:, 1:] != strides[:, :-1]).any(axis=0)
@@ -104,8 +124,8 @@ def roc_auc(y: np.ndarray, confidence: np.ndarray) -> float:
     return ((width[1:] - width[:-1]) * (height[1:] + height[:-1]) / 2).sum()
 
 
-def average_precision(y: np.ndarray, confidence: np.ndarray) -> float:
+def average_precision(y: np.ndarray, confidence: np.ndarray, weights: Weights) -> float:
     """Return the area under the stepped precision-recall curve."""
-    positives, negatives = _passing(y, confidence)
+    positives, negatives = _passing(y, confidence, weights)
     gain = np.diff(positives / positives[-1], prepend=0)
     return (gain[::-1] * (positives / (positives + negatives))[::-1]).sum()

@@ -113,6 +113,7 @@ def test_common_metrics_have_a_formula():
         *("accuracy", "balanced_accuracy", "roc_auc", "average_precision"),
         *("neg_log_loss", "r2", "neg_mean_absolute_error"),
         *("neg_mean_squared_error", "neg_root_mean_squared_error"),
+        "neg_mean_absolute_percentage_error",
     }
 
 
@@ -127,7 +128,7 @@ def test_formula_is_used(name):
         y, stack = draw_responses(name, rng, 30, classes, dtype)
         assert np.isfinite(by_formula(name, y, stack, classes)[1:]).all()
     weighted = by_formula(name, y, stack, classes, sample_weight=rng.random(30))
-    assert np.isfinite(weighted).all() == formula_of(BATCHED[name]).is_mean
+    assert np.isfinite(weighted[1:]).all()
 
 
 def test_classes_missing_from_either_side_need_no_call_to_scikit_learn():

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.special import xlogy
+from sklearn import metrics
 
 from ..typing import Params, Scorer
 from .models import SKLEARN_RELEASE
@@ -63,3 +64,10 @@ def logarithm(values: np.ndarray) -> np.ndarray:
     from sklearn.metrics import _classification
 
     return np.log(values) if hasattr(_classification, "_xlogy") else xlogy(1.0, values)
+
+
+def descending_order(scores: np.ndarray) -> np.ndarray:
+    """Sort as ``roc_curve`` does; the order of ties decides how weights are added."""
+    if hasattr(metrics, "confusion_matrix_at_thresholds"):
+        return np.argsort(-scores, kind="stable")
+    return np.argsort(scores, kind="stable")[::-1]
