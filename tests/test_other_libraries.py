@@ -8,6 +8,7 @@ from helpers import assert_same_search, check_grid, classification, counting, sh
 from sklearn.base import clone
 from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import ShuffleSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -23,6 +24,7 @@ pl = pytest.importorskip("polars")
 
 X, y = classification(90)
 COLUMNS = {f"c{place}": column for place, column in enumerate(X.T)}
+FOLDS = {"cv": shuffled(2), "outer_cv": shuffled(2, 1)}
 
 
 @pytest.fixture(autouse=True)
@@ -51,7 +53,13 @@ def test_boosting_libraries(module, name, options, frame, tmp_path):
     )
     data, grid = frame(COLUMNS), {"max_depth": [1, 3]}
     check_grid(
-        model, grid, data, y, scoring="roc_auc", params={"sample_weight": y + 1.0}
+        model,
+        grid,
+        data,
+        y,
+        scoring="roc_auc",
+        params={"sample_weight": y + 1.0},
+        **FOLDS,
     )
     pipe = make_fold_safe_pipeline(
         StandardScaler(), NestedSearchCV(model, grid, cv=2, checkpoint=tmp_path)
@@ -77,7 +85,7 @@ def test_imbalanced_learn(frame):
         {"smote": samplers},
     )
     searches = [
-        check_grid(make(*steps), grid, frame(COLUMNS), labels, scoring="f1")
+        check_grid(make(*steps), grid, frame(COLUMNS), labels, scoring="f1", **FOLDS)
         for make in (make_fold_safe_pipeline, imblearn.pipeline.make_pipeline)
     ]
     assert_same_search(*searches)
@@ -98,9 +106,10 @@ def test_skrub(frame):
         cardinality_threshold=10,
     )
     steps = vectorizer, StandardScaler(), SelectKBest(k=3), LogisticRegression()
+    folds = {"cv": ShuffleSplit(1, test_size=0.3, random_state=0), "outer_cv": 2}
     ours, theirs = (
         NestedSearchCV(
-            make(*steps), {"selectkbest__k": [2, 3]}, cv=2, error_score="raise"
+            make(*steps), {"selectkbest__k": [2, 3]}, **folds, error_score="raise"
         ).fit(table, y)
         for make in (make_fold_safe_pipeline, make_pipeline)
     )
@@ -131,7 +140,7 @@ def test_optuna(frame, tmp_path):
     with counting(type(inner)) as counts:
         search.fit(data, y)
     assert counts[type(inner)] == 1
-    for final in (inner, NestedSearchCV(inner)):
+    for final in (inner, NestedSearchCV(inner, outer_cv=2)):
         pipe = make_fold_safe_pipeline(SelectKBest(k=2), final).fit(
             data, y, groups=np.arange(90) // 3
         )

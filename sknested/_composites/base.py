@@ -130,15 +130,10 @@ class CompositeAdapter:
 
     keeps_fitted_children : bool
         Whether the children stay fitted through ``clone``.
-
-    output_params : tuple of str
-        The composite's parameters that change neither a child nor its input.
-        Candidates that differ in them share their children.
     """
 
     layout: Literal["wrapper", "sequence", "branches"] = "wrapper"
     keeps_fitted_children = False
-    output_params: tuple[str, ...] = ()
 
     def children(self, estimator: BaseEstimator) -> list[Child]:
         """Return the estimators that are fitted on `X` or on something made from it."""
@@ -169,10 +164,6 @@ class CompositeAdapter:
         `name` is the composite's. The children of a wrapper go by the wrapper's name.
         """
         return name if self.layout == "wrapper" else _joined(name, child_name)
-
-    def trusted_parts(self, estimator: BaseEstimator) -> list[str]:
-        """Return the names, at any depth inside, that need no check for leaks."""
-        return []
 
     def check_unfitted(
         self, estimator: BaseEstimator, route: ParamMapping

@@ -1,14 +1,15 @@
 """What an estimator expects of its input, and whether it may write into it."""
 
+from numbers import Real
 from types import FunctionType
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.preprocessing import FunctionTransformer
 
 from .._utils.estimators import SCALARS, tags_of
 from .._utils.fixes.callbacks import has_callbacks
-from .._utils.fixes.estimators import clone_configured
 from .._utils.introspection import is_from_sklearn, qualified_name
 from .registry import adapter_for, inherited_adapter
 
@@ -27,23 +28,20 @@ _READ_ONLY_MODELS = frozenset(
 )
 
 
-def is_self_contained(step: BaseEstimator) -> bool:
-    """Tell whether a step runs scikit-learn's code alone, on immutable settings."""
-
-    def is_immutable(value: object) -> bool:
-        if isinstance(value, tuple):
-            return all(map(is_immutable, value))
-        if isinstance(value, type):
-            return issubclass(value, SCALARS)
-        if isinstance(value, FunctionType):
-            return is_from_sklearn(value)
-        return isinstance(value, SCALARS)
-
-    return (
-        is_from_sklearn(type(step))
-        and not has_callbacks(step)
-        and all(map(is_immutable, vars(step).values()))
-    )
+def _is_harmless(value: object) -> bool:
+    """Tell whether a parameter's value holds no code that could alter the input."""
+    if isinstance(value, dict):
+        # Weights by class are harmless, but a grid can set `copy=False`.
+        return all(isinstance(item, Real) for item in value.values())
+    if isinstance(value, tuple | list):
+        return all(map(_is_harmless, value))
+    if isinstance(value, type):
+        return issubclass(value, SCALARS)
+    if isinstance(value, FunctionType):
+        return is_from_sklearn(value)
+    if isinstance(value, BaseEstimator):
+        return not may_overwrite_input(value)
+    return isinstance(value, SCALARS)
 
 
 def _applies_a_ufunc(step: BaseEstimator) -> bool:
@@ -67,16 +65,18 @@ def may_overwrite_input(step: BaseEstimator | str | None) -> bool:
     if qualified_name(type(step)) in _READ_ONLY_MODELS:
         # The user's own objective is given the targets and the weights.
         return callable(step.objective)
-    if not is_from_sklearn(type(step)):
+    if not is_from_sklearn(type(step)) or has_callbacks(step):
         return True
-    is_bare = is_self_contained(step)
-    settings = vars(step) if is_bare else step.get_params(deep=False)
+    if isinstance(step, CountVectorizer) and step.lowercase:
+        # A tokenizer gets a new string, but these get the document itself.
+        return callable(step.analyzer) or callable(step.preprocessor)
+    settings = step.get_params(deep=False)
     # FunctionTransformer hands its input to any function, scikit-learn's included.
     if settings.get("func") is not None:
         return True
     if any(name.startswith("copy") and not on for name, on in settings.items()):
         return True
-    return not (is_bare or is_self_contained(clone_configured(step)))
+    return not all(map(_is_harmless, settings.values()))
 
 
 def is_pairwise(estimator: BaseEstimator) -> bool:

@@ -1,6 +1,6 @@
 """The adapter for pipelines, whose candidates share their first steps."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
@@ -27,7 +27,6 @@ from .base import (
     StepCheck,
     StepNode,
 )
-from .sharing import params_key
 
 T = TypeVar("T")
 
@@ -143,15 +142,13 @@ class PipelineAdapter(CompositeAdapter):
                 if is_last and not given.transforms
                 else None
             )
-            return is_last, kind, params_key(params[node.structure][depth])
+            return is_last, kind, _params_key(params[node.structure][depth])
 
         for group in group_by(indices, kind_of_step):
             first = nodes[group[0]]
             step_data = replace(given, params=params[first.structure][depth])
             is_last = depth == len(first.children) - 1
-            if is_last:
-                step_data = self.data_for_last_step(first.estimator, step_data)
-            else:
+            if not is_last:
                 step_data = replace(step_data, methods=(), transforms=True)
             steps = [nodes[idx].children[depth] for idx in group]
             numbers = [[idx] for idx in group]
@@ -180,10 +177,6 @@ class PipelineAdapter(CompositeAdapter):
                 for idx in outcome.candidates:
                     model = self._assemble(nodes[idx], [*fitted, outcome.model])
                     yield replace(outcome, candidates=[idx], model=model)
-
-    def data_for_last_step(self, pipeline: Pipeline, data: FoldData) -> FoldData:
-        """Return what the last step gets, given the output of the steps before it."""
-        return data
 
     def _params_by_child(
         self, pipeline: Pipeline, data: FoldData
@@ -228,6 +221,15 @@ class ImbalancedPipelineAdapter(PipelineAdapter):
                 for _, step in estimator.steps
             )
         )
+
+
+def _params_key(params: Mapping[str, Params]) -> Hashable:
+    """Return a key that is equal for the same objects under the same keywords."""
+    return frozenset(
+        (method, keyword, id(value))
+        for method, keywords in params.items()
+        for keyword, value in keywords.items()
+    )
 
 
 def _data_after(step: FittedCandidate, data: FoldData) -> FoldData:

@@ -12,17 +12,11 @@ from .._utils.typing import MatrixLike
 from .base import CompositeAdapter
 from .branches import ColumnTransformerAdapter, FeatureUnionAdapter
 from .pipeline import ImbalancedPipelineAdapter, PipelineAdapter
-from .wrappers import (
-    CalibrationAdapter,
-    FrozenAdapter,
-    MultiOutputAdapter,
-    OneVsRestAdapter,
-    TransformedTargetAdapter,
-    VotingAdapter,
-    WrapperAdapter,
-)
+from .targets import OneVsRestAdapter, TargetsAdapter, TransformedTargetAdapter
+from .wrappers import CalibrationAdapter, FrozenAdapter, VotingAdapter, WrapperAdapter
 
 _SEARCH_ADAPTER = WrapperAdapter("estimator", "best_estimator_")
+_MULTI_OUTPUT_ADAPTER = TargetsAdapter("estimator", "estimators_", passes_keywords=True)
 
 # Keyed by package and class name, so that no library has to be imported.
 ADAPTERS: dict[str, CompositeAdapter] = {
@@ -33,8 +27,8 @@ ADAPTERS: dict[str, CompositeAdapter] = {
     "sklearn.FeatureUnion": FeatureUnionAdapter(),
     "sklearn.FixedThresholdClassifier": WrapperAdapter("estimator", "estimator_"),
     "sklearn.FrozenEstimator": FrozenAdapter(),
-    "sklearn.MultiOutputClassifier": MultiOutputAdapter(),
-    "sklearn.MultiOutputRegressor": MultiOutputAdapter(),
+    "sklearn.MultiOutputClassifier": _MULTI_OUTPUT_ADAPTER,
+    "sklearn.MultiOutputRegressor": _MULTI_OUTPUT_ADAPTER,
     "sklearn.OneVsOneClassifier": WrapperAdapter("estimator", "estimators_"),
     "sklearn.OneVsRestClassifier": OneVsRestAdapter(),
     "sklearn.Pipeline": PipelineAdapter(),

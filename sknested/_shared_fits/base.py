@@ -56,6 +56,9 @@ class FoldData:
     scorer_gets_model : bool
         Whether a scorer will see the fitted steps. Each must then have its own
         candidate's parameters, even if another would give the same output.
+
+    exact : bool
+        Whether responses must be right to the last bit, and so have no error bounds.
     """
 
     X: MatrixLike
@@ -65,6 +68,7 @@ class FoldData:
     methods: MethodChoices = ()
     transforms: bool = False
     scorer_gets_model: bool = False
+    exact: bool = False
 
     @property
     def fit_params(self) -> Params:
@@ -221,9 +225,12 @@ class CandidateGroup:
             raise CannotShare("the scorer needs a method that the shared fit lacks")
         return methods
 
-    def validated(
-        self, *, uses_y: bool = True, **checks: Any
-    ) -> tuple[Any, np.ndarray, list[Any]]:
+    def allow_rounding(self) -> None:
+        """Decline where responses with error bounds are of no use."""
+        if self.data.exact:
+            raise CannotShare("its wrapper needs responses that are exact to the bit")
+
+    def validated(self, **checks: Any) -> tuple[Any, np.ndarray, list[Any]]:
         """Return `X`, `y` and the evaluation inputs as arrays or sparse matrices.
 
         `checks` are arguments of ``check_array``. They must give the dtype that the
@@ -232,10 +239,7 @@ class CandidateGroup:
         """
         data, model = self.data, shallow_copy_with(self.estimators[0])
         with estimator_errors():
-            if uses_y:
-                X, y = validate_data(model, data.X, data.y, multi_output=True, **checks)
-            else:
-                X, y = validate_data(model, data.X, **checks), np.empty(0)
+            X, y = validate_data(model, data.X, data.y, multi_output=True, **checks)
             evaluate = [
                 validate_data(model, part, reset=False, **checks)
                 for part in data.evaluate

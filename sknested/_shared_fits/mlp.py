@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from copy import copy, deepcopy
 from functools import partial
 
 import numpy as np
@@ -12,12 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from .._utils.estimators import shallow_copy_with
 from .._utils.fixes.iterations import epoch_hook
 from .._utils.typing import Params
-from .base import (
-    CandidateGroup,
-    FittedCandidate,
-    SharedFit,
-    estimator_errors,
-)
+from .base import CandidateGroup, FittedCandidate, SharedFit, estimator_errors
 
 # The parameters that only some solvers read, with their defaults.
 _SGD = {"learning_rate": "constant", "momentum": 0.9, "nesterovs_momentum": True}
@@ -54,53 +50,41 @@ class MLPEpochs(SharedFit):
     def run(self, group: CandidateGroup) -> Iterator[FittedCandidate]:
         lengths = [estimator.max_iter for estimator in group.estimators]
         longest = lengths.index(max(lengths))
-        earlier: dict[int, BaseEstimator] = {}
+        states: dict[int, Params] = {}
         if group.estimators[0].solver == "lbfgs":
             model = group.fit(longest)
         else:
-            model = _fit_and_copy(group, longest, set(lengths), earlier)
+            keep = partial(_keep_state, states, set(lengths))
+            model = group.fit_with_hook(longest, partial(epoch_hook, hook=keep))
         for idx, length in enumerate(lengths):
             if idx == longest or length > model.n_iter_:
                 yield FittedCandidate([idx], shallow_copy_with(model, max_iter=length))
-            elif length in earlier:
+            elif length in states:
                 if length < model.n_iter_:
                     _warn_of_convergence(length)
-                yield FittedCandidate([idx], earlier[length])
+                earlier = shallow_copy_with(model, max_iter=length, **states[length])
+                yield FittedCandidate([idx], earlier)
             else:
                 group.reasons.append("the weights at max_iter are not known")
 
 
-def _fit_and_copy(
-    group: CandidateGroup,
-    idx: int,
+def _keep_state(
+    states: dict[int, Params],
     lengths: set[int],
-    copies: dict[int, BaseEstimator],
-) -> BaseEstimator:
-    """Return a fitted candidate, and add its state after some epochs to `copies`."""
-    states: dict[int, Params] = {}
-    room = get_config()["working_memory"] * 2**20
-
-    def keep(
-        model: BaseEstimator, coefs: list[np.ndarray], intercepts: list[np.ndarray]
-    ) -> None:
-        weights = [*coefs, *intercepts]
-        has_room = (len(states) + 1) * sum(w.nbytes for w in weights) <= room
-        is_wanted = model.n_iter_ in lengths and has_room
-        # A fit that ends with weights that are not finite fails.
-        if is_wanted and all(np.isfinite(w).all() for w in weights):
-            states[model.n_iter_] = {
-                name: list(value) if isinstance(value, list) else value
-                for name, value in vars(model).items()
-                if name.endswith("_")
-            } | {
-                "coefs_": [layer.copy() for layer in coefs],
-                "intercepts_": [layer.copy() for layer in intercepts],
-            }
-
-    model = group.fit_with_hook(idx, partial(epoch_hook, hook=keep))
-    for length, state in states.items():
-        copies[length] = shallow_copy_with(model, max_iter=length, **state)
-    return model
+    model: BaseEstimator,
+    coefs: list[np.ndarray],
+    intercepts: list[np.ndarray],
+) -> None:
+    """Add a network's fitted attributes to `states`, if its epoch is in `lengths`."""
+    weights = [*coefs, *intercepts]
+    n_bytes = (len(states) + 1) * sum(layer.nbytes for layer in weights)
+    if model.n_iter_ not in lengths or n_bytes > get_config()["working_memory"] * 2**20:
+        return
+    # A fit that ends with weights that are not finite fails.
+    if all(np.isfinite(layer).all() for layer in weights):
+        state = {n: copy(value) for n, value in vars(model).items() if n.endswith("_")}
+        state["coefs_"], state["intercepts_"] = deepcopy((coefs, intercepts))
+        states[model.n_iter_] = state
 
 
 def _warn_of_convergence(max_iter: int) -> None:

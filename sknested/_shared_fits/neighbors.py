@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils.extmath import row_norms
 
@@ -59,34 +58,28 @@ class NeighborQuery(SharedFit):
         if first.metric not in _METRICS or first.metric_params:
             raise CannotShare("the metric is not a plain one")
         X, y, evaluate = group.validated(accept_sparse="csr")
-        n_rows = X.shape[0]
         if y.ndim != 1:
             raise CannotShare("y has several columns")
         if not (is_classifier(first) or y.dtype.kind in "biuf"):
             raise CannotShare("y is not numeric")
         if first.metric == "cosine" and X.dtype != np.float64:
             raise CannotShare("cosine distances may be in single precision")
+        # From half the training set on, "auto" uses brute force and not a tree, which
+        # rounds distances differently.
         indices = group.eligible(
-            "n_neighbors exceeds the training set, or weights is a function",
+            "n_neighbors is half the training set or more, or weights is a function",
             lambda model: (
                 model.weights in ("uniform", "distance")
                 and model.n_neighbors is not None
-                and model.n_neighbors <= n_rows
+                and model.n_neighbors < len(y) // 2
             ),
         )
         indices.sort(key=lambda idx: group.estimators[idx].n_neighbors)
-        # From half the training set on, "auto" uses brute force and not a tree, which
-        # rounds distances differently.
-        can_switch = first.algorithm == "auto" and not sparse.issparse(X)
-        for alike in group_by(
-            indices,
-            lambda idx: can_switch and group.estimators[idx].n_neighbors >= n_rows // 2,
-        ):
-            yield from _Query(group, alike, X, y).serve(evaluate, methods)
+        return _Query(group, indices, X, y).serve(evaluate, methods)
 
 
 class _Query:
-    """The candidates at `indices`, which use one algorithm and are sorted by their k.
+    """The candidates at `indices`, which are sorted by their k.
 
     Only a model's own query and vote break a tie as that model does. A tree answers
     each row by itself, so the model is asked for the rows with ties. With brute force,
@@ -192,8 +185,7 @@ class _NeighborTable:
             self.distances, neighbors = query.model.kneighbors(X, query.width)
         self.classes, self.targets = query.classes, query.targets[neighbors]
         tied = _find_ties(self.distances, query.model, query.X, rows)
-        is_complete = query.width == len(query.targets)
-        self.is_ambiguous = _find_ambiguous(tied, self.targets, is_complete)
+        self.is_ambiguous = _find_ambiguous(tied, self.targets)
         if self.classes is None:
             # The order within the first k matters too, since it decides the rounding.
             self.is_ambiguous = np.logical_or.accumulate(self.is_ambiguous, axis=1)
@@ -262,13 +254,10 @@ def _find_ties(
     return np.diff(distances**2) <= 4 * rounding * sizes
 
 
-def _find_ambiguous(
-    tied: np.ndarray, targets: np.ndarray, is_complete: bool
-) -> np.ndarray:
+def _find_ambiguous(tied: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """Tell by row and k whether a tie with the k-th neighbor has unequal targets.
 
     `tied` is from `_find_ties`, and `targets` has the neighbors' targets.
-    `is_complete` says that the neighbors are all training rows.
     """
     is_ambiguous = np.zeros(targets.shape, dtype=bool)
     rows = np.flatnonzero(tied.any(axis=1))
@@ -279,6 +268,6 @@ def _find_ambiguous(
         is_mixed = np.zeros(run.max() + 1, dtype=bool)
         is_mixed[run[:, 1:][tied & (targets[:, 1:] != targets[:, :-1])]] = True
         # A tie with the last column may go on among rows that were not fetched.
-        is_mixed[run[:, -1]] |= not is_complete
+        is_mixed[run[:, -1]] = True
         is_ambiguous[rows, :-1] = tied & is_mixed[run[:, 1:]]
     return is_ambiguous

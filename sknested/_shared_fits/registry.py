@@ -4,18 +4,18 @@ from sklearn.base import BaseEstimator
 
 from .._utils.introspection import qualified_name
 from .base import SharedFit
-from .dimension_reduction import PCADecomposition, UnivariateScores
 from .forest import SharedTrees, TruncatedForests
 from .lightgbm import TruncatedLightGBM
 from .linear import LinearFits, LogisticFits, SGDFits
 from .mlp import MLPEpochs
 from .neighbors import NeighborQuery
-from .ridge import KernelRidgeDecomposition, RidgeDecomposition
+from .ridge import RidgeDecomposition
 from .rounds import (
     TruncatedAdaBoost,
     TruncatedGradientBoosting,
     TruncatedHistGradientBoosting,
 )
+from .selectors import UnivariateScores
 from .svm import SVMKernel, SVMSettings
 from .text import VectorizerCounts
 from .xgboost import TruncatedXGBoost, XGBoostRounds
@@ -50,7 +50,6 @@ SHARED_FITS: dict[str, tuple[SharedFit, ...]] = {
     "sklearn.HistGradientBoostingRegressor": _HIST_BOOSTING,
     "sklearn.KNeighborsClassifier": (NeighborQuery(),),
     "sklearn.KNeighborsRegressor": (NeighborQuery(),),
-    "sklearn.KernelRidge": (KernelRidgeDecomposition(),),
     "sklearn.Lasso": (LinearFits(),),
     "sklearn.LinearSVC": (LinearFits(),),
     "sklearn.LinearSVR": (LinearFits(),),
@@ -59,11 +58,9 @@ SHARED_FITS: dict[str, tuple[SharedFit, ...]] = {
     "sklearn.MLPRegressor": (MLPEpochs(),),
     "sklearn.NuSVC": (SVMSettings(),),
     "sklearn.NuSVR": (SVMSettings(),),
-    "sklearn.PCA": (PCADecomposition(),),
     "sklearn.RandomForestClassifier": _FOREST,
     "sklearn.RandomForestRegressor": _FOREST,
     "sklearn.Ridge": (RidgeDecomposition(),),
-    "sklearn.RidgeClassifier": (RidgeDecomposition(),),
     "sklearn.SGDClassifier": (SGDFits(),),
     "sklearn.SGDRegressor": (SGDFits(),),
     "sklearn.SVC": (SVMKernel(), SVMSettings()),

@@ -7,12 +7,9 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from .._utils.estimators import shallow_copy_with
-from .._utils.fixes.iterations import (
-    first_histogram_stages,
-    quick_stages,
-)
+from .._utils.fixes.iterations import first_histogram_stages, quick_stages
 from .._utils.typing import Params
-from .base import CandidateGroup, FittedCandidate, SharedFit
+from .base import LARGEST_C_INT, CandidateGroup, FittedCandidate, SharedFit
 
 
 class TruncatedModels(SharedFit):
@@ -67,7 +64,7 @@ class TruncatedModels(SharedFit):
         return shallow_copy_with(self.truncated(model, length), **{name: length})
 
 
-def is_integer(value: object, low: int, high: int = 2**31 - 1) -> bool:
+def is_integer(value: object, low: int, high: int = LARGEST_C_INT) -> bool:
     """Tell whether a value is an integer, and no Boolean, from `low` to `high`."""
     if isinstance(value, bool) or not isinstance(value, int | np.integer):
         return False

@@ -2,14 +2,19 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import combinations
+from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn import config_context
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.svm import SVC
-from sklearn.utils.extmath import safe_sparse_dot
 
-from .._scoring.predictions import Predictions
+from .._scoring.predictions import Predictions, predict_once
+from .._scoring.score import EPS, TOLERANCE
+from .._utils.estimators import shallow_copy_with
+from .._utils.fixes.models import with_own_kernel
 from .._utils.indexing import group_by
 from .._utils.typing import Params
 from .base import (
@@ -18,10 +23,10 @@ from .base import (
     CannotShare,
     FittedCandidate,
     SharedFit,
+    estimator_errors,
     require_memory,
 )
 from .kernels import Kernel, Products, Rows
-from .libsvm import Targets
 
 _KERNEL_PARAMETERS = {
     "linear": (),
@@ -29,6 +34,9 @@ _KERNEL_PARAMETERS = {
     "rbf": ("gamma",),
     "sigmoid": ("gamma", "coef0"),
 }
+_NO_PROBABILITIES = {"probability": SVC().probability}
+# There is one column of coefficients per pair of classes, and most of it is zero.
+_MOST_CLASSES = 20
 # Rough costs in nanoseconds. They decide only how a result is computed.
 _ESTIMATOR_OVERHEAD = 1e6
 _MATRIX_ENTRY = 10
@@ -38,7 +46,7 @@ _SAMPLE_SIZE = 150
 
 
 class SVMKernel(SharedFit):
-    """Serves every kernel and penalty from one matrix of products."""
+    """Fits all candidates with ``kernel="precomputed"``, from the same products."""
 
     parameters = ("C", "epsilon", "gamma", "kernel", "degree", "coef0", "tol")
     min_candidates = 1
@@ -46,6 +54,7 @@ class SVMKernel(SharedFit):
 
     def run(self, group: CandidateGroup) -> Iterator[Predictions]:
         methods = group.response_methods("predict", "decision_function")
+        group.allow_rounding()
         first = group.estimators[0]
         if is_classifier(first) and first.break_ties:
             raise CannotShare("break_ties is set")
@@ -68,13 +77,14 @@ class SVMKernel(SharedFit):
                 if not fold.matrix_pays(kernel, svms):
                     raise CannotShare("a kernel matrix would cost more than it saves")
                 gram = fold.products.gram(kernel)
-                solutions = [fold.targets.solve(svm, gram) for svm in svms]
-                rows = np.unique(np.concatenate([s.support for s in solutions]))
+                models = [_fit(svm, gram, fold.y, fold.weights) for svm in svms]
+                rows = np.unique(np.concatenate([model.support_ for model in models]))
                 matrices = fold.products.evaluate(kernel, rows)
-                for idx, solution in zip(alike, solutions):
+                for idx, model in zip(alike, models):
                     with group.may_decline():
-                        predictions = fold.targets.predict(solution, rows, matrices)
-                        yield predictions.renumbered([[idx]])
+                        found = _predict_by_product(model, rows, matrices)
+                        found = found or fold.predict_exactly(model, kernel, methods)
+                        yield found.renumbered([[idx]])
 
 
 class SVMSettings(SharedFit):
@@ -96,7 +106,7 @@ class SVMSettings(SharedFit):
             return
         # Probabilities take five more fits, which change nothing else in the model.
         group.response_methods("predict", "decision_function")
-        yield FittedCandidate([0], group.fit(0, probability=SVC().probability))
+        yield FittedCandidate([0], group.fit(0, **_NO_PROBABILITIES))
 
 
 class _Fold:
@@ -104,18 +114,26 @@ class _Fold:
 
     def __init__(self, group: CandidateGroup) -> None:
         is_sparse = sparse.issparse(group.data.X)
-        self.X, y, self.evaluate = group.validated(
+        self.X, self.y, self.evaluate = group.validated(
             dtype=np.float64,
             order="C",
             accept_sparse=is_sparse and "csr",
             accept_large_sparse=False,
             copy=is_sparse,
         )
-        self.targets = Targets.of(group.estimators[0], y, group.positive_weights())
+        self.weights = group.positive_weights()
         self.n_rows, self.n_features = self.X.shape
-        self.n_evaluated = sum(X.shape[0] for X in self.evaluate)
-        n_entries = self.n_rows * (self.n_rows + self.n_evaluated)
-        require_memory((3 if is_sparse else 2) * n_entries, "the kernel")
+        self.n_entries = self.n_rows + sum(X.shape[0] for X in self.evaluate)
+        n_matrices = 3 if is_sparse else 2
+        require_memory(n_matrices * self.n_rows * self.n_entries, "the kernel")
+        with estimator_errors():
+            order = np.argsort(self.y, axis=0, kind="stable")
+        self.sample = order[:: max(self.n_rows // _SAMPLE_SIZE, 2)]
+        if is_classifier(group.estimators[0]):
+            first_rows = np.unique(self.y, return_index=True)[1]
+            if len(first_rows) > _MOST_CLASSES:
+                raise CannotShare("there are too many classes")
+            self.sample = np.union1d(self.sample, first_rows)
         if isinstance(self.X, np.ndarray):
             self.variance, self.product_cost = self.X.var(), self.n_features / 4
             return
@@ -133,10 +151,6 @@ class _Fold:
     def products(self) -> Products:
         return Products(self.X, self.evaluate)
 
-    @cached_property
-    def sample(self) -> "_Sample":
-        return _Sample(self.X, self.targets)
-
     def kernel_of(self, svm: BaseEstimator) -> Kernel:
         gamma = svm.gamma
         if gamma == "auto":
@@ -149,60 +163,124 @@ class _Fold:
             svm.kernel, **{n: settings[n] for n in _KERNEL_PARAMETERS[svm.kernel]}
         )
 
+    def predict_exactly(
+        self, model: BaseEstimator, kernel: Kernel, methods: tuple[str, ...]
+    ) -> Predictions:
+        """Return the responses of libsvm itself, which is slower than a product."""
+        if sparse.issparse(self.X):
+            raise CannotShare("rounding could change a response to sparse input")
+        model = with_own_kernel(model, self.X, kernel.name, kernel.gamma)
+        return predict_once(model, methods, self.evaluate, copy=False)
+
     def matrix_pays(self, kernel: Kernel, svms: list[BaseEstimator]) -> bool:
         """Tell whether a whole kernel matrix is likely to cost less than plain fits.
 
         libsvm computes only the columns of those rows that become support vectors.
         """
-        n_entries = self.n_rows + self.n_evaluated
         per_entry = _MATRIX_ENTRY
         if "products" not in vars(self):
             per_entry += 2 + self.product_cost / 6
-        to_save = per_entry * self.n_rows * n_entries - len(svms) * _ESTIMATOR_OVERHEAD
-        per_vector = n_entries * (_LIBSVM_ENTRY + self.product_cost)
+        cost = per_entry * self.n_rows * self.n_entries
+        to_save = cost - len(svms) * _ESTIMATOR_OVERHEAD
+        per_vector = self.n_entries * (_LIBSVM_ENTRY + self.product_cost)
         if len(svms) * self.n_rows * per_vector < 2 * to_save:
             # Over half the rows would have to be support vectors, for little gain.
             return False
-        gram = None
         # A smaller `C` gives more support vectors, so each estimate bounds the next.
         for idx, svm in enumerate(sorted(svms, key=lambda svm: svm.C)):
             if to_save <= 0:
                 break
-            gram = self.sample.gram(kernel) if gram is None else gram
-            saved = self.sample.estimate_support(svm, gram) * per_vector
+            saved = self._estimate_support(svm, kernel) * per_vector
             if saved * (len(svms) - idx) < to_save:
                 return False
             to_save -= saved
         return True
 
-
-class _Sample:
-    """A few training rows, weighted to stand for all."""
-
-    def __init__(self, X: Rows, targets: Targets) -> None:
-        rows = np.argsort(targets.y, kind="stable")[
-            :: max(X.shape[0] // _SAMPLE_SIZE, 2)
-        ]
-        if targets.classes is not None:
-            rows = np.union1d(rows, np.unique(targets.y, return_index=True)[1])
-        self.growth = X.shape[0] / len(rows)
-        self.targets = targets._replace(
-            y=targets.y[rows], sample_weight=self.growth * targets.sample_weight[rows]
-        )
-        self.products = safe_sparse_dot(X[rows], X[rows].T, dense_output=True)
-
-    def gram(self, kernel: Kernel) -> np.ndarray:
-        norms = self.products.diagonal()
-        with np.errstate(all="ignore"):
-            gram = kernel.of(self.products, norms + norms[:, None], np)
-        return np.ascontiguousarray(gram)
-
-    def estimate_support(self, svm: BaseEstimator, gram: np.ndarray) -> float:
-        """Return the likely number of a model's support vectors among all rows."""
-        solution = self.targets.solve(svm, gram, max_iter=5 * len(gram))
-        n_bounded = self.targets.count_bounded(svm, solution)
-        n_free = len(solution.support) - n_bounded
+    def _estimate_support(self, svm: BaseEstimator, kernel: Kernel) -> float:
+        """Return the likely number of support vectors, from a fit on a few rows."""
+        rows, growth = self.sample, self.n_rows / len(self.sample)
+        settings = {"kernel": kernel.name, "gamma": kernel.gamma, "C": growth * svm.C}
+        # A rough solution has nearly the same support, and is found much sooner.
+        model = _fit(svm, self.X[rows], self.y[rows], None, tol=0.5, **settings)
+        # The coefficients of errors are at their limit, and so are equal.
+        n_free = len(np.unique(sparse.find(abs(model.dual_coef_).max(axis=0))[2]))
+        n_errors = len(model.support_) - n_free
         # Errors grow with the rows. Rows on the margin grow more slowly, unless nearly
         # all rows are on it.
-        exponent = 0.5 + 0.5 * n_free / len(gram)
-        return n_bounded * self.growth + n_free * self.growth**exponent
+        return n_errors * growth + n_free * growth ** (0.5 + 0.5 * n_free / len(rows))
+
+
+def _fit(
+    svm: BaseEstimator,
+    X: Rows,
+    y: np.ndarray,
+    weights: np.ndarray | None,
+    **changes: Any,
+) -> BaseEstimator:
+    """Return a fitted copy. Unless `changes` name a kernel, `X` is its matrix."""
+    settings = {"kernel": "precomputed", **changes}
+    if is_classifier(svm):
+        settings |= _NO_PROBABILITIES
+    known_valid = config_context(assume_finite=True, skip_parameter_validation=True)
+    with known_valid, estimator_errors():
+        return shallow_copy_with(svm, **settings).fit(X, y, weights)
+
+
+def _predict_by_product(
+    model: BaseEstimator,
+    rows: np.ndarray,
+    matrices: list[tuple[np.ndarray, np.ndarray]],
+) -> Predictions | None:
+    """Return a model's responses, or None if their rounding is likely to matter.
+
+    `matrices` are from `Products.evaluate`, for `rows` that include the support.
+    """
+    coefficients = np.zeros((len(rows), len(model.intercept_)))
+    coefficients[np.searchsorted(rows, model.support_)] = _pair_coefficients(model)
+    totals = np.abs(coefficients).sum(axis=0)
+    classes, values, errors = getattr(model, "classes_", None), [], []
+    for matrix, row_error in matrices:
+        decisions = matrix @ coefficients + model.intercept_
+        error = row_error * totals + 2 * EPS * np.abs(model.intercept_)
+        if classes is None:
+            if error.mean() > TOLERANCE / 3 * max(decisions.std(), 1):
+                return None
+            values.append({"predict": decisions.T})
+            errors.append({"predict": error.T})
+            continue
+        if not (np.abs(decisions) > error).all():
+            return None
+        labels, scores, score_error = _classify(decisions, error, classes)
+        values.append({"predict": labels[None], "decision_function": scores[None]})
+        errors.append({"decision_function": score_error[None]})
+    return Predictions([0], classes, values, errors)
+
+
+def _pair_coefficients(model: BaseEstimator) -> np.ndarray:
+    """Return the weight of each support vector in the decision of each pair."""
+    dual, n_pairs = model.dual_coef_, len(model.intercept_)
+    if n_pairs == 1:
+        return dual.T
+    # The vectors are sorted by class. `dual` has a row for each class but their own.
+    ends = np.cumsum(model.n_support_)
+    of_class = list(map(slice, ends - model.n_support_, ends))
+    coefficients = np.zeros((dual.shape[1], n_pairs))
+    for pair, (first, second) in enumerate(combinations(range(len(ends)), 2)):
+        coefficients[of_class[first], pair] = dual[second - 1, of_class[first]]
+        coefficients[of_class[second], pair] = dual[first, of_class[second]]
+    return coefficients
+
+
+def _classify(
+    decisions: np.ndarray, error: np.ndarray, classes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Turn pairwise decisions into labels, one score per class, and its error."""
+    if len(classes) == 2:
+        return classes[(decisions[:, 0] > 0).astype(int)], decisions[:, 0], error[:, 0]
+    # Each pair's two classes, one-hot.
+    first, second = np.eye(len(classes))[np.array(np.triu_indices(len(classes), 1))]
+    votes = (decisions > 0) @ first + (decisions < 0) @ second
+    confidence = decisions @ (first - second)
+    scores = votes + confidence / (3 * (np.abs(confidence) + 1))
+    score_error = error @ (first + second) + 4 * EPS * len(classes)
+    return classes[votes.argmax(axis=1)], scores, score_error

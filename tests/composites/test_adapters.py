@@ -6,9 +6,11 @@ from helpers import assert_same_search, counting, quiet, regression
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import BaseEstimator, RegressorMixin, clone
+from sklearn.ensemble import BaggingRegressor, RandomForestClassifier, StackingRegressor
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.linear_model import Ridge
-from sklearn.model_selection import KFold
+from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import FeatureUnion, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
@@ -16,7 +18,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sknested import LeakageError, NestedSearchCV, make_fold_safe_pipeline
 from sknested._composites.inputs import is_pairwise, may_overwrite_input
 from sknested._composites.registry import ADAPTERS
-from sknested._composites.wrappers import TargetsAdapter
+from sknested._composites.targets import TargetsAdapter
 from sknested._utils.indexing import is_same_data
 from sknested._utils.introspection import qualified_name
 
@@ -92,6 +94,25 @@ def test_needs_of_the_child_are_seen(is_registered):
     assert is_pairwise(model) == is_registered
     assert may_overwrite_input(Doubled(Ridge(copy_X=False)))
     assert may_overwrite_input(Doubled(Ridge())) != is_registered
+
+
+@pytest.mark.parametrize(
+    "step, may_overwrite",
+    [
+        (RandomForestClassifier(class_weight={0: 1, 1: 5}), False),
+        (BaggingRegressor(Ridge()), False),
+        (BaggingRegressor(Ridge(copy_X=False)), True),
+        (BaggingRegressor(Subclass(Ridge())), True),
+        (StackingRegressor([("own", Subclass(Ridge()))]), True),
+        (KNeighborsRegressor(metric_params={"f": lambda X: X}), True),
+        (GridSearchCV(Ridge(), {"copy_X": [False]}), True),
+        (CountVectorizer(tokenizer=str.split), False),
+        (CountVectorizer(tokenizer=list.pop, lowercase=False), True),
+        (CountVectorizer(analyzer=list.pop), True),
+    ],
+)
+def test_settings_decide_whether_a_step_may_overwrite(step, may_overwrite):
+    assert may_overwrite_input(step) == may_overwrite
 
 
 def test_subclass_of_a_union_is_checked_by_its_parts():

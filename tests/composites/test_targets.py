@@ -1,6 +1,7 @@
 """Candidates share work inside wrappers that derive their children's targets."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pytest
@@ -25,15 +26,13 @@ from sklearn.preprocessing import FunctionTransformer, PowerTransformer, Standar
 from sklearn.svm import SVC
 
 from sknested import FoldSafePipeline, LeakageError, NestedSearchCV
+from sknested._composites.base import StepNode
 from sknested._composites.registry import split_metadata
-from sknested._composites.wrappers import (
-    OneVsRestAdapter,
-    TransformedTargetAdapter,
-)
+from sknested._composites.targets import TransformedTargetAdapter
 from sknested._engine.candidates import explicit_scorers
 from sknested._scoring.predictions import Predictions
 from sknested._scoring.scorers import Scorers
-from sknested._shared_fits.base import CannotShare, FoldData
+from sknested._shared_fits.base import FoldData
 
 X, LABELS = classification(48, 5, classes=3)
 XR, TARGETS = regression(48, 5, n_targets=2)
@@ -107,12 +106,12 @@ ONE_LABEL_IS_CONSTANT = np.column_stack([np.ones(48, int), MULTILABEL])
     [
         (OneVsRestClassifier, RIDGE, np.array(list("cab"))[LABELS], "f1_macro"),
         (OneVsRestClassifier, RIDGE, LABELS == 0, "roc_auc"),
-        (OneVsRestClassifier, RIDGE, MULTILABEL, "f1_micro"),
+        (OneVsRestClassifier, RIDGE, MULTILABEL, "roc_auc"),
         (OneVsRestClassifier, SVM, ONE_LABEL_IS_CONSTANT, None),
         (OneVsRestClassifier, NEIGHBORS, LABELS, None),
         (OneVsRestClassifier, FOREST, LABELS, "neg_log_loss"),
         (OneVsRestClassifier, REGRESSORS[0], LABELS, "accuracy"),
-        (OneVsRestClassifier, SVM, LABELS, scores_the_fitted_model),
+        (OneVsRestClassifier, SVM, LABELS == 0, scores_the_fitted_model),
         (MultiOutputClassifier, NEIGHBORS, MULTILABEL, "roc_auc"),
         (MultiOutputClassifier, RIDGE, MULTILABEL, "f1_micro"),
         (MultiOutputClassifier, FOREST, MULTILABEL, None),
@@ -145,11 +144,6 @@ def test_ridge_is_fitted_only_to_refit(wrap, y, n_targets, routing):
         grid = prefixed(model, {"alpha": np.logspace(-1, 2, 8)})
         fits = compare(model, grid, XR, y, {"sample_weight": WEIGHTS}).fits
     assert fits[Ridge] == n_targets * N_REFITS
-
-
-def test_decisions_for_several_labels_are_left_to_independent_fits():
-    model = OneVsRestClassifier(RIDGE[0])
-    compare(model, prefixed(model, RIDGE[1]), X, MULTILABEL, scoring="roc_auc")
 
 
 def test_wrappers_nest_in_any_order_with_workers_and_a_checkpoint(tmp_path):
@@ -189,33 +183,45 @@ def test_child_that_writes_into_its_input_affects_the_next_target():
     compare(model, prefixed(model, {"alpha": [1, 9]}), XR + 5, TARGETS)
 
 
-def combined(adapter, wrapper, y, method, responses, bound):
-    """Return a wrapper's predictions for its children's responses and their bound."""
-    data = FoldData(X, y, {}, [X[: len(responses[0])]], (("predict",),))
-    template = adapter._fit_around_recorders(wrapper, data)
-    children = [
-        Predictions(
-            [0], None, [{method: np.array([own])}], [{method: np.array([bound])}]
-        )
-        for own in responses
-    ]
-    return adapter._combine(template, children, data)
-
-
 def test_error_bounds_grow_with_the_slope_of_the_inverse():
-    arguments = TransformedTargetAdapter(), on_logs(Ridge()), POSITIVE[:, 0], "predict"
-    found = combined(*arguments, [[0.0, 10.0]], 1e-6)
+    wrapper = on_logs(Ridge())
+    child = StepNode("regressor", wrapper.regressor, False, 0)
+    node = StepNode("", wrapper, False, 1, children=(child,))
+    data = FoldData(X, POSITIVE[:, 0], {}, [X[:2]], (("predict",),))
+    values, bounds = np.array([[0.0, 10.0]]), np.array([[1e-6]])
+    inexact = Predictions([0], None, [{"predict": values}], [{"predict": bounds}])
+    (found,) = TransformedTargetAdapter().fit([node], data, lambda *_: [inexact])
     ratio = found.error_bounds[0]["predict"] / (1e-6 * np.exp([0, 10]))
     assert ((ratio >= 1) & (ratio < 3)).all()
 
 
-def test_labels_that_rounding_could_change_are_not_served():
-    wrapper = OneVsRestClassifier(RidgeClassifier())
-    arguments = OneVsRestAdapter(), wrapper, LABELS, "decision_function"
-    scores = [[1.0], [1.001], [0.0]]
-    assert combined(*arguments, scores, 1e-6).values[0]["predict"].tolist() == [[1]]
-    with pytest.raises(CannotShare, match="rounding"):
-        combined(*arguments, scores, 1e-3)
+@pytest.mark.parametrize(
+    "model, y",
+    [
+        (OneVsRestClassifier(Ridge()), LABELS),
+        (TransformedTargetRegressor(Ridge(), transformer=PCA()), TARGETS),
+    ],
+    ids=["labels", "mixed outputs"],
+)
+def test_no_error_bounds_where_they_cannot_be_passed_on(model, y):
+    search = compare(model, prefixed(model, {"alpha": [1, 9]}), X, y)
+    assert "exact to the bit" in " ".join(search.report()._record.not_shared)
+
+
+def test_responses_beyond_working_memory_are_not_held():
+    model = MultiOutputRegressor(Ridge())
+    with config_context(working_memory=0.001):
+        search = compare(model, prefixed(model, {"alpha": [1, 9]}), XR, TARGETS)
+    assert "the responses would not fit" in " ".join(search.report()._record.not_shared)
+
+
+def test_unseeded_child_of_a_wrapper_that_is_fitted_whole_passes_the_check():
+    model = OneVsRestClassifier(RandomForestClassifier(2))
+    grid, scoring = {"estimator__max_depth": [2, 5]}, scores_the_fitted_model
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", RuntimeWarning)
+        search = NestedSearchCV(model, grid, scoring=scoring, **FOLDS).fit(X, LABELS)
+    assert "several targets" in " ".join(search.report()._record.not_shared)
 
 
 def test_trusted_names_skip_the_wrappers_parameter():

@@ -5,9 +5,7 @@ import pytest
 from model_helpers import CONTAINERS, compare, data_for
 from sklearn import ensemble, linear_model, neighbors, svm
 from sklearn.base import is_classifier
-from sklearn.decomposition import PCA
 from sklearn.feature_selection import SelectKBest
-from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics import make_scorer
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
@@ -16,14 +14,11 @@ from tree_helpers import checksum
 CASES = [
     (linear_model.LogisticRegression(), {"max_iter": [100, 200]}),
     (linear_model.Ridge(), {"alpha": [0.1, 1]}),
-    (linear_model.RidgeClassifier(), {"alpha": [0.1, 1]}),
-    (KernelRidge(kernel="rbf"), {"alpha": [0.1, 1]}),
     (svm.SVR(), {"C": [0.1, 1]}),
     (svm.SVC(kernel="linear", probability=True, random_state=0), {"C": [1]}),
     (neighbors.KNeighborsRegressor(weights="distance"), {"n_neighbors": [2, 3]}),
     (ensemble.ExtraTreesRegressor(random_state=0), {"n_estimators": [1, 2]}),
     (ensemble.GradientBoostingClassifier(random_state=0), {"n_estimators": [1, 3]}),
-    (make_pipeline(PCA(random_state=0), svm.SVR()), {"pca__n_components": [1, 2]}),
     (make_pipeline(SelectKBest(), svm.SVC()), {"selectkbest__k": [1, 2]}),
 ]
 

@@ -16,7 +16,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.model_selection import GridSearchCV
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import Pipeline
-from sklearn.svm import SVC
+from sklearn.svm import SVR
 
 from sknested._shared_fits.base import CandidateGroup, CannotShare, FoldData
 from sknested._shared_fits.registry import shared_fits_for
@@ -54,7 +54,6 @@ def run(model, X, y, **grid):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.parametrize("error", [AttributeError, ImportError, TypeError])
 @pytest.mark.parametrize(
     "model, parameter, target",
     [
@@ -69,18 +68,20 @@ def run(model, X, y, **grid):
             "rounds.first_histogram_stages",
         ),
         (MLPClassifier(2), "max_iter", "mlp.epoch_hook"),
-        (SVC(), "C", "libsvm.solve_libsvm"),
+        (SVR(C=1e7, gamma=1e-12), "degree", "svm.with_own_kernel"),
         (CountVectorizer(), "min_df", "text.check_vectorizer"),
     ],
     ids=lambda value: value if isinstance(value, str) else type(value).__name__,
 )
-def test_error_in_our_code_leaves_the_shared_fit(model, parameter, target, error):
+def test_error_in_our_code_leaves_the_shared_fit(model, parameter, target):
     X, y = classification()
     X = ["one two", "two three"] * 30 if isinstance(model, CountVectorizer) else X
     assert run(model, X, y, **{parameter: [2, 3]})
-    broken = mock.patch(f"sknested._shared_fits.{target}", side_effect=error("moved"))
-    with broken, pytest.raises(error, match="moved"):
-        run(model, X, y, **{parameter: [2, 3]})
+    for error in AttributeError, ImportError, TypeError:
+        moved = error("moved")
+        broken = mock.patch(f"sknested._shared_fits.{target}", side_effect=moved)
+        with broken, pytest.raises(error, match="moved"):
+            run(model, X, y, **{parameter: [2, 3]})
 
 
 def test_hook_that_no_longer_finds_its_method_raises(monkeypatch):

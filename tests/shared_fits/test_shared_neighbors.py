@@ -77,8 +77,7 @@ def test_rare_ties_are_corrected_and_common_ones_end_the_sharing(
 
 def test_tie_that_may_go_on_beyond_the_fetched_neighbors_is_ambiguous():
     tied, targets = np.array([[False, True, True]]), np.array([[0, 1, 1, 1]])
-    assert _find_ambiguous(tied, targets, False).tolist() == [[0, 1, 1, 0]]
-    assert not _find_ambiguous(tied, targets, True).any()
+    assert _find_ambiguous(tied, targets).tolist() == [[0, 1, 1, 0]]
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32, int])

@@ -9,52 +9,36 @@ from model_helpers import (
     as_frame,
     compare,
     compare_random_searches,
-    data_for,
     small_search,
     spearman,
 )
 from sklearn import config_context
-from sklearn.base import is_classifier
-from sklearn.kernel_ridge import KernelRidge
-from sklearn.linear_model import Ridge, RidgeClassifier
+from sklearn.linear_model import Ridge
 from sklearn.metrics import make_scorer
 from sklearn.model_selection import LeaveOneGroupOut
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 GRID = {"alpha": [1e-3, 1, 30]}
 TRAPS = {"alpha": [0, -1, 1e-14, 1e-13, 1e12, 1, np.array([2.0])]}
-LINEAR = {"fit_intercept": [False], "solver": ["svd", "lsqr"], "copy_X": [False]}
-SETTINGS = {
-    Ridge: LINEAR,
-    RidgeClassifier: LINEAR | {"class_weight": ["balanced", {0: 0}]},
-    KernelRidge: {"kernel": ["rbf", "poly", "sigmoid", "chi2"], "gamma": [0.1]},
-}
+SETTINGS = {"fit_intercept": [False], "solver": ["svd", "lsqr"], "copy_X": [False]}
 
 
-@pytest.mark.parametrize("kind", SETTINGS)
-def test_equals_plain_fits(kind):
-    compare_random_searches(kind, GRID, TRAPS, SETTINGS[kind], 6)
+def test_equals_plain_fits():
+    compare_random_searches(Ridge, GRID, TRAPS, SETTINGS, 10)
 
 
-@pytest.mark.parametrize("kind", SETTINGS)
-def test_only_the_winner_is_fitted(kind):
-    X, y = data_for(kind())
-    with counting(kind) as fits:
-        small_search(kind(), GRID, len(y)).fit(as_frame(X), y)
-    assert fits[kind] == 1
+def test_only_the_winner_is_fitted():
+    X, y = regression()
+    with counting(Ridge) as fits:
+        small_search(Ridge(), GRID, len(y)).fit(as_frame(X), y)
+    assert fits[Ridge] == 1
 
 
 @pytest.mark.parametrize("n_targets", [1, 3])
-@pytest.mark.parametrize(
-    "model, shape",
-    [(Ridge(), (200, 40)), (Ridge(), (90, 300)), (KernelRidge(kernel="rbf"), (90, 9))],
-    ids=["tall", "wide", "kernel"],
-)
-def test_weights_and_several_outputs(model, shape, n_targets):
+@pytest.mark.parametrize("shape", [(200, 40), (90, 300)], ids=["tall", "wide"])
+def test_weights_and_several_outputs(shape, n_targets):
     X, y = regression(*shape, n_targets=n_targets)
     weights = {"sample_weight": np.linspace(0.5, 2, len(X))}
-    assert compare(model, {"alpha": [20, 50, 1000]}, X + 1, y, weights) == ""
+    assert compare(Ridge(), {"alpha": [20, 50, 1000]}, X + 1, y, weights) == ""
 
 
 @pytest.mark.parametrize("n_alphas, is_shared", [(3, False), (12, True)])
@@ -71,15 +55,6 @@ def test_few_alphas_on_many_columns_are_solved_one_by_one(n_alphas, is_shared):
 def test_callable_scorer_gets_fitted_models():
     reasons = compare(Ridge(), GRID, *regression(), scoring=own_score)
     assert "a fitted model is needed" in reasons
-
-
-def test_kernel_ignores_the_settings_of_other_kernels():
-    grid = {"kernel": ["linear", "rbf", "sigmoid"], "gamma": [0.1, 1], "degree": [2, 3]}
-    X, y = regression()
-    with counting(KernelRidge) as fits:
-        small_search(KernelRidge(alpha=50), grid, len(y)).fit(X, y)
-    assert fits[KernelRidge] == 4 * (1 + 2 + 2) + 1
-    assert compare(KernelRidge(alpha=50), grid, X, y) == ""
 
 
 def nearly_collinear(seed, gap):
@@ -116,25 +91,12 @@ def test_metric_that_ignores_a_shift_of_all_predictions(scoring):
     )
 
 
-@pytest.mark.parametrize("seed", [2, 6])
-def test_feature_without_covariance_leaves_the_class_to_rounding(seed):
-    X = (np.random.default_rng(seed).random((54, 1)) < 0.4) * 1.0
-    model = make_pipeline(StandardScaler(), RidgeClassifier())
-    grid = {"ridgeclassifier__alpha": [0.1, 10]}
-    reasons = compare(model, grid, X, np.arange(54) % 2, cv=3, outer_cv=3)
-    assert "decision boundary" in reasons
-
-
-@pytest.mark.parametrize(
-    "model, scoring",
-    [(RidgeClassifier(), "average_precision"), (Ridge(), make_scorer(spearman))],
-)
-def test_equal_rows_tie_in_rank_metrics(model, scoring):
+def test_equal_rows_tie_in_rank_metrics():
     rng = np.random.default_rng(1)
     X, rows = rng.normal(size=(40, 21)), rng.integers(40, size=130)
     y = X[:, 0] + rng.normal(size=40)
-    y = (y > 0).astype(int) if is_classifier(model) else y
-    assert compare(model, GRID, X[rows], y[rows], scoring=scoring) is not None
+    scoring = make_scorer(spearman)
+    assert compare(Ridge(), GRID, X[rows], y[rows], scoring=scoring) is not None
 
 
 def test_near_ties_for_the_best_are_settled_by_plain_fits():
@@ -149,12 +111,10 @@ def test_near_ties_for_the_best_are_settled_by_plain_fits():
 
 def test_where_scikit_learn_rounds_coarsely():
     X, y = regression()
-    weights = {"sample_weight": np.linspace(0.2, 3, len(y), dtype=np.float32)}
-    assert "double precision" in compare(KernelRidge(), GRID, X, y, weights)
     grid = {"alpha": [1e-40, 1e-33]}
     assert "tiny" in compare(Ridge(solver="svd"), grid, X * 1e-17, y, cv=shuffled(2))
 
 
 def test_declines_beyond_working_memory():
-    with config_context(working_memory=0.004):
-        assert "working_memory" in compare(KernelRidge(), GRID, *regression())
+    with config_context(working_memory=0.002):
+        assert "working_memory" in compare(Ridge(), GRID, *regression())

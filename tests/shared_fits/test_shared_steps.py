@@ -1,4 +1,4 @@
-"""Selectors and PCA, and what holds for shared fits of any kind."""
+"""Selectors, and what holds for shared fits of any kind."""
 
 from unittest import mock
 
@@ -16,10 +16,9 @@ from helpers import (
 from model_helpers import as_frame, compare, compare_random_searches, small_search
 from sklearn import naive_bayes
 from sklearn.base import clone
-from sklearn.decomposition import PCA
 from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.feature_selection import SelectKBest, SelectPercentile
-from sklearn.linear_model import Ridge, RidgeClassifier
+from sklearn.linear_model import Ridge
 from sklearn.model_selection import HalvingGridSearchCV, RandomizedSearchCV
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
@@ -40,25 +39,11 @@ CASES = {
         {"step__percentile": [0, 100, 101]},
         {},
     ),
-    PCA: (
-        {"step__n_components": [1, 0.6, 4]},
-        {"step__n_components": [0, 0.9, None, "mle", 900]},
-        {
-            "step__whiten": [True],
-            "step__copy": [False],
-            "step__svd_solver": ["full", "covariance_eigh", "randomized", "arpack"],
-        },
-    ),
 }
 
 
 def model_with(kind):
-    step = PCA(random_state=0) if kind is PCA else kind()
-    return Pipeline([("step", step), ("model", naive_bayes.GaussianNB())])
-
-
-def counting_fits(kind):
-    return counting(kind, method="fit_transform" if kind is PCA else "fit")
+    return Pipeline([("step", kind()), ("model", naive_bayes.GaussianNB())])
 
 
 @pytest.mark.parametrize("kind", CASES)
@@ -70,7 +55,7 @@ def test_equals_plain_fits(kind):
 @pytest.mark.parametrize("kind", CASES)
 def test_one_fit_per_training_set(kind, scoring):
     X, y = classification()
-    with counting_fits(kind) as fits:
+    with counting(kind) as fits:
         assert (
             compare(
                 model_with(kind), CASES[kind][0], as_frame(abs(X)), y, scoring=scoring
@@ -78,21 +63,6 @@ def test_one_fit_per_training_set(kind, scoring):
             == ""
         )
     assert fits[kind] == (4 * 3 + 1) + (4 + 1)
-
-
-def test_pca_before_several_outputs():
-    model = Pipeline([("step", PCA(svd_solver="full")), ("model", Ridge())])
-    assert compare(model, CASES[PCA][0], *regression(n_targets=2)) == ""
-
-
-def test_auto_pca_shares_only_exact_solvers():
-    X, y = classification(1040, 60)
-    model = Pipeline([("step", PCA(random_state=0)), ("model", RidgeClassifier())])
-    with counting_fits(PCA) as fits:
-        assert "solver is not" in compare(
-            model, {"step__n_components": [3, 50, 55]}, X, y
-        )
-    assert fits[PCA] == (4 * 3 + 1) + (4 * 2 + 1)
 
 
 def test_subclass_is_fitted_plainly():

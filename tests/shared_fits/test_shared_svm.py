@@ -1,5 +1,6 @@
 """Support vector machines share kernels, and skip what has no effect."""
 
+from contextlib import contextmanager
 from unittest import mock
 
 import numpy as np
@@ -23,6 +24,7 @@ from scipy import sparse
 from sklearn import config_context
 from sklearn.metrics import make_scorer
 from sklearn.svm import SVC, SVR, NuSVC, NuSVR
+from tree_helpers import check_shared
 
 from sknested._shared_fits.kernels import Products
 
@@ -36,6 +38,14 @@ CLASSIFIER_SETTINGS = {
     "break_ties": [True],
     "decision_function_shape": ["ovo"],
 }
+
+
+@contextmanager
+def kernels_fitted(kind):
+    """Yield a function that lists the kernel and the number of rows of each fit."""
+    counted = mock.patch.object(kind, "fit", autospec=True, side_effect=kind.fit)
+    with without_side_fits(), counted as fit:
+        yield lambda: [(c.args[0].kernel, len(c.args[2])) for c in fit.call_args_list]
 
 
 @pytest.mark.parametrize(
@@ -59,9 +69,30 @@ def test_many_rows_take_the_same_steps(kernel, is_sparse):
         # Selecting columns leaves the indices unsorted.
         X = sparse.csr_matrix(X * (X > 0))[:, np.arange(20)[::-1]]
     grid = {"C": [0.3, 1], "gamma": ["scale"]}
-    with counting(SVR) as fits:
+    with kernels_fitted(SVR) as fits:
         assert compare(SVR(kernel=kernel), grid, X, y / 200) == ""
-    assert fits[SVR] == (4 * 2 + 1) + 1
+    assert [name for name, _ in fits()].count("precomputed") == 4 * 2
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_large_coefficients_predict_to_the_last_bit(kernel):
+    X, y = regression()
+    model = SVR(kernel=kernel, gamma=1e-6, coef0=0.5, epsilon=0.001)
+    scale = 1e-3 if kernel == "linear" else 1
+    check_shared(model, {"C": [1e5, 3e5]}, X * scale + (scale < 1), y / 100)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_matrix])
+def test_rows_on_the_boundary_get_the_labels_of_libsvm(container, n_classes):
+    # Far from all training rows, symmetric classes have a decision of about zero.
+    y = np.arange(60) % n_classes
+    X = np.eye(n_classes)[y]
+    X[:15] = 100
+    cv = [(np.arange(18, 54), np.arange(18))]
+    reason = None if container is np.asarray else "rounding could change"
+    model, grid = SVC(gamma=1e3), {"C": [0.5, 0.25]}
+    check_shared(model, grid, container(X), y, cv=cv, scoring="accuracy", reason=reason)
 
 
 @pytest.mark.parametrize("kind", [SVC, SVR, NuSVC, NuSVR])
@@ -118,9 +149,10 @@ def test_no_kernel_matrix_for_few_support_vectors():
 
 def test_kernel_matrix_for_many_support_vectors():
     X, y = classification(1000, 20)
-    with counting(SVC) as fits:
+    with kernels_fitted(SVC) as fits:
         small_search(SVC(), {"C": [0.1, 1, 3]}, len(y)).fit(X, y)
-    assert fits[SVC] == 1
+    # The smaller fits estimate the number of support vectors.
+    assert [n for name, n in fits() if name == "rbf" and n > 300] == [992]
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import numpy as np
 import sklearn
 from sklearn.base import BaseEstimator
 
-from ..typing import Params
+from ..estimators import shallow_copy_with
 
 SKLEARN_RELEASE = tuple(int(part) for part in sklearn.__version__.split(".")[:2])
 
@@ -22,20 +22,14 @@ def weighted_sums(targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return np.einsum("rko,rk->ro", targets[:, :, None], weights)[:, 0]
 
 
-def solve_libsvm(
-    kernel: np.ndarray, y: np.ndarray, is_classifier: bool, settings: Params
-) -> tuple[np.ndarray, ...]:
-    """Train on a valid kernel matrix, without the cost of validating it again.
-
-    Return the support rows, their number by class, the dual coefficients and the
-    intercepts, all with libsvm's own signs.
-    """
-    from sklearn.svm import _libsvm
-
-    _libsvm.set_verbosity_wrap(0)
-    svm_type = 0 if is_classifier else 3
-    solution = _libsvm.fit(kernel, y, svm_type, "precomputed", **settings)
-    return solution[0], *solution[2:5]
+def with_own_kernel(
+    svm: BaseEstimator, X: np.ndarray, kernel: str, gamma: float
+) -> BaseEstimator:
+    """Return an SVM that was fitted on a kernel matrix of `X`, as if fitted on `X`."""
+    shapes = {"shape_fit_": X.shape, "n_features_in_": X.shape[1]}
+    return shallow_copy_with(
+        svm, kernel=kernel, _gamma=gamma, support_vectors_=X[svm.support_], **shapes
+    )
 
 
 def check_vectorizer(vectorizer: BaseEstimator) -> None:
