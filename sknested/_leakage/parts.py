@@ -48,7 +48,7 @@ def trusted_within(name: str, step: BaseEstimator) -> set[str]:
 
 def is_trusted(name: str, trusted: set[str]) -> bool:
     """Tell whether a part, or a composite around it, is among the trusted."""
-    return any(f"{name}__".startswith(f"{outer}__") for outer in trusted)
+    return name in trusted or any(name.startswith(f"{outer}__") for outer in trusted)
 
 
 def find_fitted_state(

@@ -17,7 +17,6 @@ from .._utils.indexing import (
     as_matrix,
     columns_of,
     copy_data,
-    has_unique_labels,
     is_frame,
     is_labelled,
     take_rows,
@@ -155,7 +154,7 @@ def _labelled_batch(X: Any, rows: np.ndarray, reference: np.ndarray) -> MatrixLi
     the `reference` rows, or numbers if these repeat too.
     """
     batch = take_rows(X, rows)
-    if has_unique_labels(batch) or not has_unique_labels(X):
+    if not is_labelled(X) or batch.index.is_unique or not X.index.is_unique:
         return batch
     if not X.index[reference].is_unique:
         return batch.reset_index(drop=True)

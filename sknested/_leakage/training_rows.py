@@ -92,7 +92,8 @@ def hash_columns(columns: list[np.ndarray]) -> np.ndarray:
     """Return one hash for each row of some columns."""
     hashes = np.zeros(len(columns[0]), dtype=np.uint64)
     for column in columns:
-        hashes = mix(hashes ^ hash_values(column))
+        hashes ^= hash_values(column)
+        mix(hashes)
     return mix(hashes)
 
 

@@ -92,7 +92,7 @@ def _last_split(
         # A copy, so that a RandomState in the splitter gives the same rows every time.
         splits = copy.deepcopy(splitter).split(data.X, data.y, groups)
         try:
-            (last,) = deque(splits, maxlen=1)
+            (last,) = deque(splits, maxlen=1) or [(slice(0), slice(0))]
         except ValueError as error:
             raise ValueError(
                 f"validation={splitter!r} cannot split {data.n_rows} rows: {error}"

@@ -18,6 +18,7 @@ from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import (
     FunctionTransformer,
     MinMaxScaler,
+    OneHotEncoder,
     StandardScaler,
 )
 
@@ -220,6 +221,18 @@ def test_any_sparse_format_is_probed(form, is_nested):
     fit(abs)
     with pytest.raises(LeakageError, match="functiontransformer-2"):
         fit(lambda X: X / X.tocsr().max())
+
+
+@pytest.mark.parametrize("container", ["pandas", "polars", "sparse"])
+def test_branch_is_probed_in_any_container_of_the_output(container):
+    leak = FunctionTransformer(stats.zscore, feature_names_out="one-to-one")
+    step = make_column_transformer((MinMaxScaler(), ["c0"]), (leak, ["c1"]))
+    if container == "sparse":
+        step.set_params(minmaxscaler=OneHotEncoder())
+    else:
+        step.set_output(transform=container)
+    with pytest.raises(LeakageError, match="__functiontransformer' learns"):
+        make_fold_safe_pipeline(step, ANY_MODEL).fit(FRAME, y)
 
 
 class LearnsOnFirstUse(TransformerMixin, BaseEstimator):

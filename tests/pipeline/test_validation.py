@@ -546,6 +546,8 @@ NOT_STOPPING = HistGradientBoostingRegressor(early_stopping=False)
         (Spy(), 0.2, {"groups": np.zeros(61)}, "inconsistent numbers"),
         (Spy(), ms.GroupKFold(), {}, "cannot split 60 rows.*groups"),
         (Spy(), ms.PredefinedSplit([0, -1]), {}, "assigns 2 rows"),
+        (Spy(), ms.PredefinedSplit([-1] * 60), {}, "must have training rows and"),
+        (Spy(), ms.PredefinedSplit([0] * 60), {}, "must have training rows and"),
     ],
 )
 def test_bad_input(model, validation, params, match):
