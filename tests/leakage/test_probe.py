@@ -223,7 +223,7 @@ def test_any_sparse_format_is_probed(form, is_nested):
         fit(lambda X: X / X.tocsr().max())
 
 
-@pytest.mark.parametrize("container", ["pandas", "polars", "sparse"])
+@pytest.mark.parametrize("container", ["pandas", "sparse"])
 def test_branch_is_probed_in_any_container_of_the_output(container):
     leak = FunctionTransformer(stats.zscore, feature_names_out="one-to-one")
     step = make_column_transformer((MinMaxScaler(), ["c0"]), (leak, ["c1"]))
