@@ -23,6 +23,7 @@ from .._utils.data import Dataset
 from .._utils.estimators import (
     SearchInfo,
     is_estimator,
+    is_fold_safe,
     is_passthrough,
     parameter_spaces,
     parts_of,
@@ -91,8 +92,7 @@ def describe_search(info: SearchInfo) -> Params:
         "step_starts": steps,
         "is_pairwise": is_pairwise(model),
     }
-    is_argument = isinstance(model, Pipeline) and "validation" not in dict(model.steps)
-    if is_argument and hasattr(model, "validation"):
+    if is_fold_safe(model):
         description["validation"] = format_code(model.validation)
     if not info.is_search:
         return description

@@ -204,8 +204,11 @@ def _one_scorer(
     if scoring is None and info.is_search:
         scoring = getattr(info.search, "scoring", None)
     resolved = Scorers.resolve(scoring, info.model, data.params)
-    chosen = [s for s in resolved.scorers if s.name == key] or resolved.scorers[:1]
-    return Scorers(tuple(chosen), error_score="raise"), key
+    if resolved.multimetric and key not in resolved.names:
+        # The result has renamed a key that would mislead.
+        key = resolved.names[list(result.scores).index(key)]
+    chosen = resolved[key] if resolved.multimetric else resolved.scorers[0]
+    return Scorers((chosen,), error_score="raise"), key
 
 
 def _small_folds(result: NestedCVResult, scoring: str | Scorer | None) -> np.ndarray:

@@ -16,7 +16,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.inspection import permutation_importance
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LassoCV, Ridge, RidgeClassifier
-from sklearn.metrics import make_scorer, recall_score
+from sklearn.metrics import make_scorer, recall_score, roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import ExtraTreeRegressor
@@ -296,6 +296,16 @@ def test_metrics_go_by_the_names_that_the_report_knows(name):
     )
     assert_allclose(
         found.importances, by_loop(RidgeClassifier(), GRID, X, labels, scoring=recall)
+    )
+
+
+def test_a_metric_that_the_report_renames():
+    of_labels, labels = make_scorer(roc_auc_score), y > 0
+    scoring = {"accuracy": "accuracy", "roc_auc": of_labels}
+    search = nested(RidgeClassifier(), scoring=scoring, refit="roc_auc").fit(X, labels)
+    assert_allclose(
+        held_out_importance(search, X, labels, **SHUFFLES).importances,
+        by_loop(RidgeClassifier(), GRID, X, labels, scoring=of_labels),
     )
 
 
