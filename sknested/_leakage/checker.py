@@ -6,8 +6,12 @@ from dataclasses import dataclass
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
+from .._composites.pipeline import PipelineAdapter
+from .._composites.registry import inherited_adapter
 from .._exceptions import LeakageError, warn_of_leak
+from .._utils.data import is_validation_data
 from .._utils.estimators import (
+    is_fold_safe,
     is_nested_search,
     is_passthrough,
     is_sampler,
@@ -16,6 +20,7 @@ from .._utils.estimators import (
     parts_of,
 )
 from .._utils.indexing import count_rows
+from .._utils.metadata_routing import requested_by, routing_is_on
 from .._utils.typing import MatrixLike, Params
 from .parts import find_batch_statistics, find_fitted_state, is_trusted, trusted_within
 from .validation_sets import raw_validation_sets
@@ -90,18 +95,34 @@ class LeakChecker:
             )
 
     def check_validation_sets(
-        self, pipeline: Pipeline, by_step: dict[str, dict[str, Params]], X: MatrixLike
+        self, estimator: BaseEstimator, X: MatrixLike, params: Params, outer: str = ""
     ) -> None:
         """Check that no step gets validation rows that skip the steps before it.
 
-        `by_step` holds the keyword arguments for each method of each step.
+        `params` are the keywords of the estimator's ``fit``. If it is a step itself,
+        `outer` is what the full names of its own steps start with.
         """
+        adapter = inherited_adapter(estimator)
+        if not isinstance(adapter, PipelineAdapter):
+            # A wrapper passes the keywords of its own fit on to its estimator.
+            settings = getattr(estimator, "__dict__", {})
+            for name in {"estimator", "regressor"}.intersection(settings):
+                self.check_validation_sets(settings[name], X, params, outer)
+            return
+        checker = self
+        if is_fold_safe(estimator):
+            if is_search(estimator.steps[-1][1]):
+                # The steps move into that search, which runs this check itself.
+                return
+            checker, outer = LeakChecker.of(estimator), ""
+        by_step = _keywords_by_step(adapter, estimator, params) if params else {}
         earlier: list[str] = []
-        for name, step in pipeline.steps:
-            if earlier and not is_trusted(name, self.trusted):
-                raw = raw_validation_sets(by_step.get(name, {}).get("fit", {}), X)
-                for keyword in sorted(raw.difference(pipeline.transform_input or ())):
-                    self._report(
+        for step_name, step in adapter.children(estimator):
+            name, keywords = outer + step_name, by_step.get(step_name, {}).get("fit")
+            if keywords and not is_trusted(name, checker.trusted):
+                raw = raw_validation_sets(keywords, X) if earlier else set()
+                for keyword in sorted(raw.difference(estimator.transform_input or ())):
+                    checker._report(
                         f"Step {name!r} gets {keyword} as it was passed: the steps "
                         f"{earlier} do not transform it, so early stopping would go by "
                         "wrong scores. Use a FoldSafePipeline with validation=, which "
@@ -110,7 +131,8 @@ class LeakChecker:
                         "the rows are transformed already, use a FoldSafePipeline "
                         f"with trusted=[{name!r}]."
                     )
-            if not (is_passthrough(step) or is_sampler(step)):
+                checker.check_validation_sets(step, X, keywords, f"{name}__")
+            if not is_sampler(step):
                 earlier.append(name)
 
     def _report(self, message: str, *, invalidates: bool = False) -> None:
@@ -118,3 +140,24 @@ class LeakChecker:
         if self.on_leak == "raise":
             raise LeakageError(message)
         warn_of_leak(message, invalidates=invalidates)
+
+
+def _keywords_by_step(
+    adapter: PipelineAdapter, pipeline: Pipeline, params: Params
+) -> dict[str, dict[str, Params]]:
+    """Divide the keywords that may hold validation rows, by step and by method."""
+    if not (routing_is_on() or is_fold_safe(pipeline)):
+        # The keywords of a search that follows these steps lack its name.
+        names = tuple(f"{name}__" for name, _ in pipeline.steps)
+        params = {
+            k if k.startswith(names) else names[-1] + k: v for k, v in params.items()
+        }
+    try:
+        if routing_is_on():
+            wanted = list(requested_by(pipeline, "fit", params))
+        else:
+            wanted = list(filter(is_validation_data, params))
+        return adapter.route_to_steps(pipeline, "fit", {k: params[k] for k in wanted})
+    except (ValueError, TypeError):
+        # Metadata that cannot be routed is reported by the fit.
+        return {}

@@ -6,8 +6,6 @@ import numpy as np
 from sklearn.base import BaseEstimator, clone
 
 from .._composites.inputs import is_pairwise
-from .._composites.pipeline import PipelineAdapter
-from .._composites.registry import inherited_adapter
 from .._exceptions import warn_of_leak
 from .._model_selection.nested_splits import NestedSplits
 from .._utils.data import Dataset, is_validation_data
@@ -16,18 +14,16 @@ from .._utils.estimators import (
     SearchInfo,
     is_fold_safe,
     is_instance_of,
-    is_search,
     listed_values,
     parameter_spaces,
     parts_of,
     tags_of,
 )
 from .._utils.indexing import columns_of, is_frame
-from .._utils.metadata_routing import requested_by, routing_is_on
 from .._utils.typing import MatrixLike, Params
 from .._utils.warning_log import WarningLog
 from .checker import LeakChecker
-from .parts import find_fitted_state, is_trusted
+from .parts import find_fitted_state
 from .resampling import find_resampling
 from .validation_sets import check_validation_reach, find_training_rows
 
@@ -50,10 +46,9 @@ def check_search(
         # Without outer folds, only the tuning suffers.
         (log.leak if splits.outer else warn_of_leak)(message)
     if any(map(is_validation_data, data.params)):
+        checker = LeakChecker(log.on_leak, set())
         for kind in info.kinds:
-            _check_validation_sets(
-                kind, data.X, data.params, LeakChecker(log.on_leak, set())
-            )
+            checker.check_validation_sets(kind, data.X, data.params)
     if not splits.outer:
         return
     for message in (
@@ -157,45 +152,6 @@ def _unguarded_state(name: str, value: BaseEstimator) -> Iterator[tuple[str, str
         if is_fold_safe(part)
     }
     return find_fitted_state(name, value, guarded)
-
-
-def _check_validation_sets(
-    estimator: BaseEstimator, X: MatrixLike, params: Params, checker: LeakChecker
-) -> None:
-    """Check each pipeline that the keywords of an estimator's ``fit`` pass through."""
-    adapter = inherited_adapter(estimator)
-    if not isinstance(adapter, PipelineAdapter):
-        # A wrapper passes the keywords of its own fit on to its estimator.
-        settings = getattr(estimator, "__dict__", {})
-        for name in {"estimator", "regressor"}.intersection(settings):
-            _check_validation_sets(settings[name], X, params, checker)
-        return
-    name, last = estimator.steps[-1]
-    if is_fold_safe(estimator):
-        if is_search(last):
-            # The steps move into that search, which runs this check itself.
-            return
-        checker = LeakChecker.of(estimator)
-    elif not routing_is_on():
-        # The keywords of a search that follows these steps lack its name.
-        names = tuple(f"{step}__" for step, _ in estimator.steps)
-        params = {
-            k if k.startswith(names) else f"{name}__{k}": v for k, v in params.items()
-        }
-    try:
-        if routing_is_on():
-            wanted = list(requested_by(estimator, "fit", params))
-        else:
-            wanted = list(filter(is_validation_data, params))
-        by_step = adapter.route_to_steps(
-            estimator, "fit", {k: params[k] for k in wanted}
-        )
-    except (ValueError, TypeError):
-        # Metadata that cannot be routed is reported by the fit.
-        return
-    checker.check_validation_sets(estimator, by_step, X)
-    if not is_trusted(name, checker.trusted):
-        _check_validation_sets(last, X, by_step.get(name, {}).get("fit", {}), checker)
 
 
 def _has_standardised_column(X: MatrixLike) -> bool:

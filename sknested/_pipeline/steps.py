@@ -129,7 +129,7 @@ def fit_steps(
     by_step = pipeline._divide_metadata(last_method, params)
     _refuse_resampled_metadata(steps, by_step, count_rows(X))
     checker = LeakChecker.of(pipeline)
-    checker.check_validation_sets(pipeline, by_step, X)
+    checker.check_validation_sets(pipeline, X, params)
     checker.check_late_searches(steps)
     fitted: Steps = []
     with callback_task(pipeline, len(steps), X, y) as subtask:

@@ -156,6 +156,15 @@ def test_raw_validation_set_is_refused(wrap, routing):
     wrap([("scale", "passthrough"), ("model", model)]).fit(X, y, **params)
 
 
+def test_raw_validation_set_is_refused_within_a_step(routing):
+    model = KeepsPairs().set_fit_request(eval_set=True) if routing else KeepsPairs()
+    inner = Pipeline([("scale", StandardScaler()), ("model", model)])
+    params = {"eval_set" if routing else "inner__model__eval_set": [(X_VAL, Y_VAL)]}
+    with pytest.raises(LeakageError, match=r"trusted=\['inner__model'\]"):
+        FoldSafePipeline([("inner", inner)]).fit(X, y, **params)
+    FoldSafePipeline([("inner", inner)], trusted="inner__model").fit(X, y, **params)
+
+
 def test_raw_validation_set_is_refused_for_a_final_search():
     search = NestedSearchCV(KeepsPairs(), {}, cv=2)
     pipe = FoldSafePipeline([("scale", StandardScaler()), ("search", search)])
