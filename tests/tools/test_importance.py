@@ -302,9 +302,10 @@ def test_metrics_go_by_the_names_that_the_report_knows(name):
 def test_a_metric_that_the_report_renames():
     of_labels, labels = make_scorer(roc_auc_score), y > 0
     scoring = {"accuracy": "accuracy", "roc_auc": of_labels}
-    search = nested(RidgeClassifier(), scoring=scoring, refit="roc_auc").fit(X, labels)
+    search = nested(RidgeClassifier(), scoring=scoring).fit(X, labels)
+    name = "roc_auc_of_predicted_labels"
     assert_allclose(
-        held_out_importance(search, X, labels, **SHUFFLES).importances,
+        held_out_importance(search, X, labels, scoring=name, **SHUFFLES).importances,
         by_loop(RidgeClassifier(), GRID, X, labels, scoring=of_labels),
     )
 
