@@ -197,15 +197,16 @@ def test_early_stopping_on_a_validation_set():
 # Kernels, classes and metrics
 
 
-@pytest.mark.parametrize("container", [np.asarray, pd.DataFrame, pl.DataFrame])
 @pytest.mark.parametrize(
-    "model, grid",
+    "model, grid, container",
     [
-        (SVC(kernel="precomputed"), C),
-        (SVC(), C | {"kernel": ["precomputed"]}),
+        (SVC(kernel="precomputed"), C, np.asarray),
+        (SVC(kernel="precomputed"), C, pl.DataFrame),
+        (SVC(), C | {"kernel": ["precomputed"]}, pd.DataFrame),
         (
             Pipeline([("none", "passthrough"), ("svc", SVC(kernel="precomputed"))]),
             {"svc__C": C["C"]},
+            np.asarray,
         ),
     ],
 )

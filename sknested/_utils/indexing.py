@@ -163,11 +163,6 @@ def is_same_data(first: Any, second: Any) -> bool:
         return False
 
 
-def copy_values(keywords: Params) -> Params:
-    """Return keyword arguments that a function is free to overwrite."""
-    return {name: copy_data(value) for name, value in keywords.items()}
-
-
 def copy_fit_params(params: Params) -> Params:
     """Return keyword arguments for one ``fit``, which may change them.
 

@@ -215,26 +215,30 @@ def test_minus_one_is_a_class_for_other_models():
     assert sum(split.test.size for split in splits.outer) == 60
 
 
+FOLDS = np.random.default_rng(0).permutation(60) % 4
+
+
 @pytest.mark.parametrize("kind", [ms.GridSearchCV, OwnSearch])
+def test_indices_mean_rows_of_the_full_data(kind):
+    ours = NestedSearchCV(kind(SVC(), C, cv=ms.PredefinedSplit(FOLDS).split()))
+    theirs = NestedSearchCV(SVC(), C, cv=ms.LeaveOneGroupOut())
+    assert_same_search(ours.fit(X, y), theirs.fit(X, y, groups=FOLDS))
+
+
 @pytest.mark.parametrize(
-    "make_cv",
+    "cv",
     [
-        lambda folds: ms.PredefinedSplit(folds),
-        lambda folds: ms.PredefinedSplit(folds).split(),
-        lambda folds: list(ms.PredefinedSplit(folds).split()),
-        lambda folds: [(folds != k, folds == k) for k in range(4)],
-        lambda folds: [
-            (list(np.flatnonzero(folds != k) - 60), np.flatnonzero(folds == k))
-            for k in range(4)
-        ],
+        ms.PredefinedSplit(FOLDS),
+        list(ms.PredefinedSplit(FOLDS).split()),
+        [(k != FOLDS, k == FOLDS) for k in range(4)],
+        [(list(a - 60), b) for a, b in ms.PredefinedSplit(FOLDS).split()],
     ],
 )
-def test_indices_mean_rows_of_the_full_data(make_cv, kind):
-    folds = np.random.default_rng(0).permutation(60) % 4
-    ours = NestedSearchCV(kind(SVC(), C, cv=make_cv(folds))).fit(X, y)
-    assert_same_search(
-        ours, NestedSearchCV(SVC(), C, cv=ms.LeaveOneGroupOut()).fit(X, y, groups=folds)
-    )
+def test_every_form_of_indices_gives_the_same_splits(cv):
+    ours = draw(ridge_search(cv), XR, YR)
+    theirs = draw(ridge_search(ms.LeaveOneGroupOut()), XR, YR, groups=FOLDS)
+    assert (ours.outer, ours.inner) == (theirs.outer, theirs.inner)
+    assert all(isinstance(ours.inner_cv(idx), list) for idx in range(5))
 
 
 def test_single_fixed_split_asks_for_outer_cv():
@@ -312,6 +316,7 @@ def test_overlapping_splits():
             {},
             "integer row positions",
         ),
+        (NestedSearchCV(SVC(), C, cv=[([[0, 1]], [2])]), (X, y), {}, "the shape"),
         (NestedSearchCV(SVC(), C, cv=[([0, 1], [])]), (X, y), {}, "0 test rows"),
         (
             NestedSearchCV(SVC(), C, cv=ms.PredefinedSplit([0, 1])),
