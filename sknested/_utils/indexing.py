@@ -41,11 +41,6 @@ def is_labelled(value: object) -> bool:
     return hasattr(value, "iloc") and hasattr(value, "index")
 
 
-def has_unique_labels(X: MatrixLike) -> bool:
-    """Tell whether `X` is a pandas object in which no two rows have the same label."""
-    return getattr(getattr(X, "index", None), "is_unique", False)
-
-
 def row_indexable(X: Any) -> Any:
     """Return CSR for a sparse format without row access, and other data as it is."""
     lacks_rows = sparse.issparse(X) and X.format in ("coo", "dia", "bsr")
