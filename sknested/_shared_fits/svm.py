@@ -3,18 +3,17 @@
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn import config_context
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.svm import SVC
+from sklearn.utils.extmath import safe_sparse_dot
 
-from .._scoring.predictions import Predictions, predict_once
-from .._scoring.score import EPS, TOLERANCE
+from .._scoring.predictions import Predictions
+from .._scoring.score import EPS
 from .._utils.estimators import shallow_copy_with
-from .._utils.fixes.models import with_own_kernel
+from .._utils.fixes.models import DualSolution, encode_targets, solve_libsvm
 from .._utils.indexing import group_by
 from .._utils.typing import Params
 from .base import (
@@ -23,10 +22,9 @@ from .base import (
     CannotShare,
     FittedCandidate,
     SharedFit,
-    estimator_errors,
     require_memory,
 )
-from .kernels import Kernel, Products, Rows
+from .kernels import Kernel, Products
 
 _KERNEL_PARAMETERS = {
     "linear": (),
@@ -34,7 +32,6 @@ _KERNEL_PARAMETERS = {
     "rbf": ("gamma",),
     "sigmoid": ("gamma", "coef0"),
 }
-_NO_PROBABILITIES = {"probability": SVC().probability}
 # There is one column of coefficients per pair of classes, and most of it is zero.
 _MOST_CLASSES = 20
 # Rough costs in nanoseconds. They decide only how a result is computed.
@@ -46,7 +43,7 @@ _SAMPLE_SIZE = 150
 
 
 class SVMKernel(SharedFit):
-    """Fits all candidates with ``kernel="precomputed"``, from the same products."""
+    """Serves every kernel and penalty from one matrix of products."""
 
     parameters = ("C", "epsilon", "gamma", "kernel", "degree", "coef0", "tol")
     min_candidates = 1
@@ -77,13 +74,12 @@ class SVMKernel(SharedFit):
                 if not fold.matrix_pays(kernel, svms):
                     raise CannotShare("a kernel matrix would cost more than it saves")
                 gram = fold.products.gram(kernel)
-                models = [_fit(svm, gram, fold.y, fold.weights) for svm in svms]
-                rows = np.unique(np.concatenate([model.support_ for model in models]))
+                solutions = [fold.solve(svm, gram) for svm in svms]
+                rows = np.unique(np.concatenate([s.support for s in solutions]))
                 matrices = fold.products.evaluate(kernel, rows)
-                for idx, model in zip(alike, models):
+                for idx, solution in zip(alike, solutions):
                     with group.may_decline():
-                        found = _predict_by_product(model, rows, matrices)
-                        found = found or fold.predict_exactly(model, kernel, methods)
+                        found = _predict(solution, fold.classes, rows, matrices)
                         yield found.renumbered([[idx]])
 
 
@@ -106,7 +102,7 @@ class SVMSettings(SharedFit):
             return
         # Probabilities take five more fits, which change nothing else in the model.
         group.response_methods("predict", "decision_function")
-        yield FittedCandidate([0], group.fit(0, **_NO_PROBABILITIES))
+        yield FittedCandidate([0], group.fit(0, probability=SVC().probability))
 
 
 class _Fold:
@@ -114,26 +110,28 @@ class _Fold:
 
     def __init__(self, group: CandidateGroup) -> None:
         is_sparse = sparse.issparse(group.data.X)
-        self.X, self.y, self.evaluate = group.validated(
+        self.X, y, self.evaluate = group.validated(
             dtype=np.float64,
             order="C",
             accept_sparse=is_sparse and "csr",
             accept_large_sparse=False,
             copy=is_sparse,
         )
-        self.weights = group.positive_weights()
+        encoder = shallow_copy_with(group.estimators[0])
+        try:
+            self.y = encode_targets(encoder, y)
+        except (ValueError, TypeError, UserWarning) as error:
+            raise CannotShare("the estimator refuses the targets") from error
+        self.classes = getattr(encoder, "classes_", None)
+        self.class_weight = getattr(encoder, "class_weight_", np.empty(0))
+        if len(self.class_weight) > _MOST_CLASSES or (self.class_weight <= 0).any():
+            raise CannotShare("there are too many classes, or one has no weight")
+        weights = group.positive_weights()
+        self.weights = np.ones(len(y)) if weights is None else weights.copy()
         self.n_rows, self.n_features = self.X.shape
         self.n_entries = self.n_rows + sum(X.shape[0] for X in self.evaluate)
         n_matrices = 3 if is_sparse else 2
         require_memory(n_matrices * self.n_rows * self.n_entries, "the kernel")
-        with estimator_errors():
-            order = np.argsort(self.y, axis=0, kind="stable")
-        self.sample = order[:: max(self.n_rows // _SAMPLE_SIZE, 2)]
-        if is_classifier(group.estimators[0]):
-            first_rows = np.unique(self.y, return_index=True)[1]
-            if len(first_rows) > _MOST_CLASSES:
-                raise CannotShare("there are too many classes")
-            self.sample = np.union1d(self.sample, first_rows)
         if isinstance(self.X, np.ndarray):
             self.variance, self.product_cost = self.X.var(), self.n_features / 4
             return
@@ -163,14 +161,10 @@ class _Fold:
             svm.kernel, **{n: settings[n] for n in _KERNEL_PARAMETERS[svm.kernel]}
         )
 
-    def predict_exactly(
-        self, model: BaseEstimator, kernel: Kernel, methods: tuple[str, ...]
-    ) -> Predictions:
-        """Return the responses of libsvm itself, which is slower than a product."""
-        if sparse.issparse(self.X):
-            raise CannotShare("rounding could change a response to sparse input")
-        model = with_own_kernel(model, self.X, kernel.name, kernel.gamma)
-        return predict_once(model, methods, self.evaluate, copy=False)
+    def solve(self, svm: BaseEstimator, gram: np.ndarray) -> DualSolution:
+        """Train with an estimator's settings on the kernel matrix of all rows."""
+        weights = {"class_weight": self.class_weight, "sample_weight": self.weights}
+        return solve_libsvm(svm, gram, self.y, **weights)
 
     def matrix_pays(self, kernel: Kernel, svms: list[BaseEstimator]) -> bool:
         """Tell whether a whole kernel matrix is likely to cost less than plain fits.
@@ -198,73 +192,70 @@ class _Fold:
 
     def _estimate_support(self, svm: BaseEstimator, kernel: Kernel) -> float:
         """Return the likely number of support vectors, from a fit on a few rows."""
-        rows, growth = self.sample, self.n_rows / len(self.sample)
-        settings = {"kernel": kernel.name, "gamma": kernel.gamma, "C": growth * svm.C}
-        # A rough solution has nearly the same support, and is found much sooner.
-        model = _fit(svm, self.X[rows], self.y[rows], None, tol=0.5, **settings)
+        rows = np.argsort(self.y)[:: max(self.n_rows // _SAMPLE_SIZE, 2)]
+        if self.classes is not None:
+            rows = np.union1d(rows, np.unique(self.y, return_index=True)[1])
+        growth = self.n_rows / len(rows)
+        products = safe_sparse_dot(self.X[rows], self.X[rows].T, dense_output=True)
+        norms = products.diagonal()
+        with np.errstate(all="ignore"):
+            gram = kernel.of(products, norms + norms[:, None], np)
+        solution = solve_libsvm(
+            svm,
+            np.ascontiguousarray(gram),
+            self.y[rows],
+            class_weight=self.class_weight,
+            sample_weight=np.full(len(rows), growth * self.weights.mean()),
+            max_iter=5 * len(rows),
+        )
         # The coefficients of errors are at their limit, and so are equal.
-        n_free = len(np.unique(sparse.find(abs(model.dual_coef_).max(axis=0))[2]))
-        n_errors = len(model.support_) - n_free
+        n_free = len(np.unique(np.abs(solution.dual).max(axis=0)))
+        n_errors = len(solution.support) - n_free
         # Errors grow with the rows. Rows on the margin grow more slowly, unless nearly
         # all rows are on it.
         return n_errors * growth + n_free * growth ** (0.5 + 0.5 * n_free / len(rows))
 
 
-def _fit(
-    svm: BaseEstimator,
-    X: Rows,
-    y: np.ndarray,
-    weights: np.ndarray | None,
-    **changes: Any,
-) -> BaseEstimator:
-    """Return a fitted copy. Unless `changes` name a kernel, `X` is its matrix."""
-    settings = {"kernel": "precomputed", **changes}
-    if is_classifier(svm):
-        settings |= _NO_PROBABILITIES
-    known_valid = config_context(assume_finite=True, skip_parameter_validation=True)
-    with known_valid, estimator_errors():
-        return shallow_copy_with(svm, **settings).fit(X, y, weights)
-
-
-def _predict_by_product(
-    model: BaseEstimator,
+def _predict(
+    solution: DualSolution,
+    classes: np.ndarray | None,
     rows: np.ndarray,
     matrices: list[tuple[np.ndarray, np.ndarray]],
-) -> Predictions | None:
-    """Return a model's responses, or None if their rounding is likely to matter.
+) -> Predictions:
+    """Return one model's responses, with bounds on their errors.
 
     `matrices` are from `Products.evaluate`, for `rows` that include the support.
     """
-    coefficients = np.zeros((len(rows), len(model.intercept_)))
-    coefficients[np.searchsorted(rows, model.support_)] = _pair_coefficients(model)
+    coefficients = np.zeros((len(rows), len(solution.intercepts)))
+    coefficients[np.searchsorted(rows, solution.support)] = _by_pair(solution)
     totals = np.abs(coefficients).sum(axis=0)
-    classes, values, errors = getattr(model, "classes_", None), [], []
+    if not np.isfinite(totals + solution.intercepts).all():
+        raise CannotShare("the solution is not finite")
+    values, errors = [], []
     for matrix, row_error in matrices:
-        decisions = matrix @ coefficients + model.intercept_
-        error = row_error * totals + 2 * EPS * np.abs(model.intercept_)
+        decisions = matrix @ coefficients + solution.intercepts
+        error = row_error * totals + 2 * EPS * np.abs(solution.intercepts)
         if classes is None:
-            if error.mean() > TOLERANCE / 3 * max(decisions.std(), 1):
-                return None
             values.append({"predict": decisions.T})
             errors.append({"predict": error.T})
             continue
         if not (np.abs(decisions) > error).all():
-            return None
+            raise CannotShare("a row lies on the decision boundary")
         labels, scores, score_error = _classify(decisions, error, classes)
         values.append({"predict": labels[None], "decision_function": scores[None]})
         errors.append({"decision_function": score_error[None]})
     return Predictions([0], classes, values, errors)
 
 
-def _pair_coefficients(model: BaseEstimator) -> np.ndarray:
-    """Return the weight of each support vector in the decision of each pair."""
-    dual, n_pairs = model.dual_coef_, len(model.intercept_)
-    if n_pairs == 1:
+def _by_pair(solution: DualSolution) -> np.ndarray:
+    """Return each support vector's weight in the decision of each pair of classes."""
+    _, n_support, dual, intercepts = solution
+    if len(intercepts) == 1:
         return dual.T
     # The vectors are sorted by class. `dual` has a row for each class but their own.
-    ends = np.cumsum(model.n_support_)
-    of_class = list(map(slice, ends - model.n_support_, ends))
-    coefficients = np.zeros((dual.shape[1], n_pairs))
+    ends = np.cumsum(n_support)
+    of_class = list(map(slice, ends - n_support, ends))
+    coefficients = np.zeros((dual.shape[1], len(intercepts)))
     for pair, (first, second) in enumerate(combinations(range(len(ends)), 2)):
         coefficients[of_class[first], pair] = dual[second - 1, of_class[first]]
         coefficients[of_class[second], pair] = dual[first, of_class[second]]
@@ -276,7 +267,8 @@ def _classify(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Turn pairwise decisions into labels, one score per class, and its error."""
     if len(classes) == 2:
-        return classes[(decisions[:, 0] > 0).astype(int)], decisions[:, 0], error[:, 0]
+        # libsvm's decision is positive for the first class.
+        return classes[(decisions[:, 0] < 0).astype(int)], -decisions[:, 0], error[:, 0]
     # Each pair's two classes, one-hot.
     first, second = np.eye(len(classes))[np.array(np.triu_indices(len(classes), 1))]
     votes = (decisions > 0) @ first + (decisions < 0) @ second

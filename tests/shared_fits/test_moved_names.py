@@ -16,7 +16,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.model_selection import GridSearchCV
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import Pipeline
-from sklearn.svm import SVR
+from sklearn.svm import SVC
 
 from sknested._shared_fits.base import CandidateGroup, CannotShare, FoldData
 from sknested._shared_fits.registry import shared_fits_for
@@ -68,7 +68,7 @@ def run(model, X, y, **grid):
             "rounds.first_histogram_stages",
         ),
         (MLPClassifier(2), "max_iter", "mlp.epoch_hook"),
-        (SVR(C=1e7, gamma=1e-12), "degree", "svm.with_own_kernel"),
+        (SVC(), "C", "svm.solve_libsvm"),
         (CountVectorizer(), "min_df", "text.check_vectorizer"),
     ],
     ids=lambda value: value if isinstance(value, str) else type(value).__name__,

@@ -1,6 +1,5 @@
 """Support vector machines share kernels, and skip what has no effect."""
 
-from contextlib import contextmanager
 from unittest import mock
 
 import numpy as np
@@ -22,9 +21,10 @@ from model_helpers import (
 )
 from scipy import sparse
 from sklearn import config_context
+from sklearn.datasets import load_digits
 from sklearn.metrics import make_scorer
 from sklearn.svm import SVC, SVR, NuSVC, NuSVR
-from tree_helpers import check_shared
+from tree_helpers import checksum
 
 from sknested._shared_fits.kernels import Products
 
@@ -38,14 +38,6 @@ CLASSIFIER_SETTINGS = {
     "break_ties": [True],
     "decision_function_shape": ["ovo"],
 }
-
-
-@contextmanager
-def kernels_fitted(kind):
-    """Yield a function that lists the kernel and the number of rows of each fit."""
-    counted = mock.patch.object(kind, "fit", autospec=True, side_effect=kind.fit)
-    with without_side_fits(), counted as fit:
-        yield lambda: [(c.args[0].kernel, len(c.args[2])) for c in fit.call_args_list]
 
 
 @pytest.mark.parametrize(
@@ -69,30 +61,9 @@ def test_many_rows_take_the_same_steps(kernel, is_sparse):
         # Selecting columns leaves the indices unsorted.
         X = sparse.csr_matrix(X * (X > 0))[:, np.arange(20)[::-1]]
     grid = {"C": [0.3, 1], "gamma": ["scale"]}
-    with kernels_fitted(SVR) as fits:
+    with counting(SVR) as fits:
         assert compare(SVR(kernel=kernel), grid, X, y / 200) == ""
-    assert [name for name, _ in fits()].count("precomputed") == 4 * 2
-
-
-@pytest.mark.parametrize("kernel", KERNELS)
-def test_large_coefficients_predict_to_the_last_bit(kernel):
-    X, y = regression()
-    model = SVR(kernel=kernel, gamma=1e-6, coef0=0.5, epsilon=0.001)
-    scale = 1e-3 if kernel == "linear" else 1
-    check_shared(model, {"C": [1e5, 3e5]}, X * scale + (scale < 1), y / 100)
-
-
-@pytest.mark.parametrize("n_classes", [2, 3])
-@pytest.mark.parametrize("container", [np.asarray, sparse.csr_matrix])
-def test_rows_on_the_boundary_get_the_labels_of_libsvm(container, n_classes):
-    # Far from all training rows, symmetric classes have a decision of about zero.
-    y = np.arange(60) % n_classes
-    X = np.eye(n_classes)[y]
-    X[:15] = 100
-    cv = [(np.arange(18, 54), np.arange(18))]
-    reason = None if container is np.asarray else "rounding could change"
-    model, grid = SVC(gamma=1e3), {"C": [0.5, 0.25]}
-    check_shared(model, grid, container(X), y, cv=cv, scoring="accuracy", reason=reason)
+    assert fits[SVR] == (4 * 2 + 1) + 1
 
 
 @pytest.mark.parametrize("kind", [SVC, SVR, NuSVC, NuSVR])
@@ -149,10 +120,9 @@ def test_no_kernel_matrix_for_few_support_vectors():
 
 def test_kernel_matrix_for_many_support_vectors():
     X, y = classification(1000, 20)
-    with kernels_fitted(SVC) as fits:
+    with counting(SVC) as fits:
         small_search(SVC(), {"C": [0.1, 1, 3]}, len(y)).fit(X, y)
-    # The smaller fits estimate the number of support vectors.
-    assert [n for name, n in fits() if name == "rbf" and n > 300] == [992]
+    assert fits[SVC] == 1
 
 
 @pytest.mark.parametrize(
@@ -176,3 +146,20 @@ def test_callable_scorer_and_several_outputs():
 def test_declines_beyond_working_memory():
     with config_context(working_memory=0.004):
         assert "working_memory" in compare(SVC(), GRID, *classification())
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_rows_on_the_boundary_are_left_to_plain_fits(n_classes):
+    # Far from all training rows, symmetric classes have a decision of zero.
+    y = np.arange(66) % n_classes
+    X = np.eye(n_classes)[y]
+    X[:15] = 100
+    cv = [(np.arange(18, 54), np.arange(18))]
+    assert "boundary" in compare(SVC(gamma=1e3), {"C": [0.5, 0.25]}, X, y, cv=cv)
+
+
+def test_many_classes_have_the_decisions_of_plain_fits():
+    X, y = load_digits(return_X_y=True)
+    scoring = make_scorer(checksum, response_method="decision_function")
+    model, grid = SVC(class_weight="balanced"), {"C": [1, 10]}
+    assert "SVC" not in compare(model, grid, X[:200], y[:200], scoring=scoring)

@@ -1,10 +1,10 @@
 """Private names of the models that have shared fits."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 import sklearn
-from sklearn.base import BaseEstimator
-
-from ..estimators import shallow_copy_with
+from sklearn.base import BaseEstimator, is_classifier
 
 SKLEARN_RELEASE = tuple(int(part) for part in sklearn.__version__.split(".")[:2])
 
@@ -22,14 +22,32 @@ def weighted_sums(targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return np.einsum("rko,rk->ro", targets[:, :, None], weights)[:, 0]
 
 
-def with_own_kernel(
-    svm: BaseEstimator, X: np.ndarray, kernel: str, gamma: float
-) -> BaseEstimator:
-    """Return an SVM that was fitted on a kernel matrix of `X`, as if fitted on `X`."""
-    shapes = {"shape_fit_": X.shape, "n_features_in_": X.shape[1]}
-    return shallow_copy_with(
-        svm, kernel=kernel, _gamma=gamma, support_vectors_=X[svm.support_], **shapes
-    )
+class DualSolution(NamedTuple):
+    """libsvm's support rows, their number by class, coefficients and intercepts."""
+
+    support: np.ndarray
+    n_support: np.ndarray
+    dual: np.ndarray
+    intercepts: np.ndarray
+
+
+def encode_targets(svm: BaseEstimator, y: np.ndarray) -> np.ndarray:
+    """Return `y` as libsvm takes it, and set ``classes_`` and ``class_weight_``."""
+    return svm._validate_targets(y)
+
+
+def solve_libsvm(
+    svm: BaseEstimator, gram: np.ndarray, y: np.ndarray, **settings: Any
+) -> DualSolution:
+    """Train on a valid kernel matrix, without the cost of validating it again."""
+    from sklearn.svm import _libsvm
+
+    _libsvm.set_verbosity_wrap(0)
+    for name in "C", "cache_size", "epsilon", "shrinking", "tol":
+        settings[name] = getattr(svm, name)
+    svm_type = 0 if is_classifier(svm) else 3
+    solution = _libsvm.fit(gram, y, svm_type, "precomputed", **settings)
+    return DualSolution(solution[0], *solution[2:5])
 
 
 def check_vectorizer(vectorizer: BaseEstimator) -> None:
