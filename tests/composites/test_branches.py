@@ -5,7 +5,14 @@ from itertools import cycle
 
 import numpy as np
 import pytest
-from helpers import SKLEARN_VERSION, assert_same_results, counting, quiet, regression
+from helpers import (
+    SKLEARN_VERSION,
+    assert_same_results,
+    counting,
+    quiet,
+    regression,
+    without_side_fits,
+)
 from numpy.testing import assert_array_equal
 from sklearn import config_context
 from sklearn.base import BaseEstimator, TransformerMixin
@@ -67,7 +74,9 @@ def ending_in_ridge(step, kind=Pipeline):
 def compare(model, grid, X, params=None, **options):
     """Check the final search against GridSearchCV, and return the NestedSearchCV."""
     params = params or {}
-    ours = NestedSearchCV(model, grid, **FOLDS, **options).fit(X, y, **params)
+    # The engine's own check would hide a difference, by fitting plainly.
+    with without_side_fits():
+        ours = NestedSearchCV(model, grid, **FOLDS, **options).fit(X, y, **params)
     theirs = GridSearchCV(model, grid, cv=FOLDS["cv"], **options).fit(X, y, **params)
     assert_same_results(ours.cv_results_, theirs.cv_results_)
     return ours

@@ -5,7 +5,14 @@ import warnings
 
 import numpy as np
 import pytest
-from helpers import assert_same_results, classification, counting, quiet, regression
+from helpers import (
+    assert_same_results,
+    classification,
+    counting,
+    quiet,
+    regression,
+    without_side_fits,
+)
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from joblib import parallel_backend
@@ -47,7 +54,8 @@ def compare(model, grid, X, y, params=None, **options):
     """Check the final search against GridSearchCV, and return the NestedSearchCV."""
     params = params or {}
     ours = NestedSearchCV(model, grid, **FOLDS, **options)
-    with counting(StandardScaler, Ridge) as ours.fits:
+    # The engine's own check would hide a difference, by fitting plainly.
+    with without_side_fits(), counting(StandardScaler, Ridge) as ours.fits:
         ours.fit(X, y, **params)
     theirs = GridSearchCV(model, grid, cv=FOLDS["cv"], **options).fit(X, y, **params)
     assert_same_results(ours.cv_results_, theirs.cv_results_)

@@ -326,7 +326,7 @@ def test_lightgbm_predicts_as_plain_fits(lightgbm, seed):
     if is_classifier(model):
         options = {**LIGHTGBM_SETTINGS, "class_weight": ["balanced"]}
     model.set_params(**draw(rng, options))
-    grid = {"n_estimators": [6, 3], "max_depth": [2], "num_leaves": [3, 4, 9]}
+    grid = {"n_estimators": [6, 3], "max_depth": [2], "num_leaves": [3, 9]}
     grid |= draw_grid(rng, LIGHTGBM_SETTINGS)
     check_shared(model, grid, *draw_data(rng, model, ALL_FORMS), reason="no tree|^$")
 

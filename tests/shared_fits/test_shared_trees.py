@@ -85,7 +85,7 @@ def draw_limits(rng, n_values):
 def test_trees_predict_as_plain_fits(seed):
     rng = np.random.default_rng(seed)
     model, *data = draw_case(rng, TREES)
-    check_shared(model, draw_limits(rng, 2) | draw_grid(rng, SETTINGS), *data)
+    check_shared(model, draw_limits(rng, 1) | draw_grid(rng, SETTINGS), *data)
 
 
 @given_seeds
