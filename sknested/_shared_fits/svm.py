@@ -120,7 +120,7 @@ class _Fold:
         encoder = shallow_copy_with(group.estimators[0])
         try:
             self.y = encode_targets(encoder, y)
-        except (ValueError, TypeError, UserWarning) as error:
+        except (ValueError, UserWarning) as error:
             raise CannotShare("the estimator refuses the targets") from error
         self.classes = getattr(encoder, "classes_", None)
         self.class_weight = getattr(encoder, "class_weight_", np.empty(0))
