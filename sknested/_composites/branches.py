@@ -25,27 +25,25 @@ from .stand_ins import (
 
 
 class BranchesAdapter(CompositeAdapter):
-    """Fits the branches one by one, and lets the real composite join their outputs.
-
-    That pays only with a text vectorizer. Other composites are fitted whole.
-    """
+    """Fits the branches one by one, and lets the real composite join their outputs."""
 
     layout = "branches"
 
     def can_share(self, estimator: BaseEstimator) -> bool:
-        parts = estimator.get_params().values()
-        return (
-            any(isinstance(part, CountVectorizer) for part in parts)
-            and runs_silently(estimator)
-            and all(
-                is_estimator(c) and hasattr(c, "transform") and not is_sampler(c)
-                for _, c in self.children(estimator)
-            )
+        return runs_silently(estimator) and all(
+            is_estimator(child)
+            and hasattr(child, "transform")
+            and not is_sampler(child)
+            for _, child in self.children(estimator)
         )
 
     def fit(
         self, nodes: Sequence[StepNode], data: FoldData, fit_children: FitChildren
     ) -> Iterator[Outcome]:
+        # Alone, a composite can share only what a vectorizer keeps across folds.
+        parts = (part.estimator for part in nodes[0].walk())
+        if len(nodes) == 1 and not any(isinstance(p, CountVectorizer) for p in parts):
+            return
         if not data.transforms or data.fit_params:
             raise CannotShare("it is the last step, or gets metadata")
         if any(node.may_overwrite for node in nodes):

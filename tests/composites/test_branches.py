@@ -83,7 +83,7 @@ def compare(model, grid, X, params=None, **options):
 
 
 def with_text(*parts, **options):
-    """Return a ColumnTransformer that has a vectorizer, and so is opened."""
+    """Return a ColumnTransformer that has a vectorizer, and so is always opened."""
     return ColumnTransformer([*parts, ("text", CountVectorizer(), "text")], **options)
 
 
@@ -176,13 +176,23 @@ def test_cross_fitted_output_is_used_for_training():
         compare(ending_in_ridge(step), {"pre__text__min_df": [1, 5]}, TABLE)
 
 
-def test_composite_without_text_is_fitted_whole():
-    step = ColumnTransformer([("a", Shift(), [0]), ("b", Shift(), [1])])
-    grid = [{"pre__a__by": [n], "pre__b__by": [n]} for n in (0, 1)]
-    with counting(ColumnTransformer, method="fit_transform") as fits:
-        search = NestedSearchCV(ending_in_ridge(step), grid, **FOLDS).fit(X, y)
-    assert fits[ColumnTransformer] == 2 * N_TRAINING_SETS + N_REFITS
-    assert not any("Column" in reason for reason in search.report()._record.not_shared)
+@pytest.mark.parametrize(
+    "grid, n_runs",
+    [({"ridge__alpha": [1, 9]}, 1), ({"pre__b__with_std": [True, False]}, 3)],
+)
+def test_without_text_only_a_searched_composite_is_opened(grid, n_runs):
+    step = ColumnTransformer(
+        [("a", SimpleImputer(), [0]), ("b", StandardScaler(), [1])]
+    )
+    with (
+        counting(ColumnTransformer, method="fit_transform") as runs,
+        counting(SimpleImputer) as fits,
+    ):
+        NestedSearchCV(ending_in_ridge(step), grid, **FOLDS).fit(X, y)
+    # Opened, it runs once around recorders, and once for each candidate.
+    assert runs[ColumnTransformer] == n_runs * N_TRAINING_SETS + N_REFITS
+    assert fits[SimpleImputer] == N_TRAINING_SETS + N_REFITS
+    compare(ending_in_ridge(step), grid, X)
 
 
 @pytest.mark.parametrize("routing", [False, True])
