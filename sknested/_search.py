@@ -354,9 +354,8 @@ class NestedSearchCV(CallbackSupport, DelegatesToSearch):
         data = (
             context.data if context.earlier is None else Dataset.checked(X, y, params)
         )
-        model, subset = self._model(), data.whole()
-        if may_overwrite_input(model):
-            subset = data.protected(subset)
+        model = self._model()
+        subset = data.copied() if may_overwrite_input(model) else data.whole()
         if is_search(model) or not hasattr(model, "fit_transform"):
             return model.transform(subset.X)
         # transform would leak the targets of a step that cross-fits, as

@@ -12,8 +12,15 @@ from .._utils.typing import MatrixLike
 from .base import CompositeAdapter
 from .branches import ColumnTransformerAdapter, FeatureUnionAdapter
 from .pipeline import ImbalancedPipelineAdapter, PipelineAdapter
-from .targets import OneVsRestAdapter, TargetsAdapter, TransformedTargetAdapter
-from .wrappers import CalibrationAdapter, FrozenAdapter, VotingAdapter, WrapperAdapter
+from .wrappers import (
+    CalibrationAdapter,
+    FrozenAdapter,
+    OneVsRestAdapter,
+    TargetsAdapter,
+    TransformedTargetAdapter,
+    VotingAdapter,
+    WrapperAdapter,
+)
 
 _SEARCH_ADAPTER = WrapperAdapter("estimator", "best_estimator_")
 _MULTI_OUTPUT_ADAPTER = TargetsAdapter("estimator", "estimators_", passes_keywords=True)

@@ -97,6 +97,7 @@ class _Evaluator:
                 f"Resuming: {n_stored} of {n_scores} scores are stored."
             )
             context.progress.skip(n_stored)
+            context.progress.advance(n_stored)
         served = self._schedule(pending, use_shared_fits)
         tasks, reasons = list(served), set()
         for task_idx, (table, not_shared) in context.workers.run(tasks):

@@ -106,8 +106,7 @@ class OuterFoldTask:
         if self.split is None:
             # Some estimators sort a sparse matrix's indices in place.
             is_safe = not (may_overwrite or sparse.issparse(data.X))
-            whole = data.whole()
-            return FittedSteps(whole if is_safe else data.protected(whole))
+            return FittedSteps(data.whole() if is_safe else data.copied())
         rows = self.split.train.positions()
         train = data.subset(
             rows, rows if self.is_pairwise else None, deep=may_overwrite

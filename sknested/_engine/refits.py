@@ -113,7 +113,7 @@ def _run_or_restore(
         if entry and _is_sound(outcome := FoldOutcome.from_stored(entry), context):
             leaks = entry.get("leaks", ())
             context.log.add_leaks(leaks, entry.get("invalidating", leaks))
-            context.progress.skipped += 1
+            context.progress.skip(1)
             yield idx, outcome
         else:
             missing.append(idx)

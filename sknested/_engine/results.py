@@ -8,7 +8,7 @@ from sklearn.metrics import check_scoring
 
 from .._results.data import describe_data
 from .._results.description import describe_run
-from .._results.diagnostics import tuned_threshold
+from .._results.fold import tuned_threshold
 from .._results.result import NestedCVResult, with_final_scores
 from .._scoring.metric_info import (
     MetricInfo,

@@ -18,13 +18,15 @@ from .._utils.warning_log import WarningLog
 from .drawing import check_size, describe_short_history, draw_inner, share_outer
 from .indices import Split, as_index_pairs
 from .labels import check_group_labels, has_class_labels
-from .own_cv import find_own_cvs, first_time_ordered, warn_of_split_groups
 from .split import CVLevel, RememberSplits, needs_groups
 from .split_checks import (
     check_groups,
     check_overlap,
     check_target_order,
+    find_own_cvs,
+    first_time_ordered,
     warn_of_missing_classes,
+    warn_of_split_groups,
 )
 from .time_checks import check_time
 

@@ -121,13 +121,13 @@ class Dataset:
         """Return the caller's own objects, uncopied."""
         return DataSubset(self.X, self.y, self.params)
 
-    def protected(self, subset: DataSubset) -> DataSubset:
-        """Return a copy of a subset that an estimator is free to overwrite."""
+    def copied(self) -> DataSubset:
+        """Return a copy of all rows, which an estimator is free to overwrite."""
         params = {
             name: copy_data(value) if name in self.per_row else value
-            for name, value in subset.params.items()
+            for name, value in self.params.items()
         }
-        return DataSubset(copy_data(subset.X), copy_data(subset.y), params)
+        return DataSubset(copy_data(self.X), copy_data(self.y), params)
 
 
 def flat_groups(groups: VectorLike) -> VectorLike:

@@ -37,9 +37,8 @@ class Progress:
         self.total += amount
 
     def skip(self, amount: int) -> None:
-        """Count stored work, which is left out of the estimate of the time left."""
+        """Leave stored work, before it is counted, out of the estimate of the time."""
         self.skipped += amount
-        self.advance(amount)
 
     def advance(self, amount: int = 1) -> None:
         """Count finished work."""

@@ -18,7 +18,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sknested import LeakageError, NestedSearchCV, make_fold_safe_pipeline
 from sknested._composites.inputs import is_pairwise, may_overwrite_input
 from sknested._composites.registry import ADAPTERS
-from sknested._composites.targets import TargetsAdapter
+from sknested._composites.wrappers import TargetsAdapter
 from sknested._utils.indexing import is_same_data
 from sknested._utils.introspection import qualified_name
 

@@ -35,7 +35,7 @@ from sklearn.svm import SVC
 from sknested import FoldSafePipeline, LeakageError, NestedSearchCV
 from sknested._composites.base import StepNode
 from sknested._composites.registry import split_metadata
-from sknested._composites.targets import TransformedTargetAdapter
+from sknested._composites.wrappers import TransformedTargetAdapter
 from sknested._engine.candidates import explicit_scorers
 from sknested._scoring.predictions import Predictions
 from sknested._scoring.scorers import Scorers

@@ -43,7 +43,7 @@ from sknested import (
 from sknested._inspection.methods import _PROCEDURES, _in_words
 from sknested._inspection.stability import nogueira_index
 from sknested._results.description import describe_cv
-from sknested._results.diagnostics import early_stopping_rounds
+from sknested._results.fold import early_stopping_rounds
 from sknested._statistics.intervals import UndefinedError
 from sknested._utils.formatting import format_code, metric_words
 
