@@ -130,20 +130,22 @@ def _comparisons(
     step: BaseEstimator, X: MatrixLike, batches: Batches, is_random: bool
 ) -> Iterator[BatchComparison]:
     """Yield the comparisons that suit a step, the smallest first."""
+    # An ordinary batch with one row twice shows what the step does with copies.
+    rows = np.resize(batches.reference(batches.small), batches.small + 1)
     try:
-        n_from_two_copies = num_samples(transformed_rows(step, X, np.array([0, 0])))
+        n_extra = num_samples(transformed_rows(step, X, np.sort(rows))) - len(rows)
     except UNREADABLE:
-        n_from_two_copies = 0
+        n_extra = -1
     # Sound steps that are random or cross-fit always get here, so theirs are small.
     may_cross_fit = has_foreign_method(step, "fit_transform")
     larger = batches.medium if may_cross_fit else batches.large
     for size in [batches.small] if is_random else [batches.small, larger]:
         # A step that joins a batch with itself would exhaust memory on many copies.
-        if n_from_two_copies <= 2:
+        if n_extra <= 0:
             yield batches.comparison(size)
         # This also shows statistics of a frame's labels. A step that merges or refuses
         # equal labels may rightly sort by them, and telling noise apart needs copies.
-        if n_from_two_copies >= 2 and not is_random:
+        if n_extra >= 0 and not is_random:
             yield batches.comparison_without_copies(size)
 
 

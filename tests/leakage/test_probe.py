@@ -297,10 +297,23 @@ def test_short_frame_keeps_its_labels():
         make_fold_safe_pipeline(step, ANY_MODEL).fit(HOURLY[:30], y[:30])
 
 
+def test_statistic_of_the_labels_in_a_step_that_needs_three_rows():
+    def since_start(X):
+        if len(X) < 3:
+            raise ValueError("Too few rows.")
+        return X.assign(t=(X.index - X.index.min()).total_seconds())
+
+    pipeline = make_fold_safe_pipeline(FunctionTransformer(since_start), ANY_MODEL)
+    with pytest.raises(LeakageError, match="learns from the rows"):
+        pipeline.fit(HOURLY, y)
+
+
 def test_step_that_joins_a_batch_with_itself_gets_few_copies():
     sizes = []
 
     def joined(X):
+        if len(X) < 3:
+            raise ValueError("Too few rows.")
         X = X.join(X.abs().add_prefix("abs_")).join((X**2).add_prefix("square_"))
         sizes.append(len(X))
         return X
