@@ -349,6 +349,24 @@ class FoldSafePipeline(Pipeline):
         check_is_fitted(self)
         return export_model(self)
 
+    def get_feature_names_out(
+        self, input_features: Sequence[str] | None = None
+    ) -> np.ndarray:
+        """Return the names of the output features.
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            Names of the input features.
+
+        Returns
+        -------
+        names : ndarray of str
+            The names after all steps.
+        """
+        check_is_fitted(self)
+        return self._view().get_feature_names_out(input_features)
+
     def set_output(self, *, transform: str | None = None) -> "FoldSafePipeline":
         """Choose the container that ``transform`` returns, in all steps.
 
@@ -393,6 +411,11 @@ class FoldSafePipeline(Pipeline):
     def feature_names_in_(self) -> np.ndarray:
         """Names of the features seen by the first step."""
         return self._first_fitted_step.feature_names_in_
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """The class labels, if the last step is a classifier."""
+        return self.steps_[-1][1].classes_
 
     def __getitem__(self, index: int | str | slice) -> BaseEstimator:
         if isinstance(index, str):

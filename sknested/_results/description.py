@@ -25,8 +25,10 @@ from .._utils.estimators import (
     is_estimator,
     is_fold_safe,
     is_passthrough,
+    kinds_of_candidate,
     parameter_spaces,
     parts_of,
+    searched_estimator,
 )
 from .._utils.fixes.search import BaseSearchCV
 from .._utils.formatting import format_code
@@ -185,6 +187,8 @@ def _other_versions(estimators: list[BaseEstimator]) -> dict[str, str]:
     versions = {}
     parts = (part for estimator in estimators for part in parts_of(estimator).values())
     for estimator in filter(is_estimator, parts):
+        if searched_estimator(estimator) is not estimator:  # its grid may hold more
+            versions |= _other_versions(kinds_of_candidate(estimator))
         package = type(estimator).__module__.partition(".")[0]
         version = getattr(sys.modules.get(package), "__version__", None)
         if isinstance(version, str) and package not in ("sklearn", "sknested"):

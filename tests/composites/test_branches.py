@@ -150,7 +150,9 @@ def test_other_columns_are_fitted_once_per_training_set(axis, kind):
 def test_each_document_is_split_once_in_nested_branches(scoring):
     letters = CountVectorizer(analyzer="char")
     words = CountVectorizer(tokenizer=str.split, token_pattern=None)
-    union = FeatureUnion([("words", words), ("letters", letters)])
+    union = FeatureUnion(
+        [("words", words), ("letters", letters)], transformer_weights={"words": 9}
+    )
     step = ColumnTransformer([("union", union, "text")], remainder="passthrough")
     model, table = ending_in_ridge(step), TABLE[["text", "b"]]
     grid = {"pre__union__words__max_features": [2, 5]}

@@ -307,6 +307,14 @@ def test_format_code(value, tuned, text):
     assert repr(value) == before
 
 
+def test_version_of_a_library_in_the_grid_of_an_inner_search():
+    xgboost = pytest.importorskip("xgboost")
+    grid = {"m": [Ridge(), xgboost.XGBRegressor(n_estimators=1, n_jobs=1)]}
+    inner = ms.GridSearchCV(Pipeline([("m", Ridge())]), grid, cv=2)
+    search = NestedSearchCV(make_pipeline(inner), cv=2).fit(XR, YR)
+    assert f"xgboost {xgboost.__version__}" in search.report().methods()
+
+
 def test_no_argument_is_cut_off():
     model = pytest.importorskip("xgboost").XGBRegressor(random_state=3, subsample=0.5)
     assert format_code(model, ["gamma"]) == (

@@ -394,6 +394,26 @@ def test_final_search_weights_its_own_scorer():
     assert pipe[-1].best_score_ == 60
 
 
+def test_weighted_score_is_in_the_metric_of_a_nested_searchs_own_search():
+    inner = ms.GridSearchCV(Ridge(), {}, cv=2, scoring="neg_mean_absolute_error")
+    pipe = make_fold_safe_pipeline(StandardScaler(), NestedSearchCV(inner)).fit(X, y)
+    weights, errors = 1.0 + np.arange(90) % 3, np.abs(pipe.predict(X) - y)
+    assert pipe.score(X, y, weights) == pytest.approx(-np.average(errors, 0, weights))
+
+
+def test_fitted_attributes_come_from_fit_alone_also_through_super():
+    class Own(FoldSafePipeline):
+        @property
+        def classes_(self):
+            return super().classes_
+
+    pipe = Own([("scale", StandardScaler().fit(X)), ("model", SVC().fit(X, y))])
+    assert not hasattr(pipe, "classes_")
+    with pytest.raises(NotFittedError):
+        pipe[:-1].get_feature_names_out()
+    assert_array_equal(pipe.fit(X, y + 1).classes_, [1, 2])
+
+
 def test_final_search_with_a_generator_of_splits():
     ours, theirs = (
         make_fold_safe_pipeline(

@@ -14,10 +14,10 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.metrics import get_scorer, get_scorer_names, make_scorer
 from sklearn.utils import get_tags
 
+from sknested._scoring import batched_metrics
 from sknested._scoring.batched_metrics import (
     batched_scores,
     find_formula,
-    matches_sklearn,
 )
 from sknested._scoring.metric_info import metric_info_of
 from sknested._scoring.predictions import EvaluationSet, Predictions
@@ -137,11 +137,13 @@ def test_classes_missing_from_either_side_need_no_call_to_scikit_learn():
     assert scores.tolist() == [metrics.f1_score(y, p, average="macro") for p in stack]
 
 
-def test_formula_that_rounds_differently_is_not_used():
-    right = formula_of(BATCHED["r2"])
+def test_formula_that_rounds_differently_is_not_used(monkeypatch):
+    right = find_formula(metrics.r2_score, {}, False)
     off = right._replace(compute=lambda *args: right.compute(*args) * (1 + 1e-15))
-    assert matches_sklearn(right, metrics.r2_score, float)
-    assert not matches_sklearn(off, metrics.r2_score, float)
+    monkeypatch.setitem(batched_metrics._PLAIN_FORMULAS, metrics.r2_score, off)
+    uncached = batched_metrics._checked_formula.__wrapped__
+    monkeypatch.setattr(batched_metrics, "_checked_formula", uncached)
+    assert find_formula(metrics.r2_score, {}, False) is None
 
 
 def test_every_stock_scorer_has_a_bound():
