@@ -30,11 +30,12 @@ class BranchesAdapter(CompositeAdapter):
     layout = "branches"
 
     def can_share(self, estimator: BaseEstimator) -> bool:
-        return runs_silently(estimator) and all(
-            is_estimator(child)
-            and hasattr(child, "transform")
-            and not is_sampler(child)
-            for _, child in self.children(estimator)
+        children = [child for _, child in self.children(estimator)]
+        return (
+            bool(children)
+            and runs_silently(estimator)
+            and all(is_estimator(c) and hasattr(c, "transform") for c in children)
+            and not any(map(is_sampler, children))
         )
 
     def fit(

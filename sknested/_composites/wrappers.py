@@ -307,7 +307,8 @@ class _StoredPredictor(StandIn):
     ) -> None:
         super().__init__(estimator)
         self.classes_ = stored.classes
+        bounds = stored.error_bounds[set_idx] if stored.error_bounds else {}
         for method, (response,) in stored.values[set_idx].items():
-            if shift and stored.error_bounds:
-                response = response + shift * stored.error_bounds[set_idx][method][0]
+            if shift and method in bounds:
+                response = response + shift * bounds[method][0]
             setattr(self, method, lambda X, own=response: copy.copy(own))

@@ -110,9 +110,13 @@ def warn_of_inner_failures(winners: Sequence[Winner], context: FitContext) -> No
 
 def _won_by_error_score(winner: Winner) -> bool:
     """Tell whether a failure gave a winner a part of the score that it won by."""
-    table, idx = winner.requests[-1].table, winner.index_in(winner.requests[-1])
-    scores = table.metric(winner.metric).test[idx]
-    return table.error_score in scores[table.failures[idx].nonzero()]
+    request = winner.requests[-1]
+    table, idx = request.table, winner.index_in(request)
+    failed = table.metric(winner.metric).test[idx][table.failures[idx].nonzero()]
+    if not failed.size:
+        return False
+    # A pooled metric that fails gives the error score to the mean alone.
+    return table.error_score in (*failed, request.mean_scores(winner.metric)[0][idx])
 
 
 def warn_of_outer_failures(folds: list[FoldOutcome], context: FitContext) -> None:

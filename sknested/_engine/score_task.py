@@ -182,8 +182,11 @@ class _CandidateScorer:
                 self.table.failures[idx, set_idx % self.n_tests] = failures[0]
             if set_idx == self.n_tests:
                 return
-            if self.scorers.pooled and not failures:
-                methods = response_methods_for(model, self.scorers.methods)
+            # The failure of one metric does not concern the others.
+            pooled = [
+                self.scorers[n].methods for n in self.scorers.pooled if n in scores
+            ]
+            if methods := response_methods_for(model, tuple(pooled)):
                 values = {m: predict(m).values[0][m] for m in methods}
                 kept = replace(predict(methods[0]), values=[values])
                 self.table.predictions[idx, set_idx] = kept

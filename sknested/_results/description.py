@@ -184,7 +184,7 @@ def _describe_rule(refit: object) -> str | None:
 
 def _other_versions(estimators: list[BaseEstimator]) -> dict[str, str]:
     """Return the versions of the other libraries that some estimators draw on."""
-    versions = {}
+    versions: dict[str, str] = {}
     parts = (part for estimator in estimators for part in parts_of(estimator).values())
     for estimator in filter(is_estimator, parts):
         if searched_estimator(estimator) is not estimator:  # its grid may hold more

@@ -289,3 +289,12 @@ def test_steps_inside_a_composite_are_checked_under_their_names():
         search.fit(TABLE, y)
     model.set_params(trusted=["pre__b"])
     assert search.fit(TABLE, y).best_index_ == 0
+
+
+def test_last_step_that_is_a_union_without_a_transformer():
+    union = FeatureUnion([("a", MinMaxScaler()), ("b", "passthrough")])
+    grid = {"a": [MinMaxScaler(), "drop"]}
+    options = {"scoring": lambda model, X, y=None: -model.transform(X).var(), "cv": 2}
+    ours = NestedSearchCV(union, grid, **options, outer_cv=2, verbose=1).fit(X)
+    theirs = GridSearchCV(union, grid, **options).fit(X)
+    assert_same_results(ours.cv_results_, theirs.cv_results_)

@@ -102,6 +102,13 @@ def test_regression_wrappers_equal_grid_search(wrap, case, scoring):
     compare(model, grid, XR, POSITIVE, scoring=scoring, return_train_score=True)
 
 
+@pytest.mark.parametrize("wrap", [MultiOutputRegressor, TransformedTargetRegressor])
+def test_regression_wrapper_of_a_classifier_equals_grid_search(wrap):
+    model = wrap(SVC())
+    y = MULTILABEL if wrap is MultiOutputRegressor else LABELS
+    compare(model, prefixed(model, {"C": [0.1, 10]}), X, y)
+
+
 FOREST = RandomForestClassifier(random_state=0), {"n_estimators": [1, 3]}
 NEIGHBORS = KNeighborsClassifier(), {"n_neighbors": [1, 4]}
 RIDGE = RidgeClassifier(), {"alpha": [0.1, 30]}

@@ -94,6 +94,35 @@ def test_both_levels_equal_a_plain_loop(
     assert search.nested_score_ == pytest.approx(metric(y[rows], np.array(held_out)))
 
 
+@pytest.mark.parametrize("share_work", [True, False])
+def test_a_metric_that_fails_leaves_the_pooled_one_its_score(share_work):
+    X, y = FEW_NUMBERS
+    y, grid = y - y.min(), {"alpha": [0.1, 1, 30]}
+    other = "neg_mean_squared_log_error"
+    search = NestedSearchCV(
+        Ridge(), grid, scoring=["r2", other], refit="r2", cv=LOO
+    ).set_params(outer_cv=2, share_work=share_work)
+    with quiet():
+        search.fit(X, y)
+    assert np.isnan(search.cv_results_[f"mean_test_{other}"]).any()
+    expected = pooled_loop(Ridge(), grid, X, y, LOO, metrics.r2_score)
+    assert_allclose(search.cv_results_["mean_test_r2"], expected)
+
+
+def test_a_candidate_that_wins_since_its_pooled_score_failed_is_told():
+    def fails_on_all_rows(y, predicted):
+        if len(y) == len(YR) and predicted.std() < YR.std() / 10:
+            raise ValueError("too flat")
+        return -np.abs(y - predicted).mean()
+
+    scoring = metrics.make_scorer(fails_on_all_rows)
+    search = NestedSearchCV(Ridge(), {"alpha": [0.1, 1e9]}, scoring=scoring, cv=8)
+    search.set_params(outer_cv=3, pool=True, error_score=0)
+    with pytest.warns(UserWarning, match="A failed candidate won in 1 of 4"):
+        search.fit(XR, YR)
+    assert search.best_params_ == {"alpha": 1e9}
+
+
 def test_repeats_are_pooled_apart_and_weighted():
     cv, weights = ms.RepeatedKFold(n_splits=3, n_repeats=2, random_state=0), 1.0 + y
     search = NestedSearchCV(Ridge(), ALPHAS, cv=cv, outer_cv=2, pool=True)
