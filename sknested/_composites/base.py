@@ -1,6 +1,6 @@
 """The protocol for looking inside an estimator that holds other estimators."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Literal, NamedTuple, TypeAlias
@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 
 from .._scoring.predictions import Predictions
 from .._shared_fits.base import CannotShare, FittedCandidate, FoldData
-from .._utils.indexing import ColumnKey
+from .._utils.indexing import ColumnKey, group_by
 from .._utils.metadata_routing import ParamMapping
 from .._utils.typing import MatrixLike
 
@@ -112,6 +112,18 @@ Outcome: TypeAlias = FittedCandidate | Predictions | FailedCandidates
 # failed, that is `Predictions` if `data.methods` is set, and otherwise a
 # `FittedCandidate`, which has its outputs if `data.transforms` is set.
 FitChildren: TypeAlias = Callable[[Sequence[StepNode], FoldData], Iterator[Outcome]]
+
+
+def fit_in_groups(
+    nodes: Sequence[StepNode],
+    key: Callable[[StepNode], Hashable],
+    fit: Callable[[list[StepNode]], Iterator[Outcome]],
+) -> Iterator[Outcome]:
+    """Fit the nodes with equal keys together, and number the outcomes as in `nodes`."""
+    for group in group_by(range(len(nodes)), lambda idx: key(nodes[idx])):
+        numbers = [[idx] for idx in group]
+        for outcome in fit([nodes[idx] for idx in group]):
+            yield outcome.renumbered(numbers)
 
 
 class CompositeAdapter:

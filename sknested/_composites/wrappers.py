@@ -31,10 +31,18 @@ from .._shared_fits.base import (
     require_memory,
 )
 from .._utils.estimators import is_estimator, shallow_copy_with, tags_of
-from .._utils.indexing import copy_data, count_rows, group_by
+from .._utils.indexing import copy_data, count_rows
 from .._utils.metadata_routing import routing_is_on
 from .._utils.typing import MatrixLike, Params
-from .base import Child, CompositeAdapter, FitChildren, FittedChild, Outcome, StepNode
+from .base import (
+    Child,
+    CompositeAdapter,
+    FitChildren,
+    FittedChild,
+    Outcome,
+    StepNode,
+    fit_in_groups,
+)
 from .stand_ins import (
     StandIn,
     replace_stand_ins,
@@ -151,10 +159,11 @@ class TargetsAdapter(WrapperAdapter):
     ) -> Iterator[Outcome]:
         if data.transforms:
             return
-        for group in group_by(range(len(nodes)), lambda idx: nodes[idx].structure):
-            alike = [nodes[idx] for idx in group]
-            for outcome in self._fit_alike(alike, data, fit_children):
-                yield outcome.renumbered([[idx] for idx in group])
+        yield from fit_in_groups(
+            nodes,
+            lambda node: node.structure,
+            lambda alike: self._fit_alike(alike, data, fit_children),
+        )
 
     def _fit_alike(
         self, nodes: list[StepNode], data: FoldData, fit_children: FitChildren
@@ -162,7 +171,9 @@ class TargetsAdapter(WrapperAdapter):
         """Fit wrappers of one structure. One whose child fails gets no outcome."""
         wrapper, children = nodes[0].estimator, [node.children[0] for node in nodes]
         child = children[0].estimator
-        template = self._with_child(wrapper, _TargetRecorder(child))
+        template = shallow_copy_with(
+            wrapper, **{self.parameter: _TargetRecorder(child)}
+        )
         with running_around_stand_ins():
             template.fit(data.X, copy_data(data.y))
         fitted = self.fitted_children(template)
@@ -181,7 +192,8 @@ class TargetsAdapter(WrapperAdapter):
         for y in targets:
             for outcome in fit_children(children, replace(given, y=y)):
                 for position, idx in enumerate(outcome.candidates):
-                    own = self._with_child(template, children[idx].estimator)
+                    setting = {self.parameter: children[idx].estimator}
+                    own = shallow_copy_with(template, **setting)
                     if isinstance(outcome, FittedCandidate):
                         yield FittedCandidate([idx], _with_models(own, [outcome.model]))
                     elif isinstance(outcome, Predictions):
@@ -189,12 +201,6 @@ class TargetsAdapter(WrapperAdapter):
                     if len(parts[idx]) == len(targets):
                         yield self._combine(own, parts[idx], data).renumbered([[idx]])
                         parts[idx].clear()
-
-    def _with_child(self, wrapper: BaseEstimator, child: object) -> BaseEstimator:
-        """Return a shallow copy of a wrapper with another child as its parameter."""
-        copied = shallow_copy_with(wrapper)
-        setattr(copied, self.parameter, child)
-        return copied
 
     def _combine(
         self, template: BaseEstimator, parts: Sequence[Predictions], data: FoldData

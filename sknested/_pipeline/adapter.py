@@ -7,12 +7,18 @@ from typing import TypeVar
 
 from sklearn.base import BaseEstimator
 
-from .._composites.base import Child, FitChildren, Outcome, StepCheck, StepNode
+from .._composites.base import (
+    Child,
+    FitChildren,
+    Outcome,
+    StepCheck,
+    StepNode,
+    fit_in_groups,
+)
 from .._composites.pipeline import PipelineAdapter
 from .._shared_fits.base import CannotShare, FoldData, estimator_errors
 from .._utils.estimators import is_search
 from .._utils.fixes.estimators import validate_parameters
-from .._utils.indexing import group_by
 from .._utils.introspection import users_classes
 from .._utils.metadata_routing import ParamMapping, requested_by, routing_is_on
 from .boosters import validation_settings, with_early_stopping
@@ -79,15 +85,16 @@ class FoldSafePipelineAdapter(PipelineAdapter):
         if data.transforms:
             raise CannotShare("validation leaves rows out of the training output")
 
-        def kind_of_validation_set(idx: int) -> tuple[bool, str]:
-            pipeline = nodes[idx].estimator
+        def kind_of_validation_set(node: StepNode) -> tuple[bool, str]:
+            pipeline = node.estimator
             settings = validation_settings(pipeline.steps[-1][1])
             return is_stratified(pipeline), repr(settings)
 
-        for group in group_by(range(len(nodes)), kind_of_validation_set):
-            chosen = [nodes[idx] for idx in group]
-            for outcome in self._fit_with_validation(chosen, data, fit_children):
-                yield outcome.renumbered([[idx] for idx in group])
+        yield from fit_in_groups(
+            nodes,
+            kind_of_validation_set,
+            lambda alike: self._fit_with_validation(alike, data, fit_children),
+        )
 
     def _fit_with_validation(
         self, nodes: Sequence[StepNode], data: FoldData, fit_children: FitChildren

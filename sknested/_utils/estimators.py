@@ -87,7 +87,7 @@ def clone_with_params(estimator: BaseEstimator, params: Params) -> BaseEstimator
     return configured
 
 
-def shallow_copy_with(estimator: BaseEstimator, **attributes: Any) -> BaseEstimator:
+def shallow_copy_with(estimator: BaseEstimator, /, **attributes: Any) -> BaseEstimator:
     """Return a shallow copy of an estimator with some attributes replaced."""
     copied = object.__new__(type(estimator))
     vars(copied).update(vars(estimator), **attributes)
